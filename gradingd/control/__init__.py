@@ -1,0 +1,1 @@
+"""Measurements to valve commands, with no I/O and no clock of its own."""

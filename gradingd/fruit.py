@@ -1,0 +1,130 @@
+"""Measurements and decisions: the types that all parts share.
+
+Nothing here holds pixels or imports NumPy, so the supervisor can use all of it.
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+NS_PER_MS = 1_000_000
+NS_PER_S = 1_000_000_000
+
+# Recipes state areas as on a round fruit of this size, and a photo with no scale is judged at it.
+NOMINAL_DIAMETER_MM = 73.0
+
+Vector = tuple[float, float, float]
+
+
+class FruitId(NamedTuple):
+    """Numbers start again when a machine reconnects, so the connection is part of the identity."""
+
+    connection: int
+    line: int
+    number: int
+
+
+class Reason(StrEnum):
+    """Why a fruit has its grade, or has none."""
+
+    SOUND = "sound"
+    DEFECT_AREA = "defect_area"
+    SEVERE_DEFECT = "severe_defect"
+    DECAY = "decay"
+    COLOUR = "colour"
+    SHAPE = "shape"
+    SIZE = "size"
+    SCORE = "score"
+    # The capture shows no single, whole, well-lit fruit.
+    NO_FRUIT = "no_fruit"
+    DOUBLE = "double"
+    CLIPPED = "clipped"
+    DARK = "dark"
+    WASHED_OUT = "washed_out"
+    BAD_FRAME = "bad_frame"
+    # The service could not finish the inspection.
+    NO_FRAME = "no_frame"
+    LATE = "late"
+    OVERLOAD = "overload"
+    STAGE_FAULT = "stage_fault"
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """A stem or a defect, placed in the pixels of the source image."""
+
+    kind: Literal["stem", "defect"]
+    view: int
+    x: float
+    y: float
+    radius_px: float
+
+
+@dataclass(frozen=True, slots=True)
+class Measurements:
+    """What is known of one fruit. Whatever was not measured is None.
+
+    Areas are corrected for viewing angle and scaled to a fruit of the nominal diameter; times
+    `area_scale`, they are the areas on the fruit itself. Until `complete`, the areas and
+    `green_pct` are lower bounds, and the other values may still move either way.
+    """
+
+    complete: bool = False
+    diameter_mm: float | None = None  # the largest equatorial diameter
+    mass_g: float | None = None
+    area_scale: float | None = None  # this fruit's surface over the nominal fruit's
+    axis_ratio: float | None = None  # longest axis over shortest
+    brightness: float | None = None  # of the peel, 0 to 1; it follows the lamps
+    green_pct: float | None = None
+    light_mm2: float | None = None
+    severe_mm2: float | None = None
+    decay_mm2: float | None = None
+    defect_pct: float | None = None  # all three, as a share of the inspected surface
+    score: float | None = None  # a taught model's quality score: higher is better
+    marks: tuple[Mark, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class TaughtGrades:
+    """A taught model's grades, best first, and the lowest score of each but the last."""
+
+    names: tuple[str, ...]
+    cuts: tuple[float, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """What a recipe makes of measurements. Fruit that could not be inspected has no grade."""
+
+    grade: str | None
+    lane: int
+    reason: Reason
+    size: str | None = None  # the recipe's size band
+    limit: str | None = None  # the deciding limit in words, such as "light_mm2 131 > 100"
+
+
+class ValveOutcome(StrEnum):
+    """What became of a fruit's air pulse."""
+
+    NONE = "none"  # bound for the default lane
+    CONFIRMED = "confirmed"
+    UNCONFIRMED = "unconfirmed"  # commanded, but never acknowledged
+    LATE = "late"
+    CROWDED = "crowded"  # withheld, because it could have touched another fruit
+    CANCELLED = "cancelled"
+    FAULT = "fault"
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """The one record that every trigger ends in."""
+
+    fruit: FruitId
+    lot: str | None
+    verdict: Verdict
+    measurements: Measurements
+    valve: ValveOutcome = ValveOutcome.NONE
+    slack_ns: int | None = None
+    model_hash: str | None = None
+    recipe_hash: str | None = None
+    source: str | None = None  # the file, for photos

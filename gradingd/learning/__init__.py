@@ -1,0 +1,1 @@
+"""Training, feature search and evaluation."""

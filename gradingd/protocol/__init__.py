@@ -1,0 +1,1 @@
+"""What crosses a socket: the machine's public messages and the private jobs."""

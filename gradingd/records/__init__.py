@@ -1,0 +1,1 @@
+"""The ledger, kept pictures, reports and the live page."""

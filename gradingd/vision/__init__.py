@@ -1,0 +1,1 @@
+"""Pixels to measurements, as functions of arrays."""

@@ -1,0 +1,1 @@
+"""A simulator of the packing-house machine."""
