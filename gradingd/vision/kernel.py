@@ -1,0 +1,57 @@
+"""How every compiled kernel is declared.
+
+Explicit signatures compile at import, so nothing compiles in mid-stream. numba's cache does not
+notice edits to a callee or a constant in another file: after such an edit, delete `__pycache__`.
+"""
+
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+from numba import types
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Everything but the promise of no NaN or infinity, which damaged input could break.
+_FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+_OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+
+
+def _can_cache() -> bool:
+    """numba fails at import if it is asked to cache and has nowhere to write."""
+    if os.access(Path(__file__).parent, os.W_OK):
+        return True
+    folder = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("numba")
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return False
+    return True
+
+
+_CACHE = _can_cache()
+
+
+def reads(dtype: Any, dimensions: int) -> Any:
+    """Return the type of a contiguous array that a kernel only reads. It may be read-only."""
+    return types.Array(dtype, dimensions, "C", readonly=True)
+
+
+def writes(dtype: Any, dimensions: int) -> Any:
+    """Return the type of a contiguous array that a kernel writes to."""
+    return types.Array(dtype, dimensions, "C")
+
+
+def kernel(*arguments: Any) -> Callable[[F], F]:
+    """Compile a function now, for these argument types alone. Kernels check no bounds."""
+    return cast(Callable[[F], F], numba.njit([arguments], cache=_CACHE, **_OPTIONS))
+
+
+def inlined(function: F) -> F:
+    """Compile a helper into the kernels that call it."""
+    return cast(F, numba.njit(forceinline=True, **_OPTIONS)(function))
