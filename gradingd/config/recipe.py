@@ -1,0 +1,174 @@
+"""The tables of a recipe file, and the gaps and contradictions that it may not hold."""
+
+from itertools import pairwise
+from math import inf
+from typing import Annotated, NamedTuple, Self
+
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
+
+from gradingd.config.table import Table
+from gradingd.fruit import Reason
+
+
+class Measure(NamedTuple):
+    """How one key of a grade's table limits one measurement."""
+
+    key: str
+    reason: Reason
+    label: str  # its name in a decision's JSON
+    grows: bool = False  # a partial inspection gives a lower bound
+    optional: bool = False  # some captures cannot give it, and are not held to it
+
+    @property
+    def is_maximum(self) -> bool:
+        """Tell whether the key sets an upper limit."""
+        return self.key.startswith("max_")
+
+    @property
+    def field(self) -> str:
+        """Return the name of the measurement."""
+        return self.key[len("max_") :]
+
+
+# Gravest first: a fruit's reason is the first of these that it fails.
+MEASURES = (
+    Measure("max_decay_mm2", Reason.DECAY, "nominal_decay_mm2", grows=True),
+    Measure("max_severe_mm2", Reason.SEVERE_DEFECT, "nominal_severe_mm2", grows=True),
+    Measure("max_light_mm2", Reason.DEFECT_AREA, "nominal_light_mm2", grows=True),
+    Measure("max_defect_pct", Reason.DEFECT_AREA, "defect_pct"),
+    Measure("max_green_pct", Reason.COLOUR, "green_pct", grows=True),
+    Measure("min_brightness", Reason.COLOUR, "brightness"),
+    Measure("max_axis_ratio", Reason.SHAPE, "axis_ratio", optional=True),
+    Measure("min_diameter_mm", Reason.SIZE, "diameter_mm", optional=True),
+    Measure("max_diameter_mm", Reason.SIZE, "diameter_mm", optional=True),
+    Measure("min_mass_g", Reason.SIZE, "mass_g", optional=True),
+    Measure("max_mass_g", Reason.SIZE, "mass_g", optional=True),
+)
+
+
+def _printable(name: str) -> str:
+    if not name.isprintable() or name != name.strip():
+        raise ValueError(f"{name!r} has a control character or an outer space. Remove it.")
+    return name
+
+
+Name = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_printable)]
+# Strict, so that `true` is not read as 1.
+Lane = Annotated[int, Field(ge=1, strict=True)]
+Amount = Annotated[float, Field(ge=0, strict=True)]
+Percent = Annotated[float, Field(ge=0, le=100, strict=True)]
+
+
+class SizeTable(Table):
+    """A band of diameters, from min_mm up to but not including max_mm."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)  # size codes are numbers
+
+    name: Name
+    min_mm: Amount = 0
+    max_mm: Amount = inf
+
+    @model_validator(mode="after")
+    def _holds_fruit(self) -> Self:
+        if self.min_mm >= self.max_mm:
+            raise ValueError(f"min_mm is {self.min_mm:g}, not below max_mm. Swap or widen them.")
+        return self
+
+
+class GradeTable(Table):
+    """The limits that a fruit must meet for one grade, and where it then goes."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    name: Name
+    lane: Lane | None = None  # None is the machine's default lane
+    size_lanes: dict[str, Lane] = Field(default_factory=dict)
+    max_decay_mm2: Amount | None = None
+    max_severe_mm2: Amount | None = None
+    max_light_mm2: Amount | None = None
+    max_defect_pct: Percent | None = None
+    max_green_pct: Percent | None = None
+    min_brightness: Annotated[Amount, Field(le=1)] | None = None
+    max_axis_ratio: Annotated[Amount, Field(ge=1)] | None = None
+    min_diameter_mm: Amount | None = None
+    max_diameter_mm: Amount | None = None
+    min_mass_g: Amount | None = None
+    max_mass_g: Amount | None = None
+    min_score: Annotated[float, Field(strict=True)] | None = None
+
+    @property
+    def limits(self) -> dict[Measure, float]:
+        """Return the limits that are set, apart from the score."""
+        values = {measure: getattr(self, measure.key) for measure in MEASURES}
+        return {measure: value for measure, value in values.items() if value is not None}
+
+    @model_validator(mode="after")
+    def _holds_fruit(self) -> Self:
+        for field in ("diameter_mm", "mass_g"):
+            low, high = getattr(self, f"min_{field}"), getattr(self, f"max_{field}")
+            if low is not None and high is not None and low >= high:
+                raise ValueError(f"min_{field} is {low:g}, not below max_{field}. Swap them.")
+        return self
+
+
+class RecipeTable(Table):
+    """Grades, best first, and size bands in any order."""
+
+    grades: tuple[GradeTable, ...] = Field(min_length=2, max_length=16)
+    sizes: tuple[SizeTable, ...] = Field(default=(), max_length=64)
+
+    @property
+    def sizes_ascending(self) -> list[SizeTable]:
+        """Return the size bands, smallest first."""
+        return sorted(self.sizes, key=lambda size: size.min_mm)
+
+    @model_validator(mode="after")
+    def _names_are_clear(self) -> Self:
+        sizes = [size.name for size in self.sizes]
+        for kind, names in (("grades", [grade.name for grade in self.grades]), ("sizes", sizes)):
+            if twice := [name for name in names if names.count(name) > 1]:
+                raise ValueError(f"two {kind} are named {twice[0]}. Rename one.")
+        for grade in self.grades:
+            if unknown := [name for name in grade.size_lanes if name not in sizes]:
+                raise ValueError(
+                    f"grade {grade.name} has a lane for size {unknown[0]!r}, "
+                    "but no [[sizes]] table has that name. Add one, or correct the name."
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _grades_widen(self) -> Self:
+        *better, worst = self.grades
+        if worst.limits or worst.min_score is not None:
+            raise ValueError(
+                f"the last grade, {worst.name}, has limits, so a fruit that fails them would "
+                "have no grade. Remove them, or add a grade below it."
+            )
+        for grade in better:
+            if grade.lane is None:
+                raise ValueError(f"grade {grade.name} has no lane. Only the last may leave it out.")
+        for upper, lower in pairwise(better):
+            for measure, value in lower.limits.items():
+                above = upper.limits.get(measure)
+                if above is None or (above > value if measure.is_maximum else above < value):
+                    theirs = "no such limit" if above is None else f"{above:g}"
+                    raise ValueError(
+                        f"grade {lower.name} has {measure.key} = {value:g}, but the better grade "
+                        f"{upper.name} has {theirs}. Make {upper.name} at least as strict."
+                    )
+        return self
+
+    @model_validator(mode="after")
+    def _sizes_meet(self) -> Self:
+        for small, large in pairwise(self.sizes_ascending):
+            pair = f"sizes {small.name} and {large.name}"
+            if small.max_mm < large.min_mm:
+                raise ValueError(
+                    f"{pair} leave a gap from {small.max_mm:g} to {large.min_mm:g} mm. "
+                    "End one where the next begins."
+                )
+            if small.max_mm > large.min_mm:
+                raise ValueError(
+                    f"{pair} overlap from {large.min_mm:g} mm. End one where the next begins."
+                )
+        return self

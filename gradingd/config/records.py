@@ -1,0 +1,25 @@
+"""What the service keeps on disk, and where it serves its live page."""
+
+from ipaddress import IPv4Address
+
+from pydantic import Field
+
+from gradingd.config.table import Table
+
+
+class Records(Table):
+    """The ledger is always written. These settings govern pictures and recordings."""
+
+    keep_downgraded: bool = True  # the views of fruit below the best grade, or with no grade
+    sample_pct: float = Field(default=2, ge=0, le=100)  # the share of the other fruit's views
+    record_streams: bool = False
+    budget_mb: float = Field(default=2000, ge=0, le=1e9)  # for views and recordings together
+    reserve_mb: float = Field(default=1000, ge=0, le=1e9)  # free space that they must leave
+
+
+class Monitor(Table):
+    """The live page and /metrics."""
+
+    enabled: bool = True
+    host: IPv4Address = IPv4Address("127.0.0.1")
+    port: int = Field(default=8368, ge=0, le=65535)  # 0 takes any free port, and logs it

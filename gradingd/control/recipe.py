@@ -1,0 +1,226 @@
+"""A recipe turns measurements into a grade and a lane. `judge` is the only place that does so."""
+
+import hashlib
+from bisect import bisect_right
+from dataclasses import dataclass
+from itertools import pairwise
+from math import inf
+from pathlib import Path
+from typing import NamedTuple
+
+import tomli_w
+
+from gradingd.config.recipe import GradeTable, RecipeTable
+from gradingd.config.table import parse_table, read_text
+from gradingd.errors import InputError
+from gradingd.fruit import Measurements, Reason, TaughtGrades, Verdict
+
+REFERENCE_RECIPE = Path(__file__).with_name("reference_recipe.toml")
+REFERENCE_DEFAULT_LANE = 3
+
+
+class Limit(NamedTuple):
+    """The range within which one measurement must lie."""
+
+    field: str
+    low: float
+    high: float
+    optional: bool
+    grows: bool
+    reason: Reason
+    label: str
+
+
+@dataclass(frozen=True, slots=True)
+class Grade:
+    """One grade, laid out so that judging is quick."""
+
+    name: str
+    lane: int
+    size_lanes: dict[str, int]
+    limits: tuple[Limit, ...]
+    min_score: float | None  # None leaves the taught model's own cut point
+
+
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    """A checked recipe, fitted to one machine's lanes."""
+
+    text: str
+    hash: str
+    grades: tuple[Grade, ...]  # best first
+    sizes: tuple[str, ...]  # smallest first
+    size_edges_mm: tuple[float, ...]  # one more than there are sizes, or none
+    default_lane: int
+    # No jet may fire for a fruit that was only partly inspected, so an early verdict
+    # needs a worst grade that rolls into the default lane whatever its size.
+    may_stop_early: bool
+
+    def no_grade(self, reason: Reason) -> Verdict:
+        """Return the verdict on a fruit that could not be inspected."""
+        return Verdict(None, self.default_lane, reason)
+
+
+def judge(
+    recipe: Recipe, measurements: Measurements, taught: TaughtGrades | None
+) -> Verdict | None:
+    """Return the fruit's verdict, or None while further inspection could still change it.
+
+    `taught` must be what the recipe was loaded with.
+    """
+    if not measurements.complete:
+        return _judge_partial(recipe, measurements) if recipe.may_stop_early else None
+    failed: Limit | None = None
+    for rank, grade in enumerate(recipe.grades):
+        limit = _first_failed(grade.limits, measurements)
+        if limit is None and taught and rank < len(taught.cuts):
+            cut = taught.cuts[rank] if grade.min_score is None else grade.min_score
+            if measurements.score is None or not measurements.score >= cut:
+                limit = Limit("score", cut, inf, False, False, Reason.SCORE, "score")
+        if limit is None:
+            break
+        failed = limit
+    return _verdict(recipe, grade, failed, measurements)
+
+
+def _judge_partial(recipe: Recipe, measurements: Measurements) -> Verdict | None:
+    # Each grade's limits lie within those of the next, so to fail this one is to fail them all.
+    for limit in recipe.grades[-2].limits:
+        if limit.grows and (getattr(measurements, limit.field) or 0) > limit.high:
+            return _verdict(recipe, recipe.grades[-1], limit, measurements)
+    return None
+
+
+def _first_failed(limits: tuple[Limit, ...], measurements: Measurements) -> Limit | None:
+    for limit in limits:
+        value = getattr(measurements, limit.field)
+        if not (limit.optional if value is None else limit.low <= value <= limit.high):
+            return limit
+    return None
+
+
+def _verdict(
+    recipe: Recipe, grade: Grade, failed: Limit | None, measurements: Measurements
+) -> Verdict:
+    size, lane = None, grade.lane
+    if recipe.sizes and measurements.diameter_mm is not None:
+        band = bisect_right(recipe.size_edges_mm, measurements.diameter_mm) - 1
+        if 0 <= band < len(recipe.sizes):
+            size = recipe.sizes[band]
+            lane = grade.size_lanes.get(size, lane)
+    if failed is None:
+        return Verdict(grade.name, lane, Reason.SOUND, size)
+    value = getattr(measurements, failed.field)
+    if value is None:
+        words = f"{failed.label} not measured"
+    elif value < failed.low:
+        words = f"{failed.label} {value:.5g} < {failed.low:.5g}"
+    else:
+        words = f"{failed.label} {value:.5g} > {failed.high:.5g}"
+    return Verdict(grade.name, lane, failed.reason, size, words)
+
+
+def load_recipe(
+    path: Path | None,
+    taught: TaughtGrades | None = None,
+    default_lane: int = REFERENCE_DEFAULT_LANE,
+) -> Recipe:
+    """Read a recipe, and refuse one that does not fit the model or the machine.
+
+    With no path this is the reference recipe, or a taught model's own grades.
+    """
+    if path is None and taught:
+        return parse_recipe(_own_grades(taught, default_lane), "the model", taught, default_lane)
+    path = path or REFERENCE_RECIPE
+    return parse_recipe(read_text(path), str(path), taught, default_lane)
+
+
+def parse_recipe(text: str, name: str, taught: TaughtGrades | None, default_lane: int) -> Recipe:
+    """Check a recipe's text. `name` stands for it in errors."""
+    table = parse_table(RecipeTable, text, name)
+    grades = tuple(_lay_out(grade, default_lane) for grade in table.grades)
+    if misfit := _model_misfit(grades, taught) or _lane_misfit(grades, default_lane):
+        raise InputError(f"{name}: {misfit}")
+    sizes = table.sizes_ascending
+    return Recipe(
+        text=text,
+        hash=hashlib.sha256(text.encode()).hexdigest()[:12],
+        grades=grades,
+        sizes=tuple(size.name for size in sizes),
+        size_edges_mm=(*(size.min_mm for size in sizes), sizes[-1].max_mm) if sizes else (),
+        default_lane=default_lane,
+        may_stop_early={grades[-1].lane, *grades[-1].size_lanes.values()} == {default_lane},
+    )
+
+
+def _own_grades(taught: TaughtGrades, default_lane: int) -> str:
+    # Where grades outnumber the lanes, the lower ones share the default lane.
+    better = [
+        {"name": name, "lane": min(rank + 1, default_lane), "min_score": float(cut)}
+        for rank, (name, cut) in enumerate(zip(taught.names, taught.cuts, strict=False))
+    ]
+    return tomli_w.dumps({"grades": [*better, {"name": taught.names[-1]}]})
+
+
+def _lay_out(grade: GradeTable, default_lane: int) -> Grade:
+    limits = []
+    for measure, value in grade.limits.items():
+        low, high = (-inf, value) if measure.is_maximum else (value, inf)
+        limits.append(
+            Limit(
+                measure.field,
+                low,
+                high,
+                measure.optional,
+                measure.grows,
+                measure.reason,
+                measure.label,
+            )
+        )
+    lane = grade.lane or default_lane
+    return Grade(grade.name, lane, grade.size_lanes, tuple(limits), grade.min_score)
+
+
+def _model_misfit(grades: tuple[Grade, ...], taught: TaughtGrades | None) -> str | None:
+    if taught is None:
+        if any(grade.min_score is not None for grade in grades):
+            return "min_score needs a taught model. Give one with --model, or remove the key."
+        cuts = [0.0] * len(grades)
+    elif (names := tuple(grade.name for grade in grades)) != taught.names:
+        return (
+            f"its grades are {', '.join(names)}, but the model was taught "
+            f"{', '.join(taught.names)}. Use the model's names in that order, or give no recipe."
+        )
+    else:
+        cuts = [
+            cut if grade.min_score is None else grade.min_score
+            for grade, cut in zip(grades, (*taught.cuts, -inf), strict=True)
+        ]
+    for (upper, upper_cut), (lower, lower_cut) in pairwise(zip(grades, cuts, strict=True)):
+        if upper_cut < lower_cut:
+            return (
+                f"grade {lower.name} needs a score of {lower_cut:g}, but the better grade "
+                f"{upper.name} needs only {upper_cut:g}. Let min_score fall from grade to grade."
+            )
+        if upper_cut == lower_cut and upper.limits == lower.limits:
+            return (
+                f"no fruit can get grade {lower.name}, because {upper.name} has the same limits "
+                f"and comes first. Tighten {upper.name}, or remove one of them."
+            )
+    return None
+
+
+def _lane_misfit(grades: tuple[Grade, ...], default_lane: int) -> str | None:
+    for grade in grades:
+        if (lane := max([grade.lane, *grade.size_lanes.values()])) > default_lane:
+            return (
+                f"grade {grade.name} goes to lane {lane}, but the machine has lanes 1 to "
+                f"{default_lane}. Choose one of those, or add a jet to the machine file."
+            )
+    for upper, lower in pairwise(grades):
+        if upper.lane == default_lane != lower.lane:
+            return (
+                f"grade {upper.name} goes to lane {default_lane}, where uninspected fruit also "
+                f"rolls, while the worse grade {lower.name} has a jet. Swap their lanes."
+            )
+    return None

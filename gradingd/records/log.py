@@ -1,0 +1,141 @@
+"""Log lines, for people or as JSON, and the decision record in both forms."""
+
+import json
+import re
+import sys
+import time
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+import structlog
+from structlog.typing import EventDict
+
+from gradingd.fruit import NS_PER_MS, Decision, ValveOutcome
+
+_PLAIN = re.compile(r'[^\s"=\\]+')
+_DECISION_LINE = (
+    *("lot", "line", "fruit", "lane", "grade", "reason"),
+    *("diameter_mm", "mass_g", "defect_pct", "slack_ms"),
+)
+_to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
+
+_log = structlog.get_logger()
+
+
+class _Lines:
+    """The last step of structlog's chain: every level goes to the same writer."""
+
+    def __init__(self, write: Callable[[str], None]) -> None:
+        self.debug = self.info = self.warning = self.error = self.critical = write
+
+
+def _print(line: str) -> None:
+    sys.stdout.write(line + "\n")
+    sys.stdout.flush()
+
+
+def set_up_logging(as_json: bool, write: Callable[[str], None] = _print) -> None:
+    """Send structlog's events to `write`, a line each. An event may give its `time` in Unix s."""
+    lines = _Lines(write)
+    structlog.configure(
+        processors=[structlog.processors.format_exc_info, _as_json if as_json else _as_text],
+        logger_factory=lambda *_: lines,
+    )
+
+
+def log_decision(decision: Decision, time_s: float | None = None) -> None:
+    """Log the one record that a fruit ends in."""
+    _log.info("decision", time=time_s, **decision_fields(decision))
+
+
+def decision_fields(decision: Decision) -> dict[str, Any]:
+    """Return a decision as its JSON has it, without `event` and `time`."""
+    verdict, measured = decision.verdict, decision.measurements
+
+    def on_fruit(nominal_mm2: float | None) -> float | None:
+        if nominal_mm2 is None or measured.area_scale is None:
+            return None
+        return round(nominal_mm2 * measured.area_scale, 1)
+
+    return {
+        "lot": decision.lot,
+        "line": decision.fruit.line,
+        "fruit": decision.fruit.number,
+        "lane": verdict.lane,
+        "grade": verdict.grade,
+        "reason": verdict.reason.value,
+        "diameter_mm": _rounded(measured.diameter_mm, 1),
+        "mass_g": _rounded(measured.mass_g, None),
+        "defect_pct": _rounded(measured.defect_pct, 1),
+        "slack_ms": None if decision.slack_ns is None else round(decision.slack_ns / NS_PER_MS),
+        "source": decision.source,
+        "marks": [
+            {
+                "kind": mark.kind,
+                "view": mark.view,
+                "x": round(mark.x, 1),
+                "y": round(mark.y, 1),
+                "radius_px": round(mark.radius_px, 1),
+            }
+            for mark in measured.marks
+        ],
+        "size": verdict.size,
+        "limit": verdict.limit,
+        "valve": decision.valve.value,
+        "complete": measured.complete,
+        "light_mm2": on_fruit(measured.light_mm2),
+        "severe_mm2": on_fruit(measured.severe_mm2),
+        "decay_mm2": on_fruit(measured.decay_mm2),
+        "nominal_light_mm2": _rounded(measured.light_mm2, 1),
+        "nominal_severe_mm2": _rounded(measured.severe_mm2, 1),
+        "nominal_decay_mm2": _rounded(measured.decay_mm2, 1),
+        "green_pct": _rounded(measured.green_pct, 1),
+        "brightness": _rounded(measured.brightness, 3),
+        "axis_ratio": _rounded(measured.axis_ratio, 3),
+        "score": _rounded(measured.score, 4),
+        "connection": decision.fruit.connection,
+        "model": decision.model_hash,
+        "recipe": decision.recipe_hash,
+    }
+
+
+def _rounded(value: float | None, digits: int | None) -> float | None:
+    return None if value is None else round(value, digits)
+
+
+def _moment(event: EventDict) -> datetime:
+    return datetime.fromtimestamp(event.pop("time", None) or time.time())
+
+
+def _as_json(_logger: object, _level: str, event: EventDict) -> str:
+    stamp = _moment(event).astimezone().isoformat(timespec="milliseconds")
+    return json.dumps({"event": event.pop("event"), "time": stamp, **event}, default=str)
+
+
+def _as_text(_logger: object, _level: str, event: EventDict) -> str:
+    stamp = _moment(event).time().isoformat(timespec="milliseconds")
+    name = event.pop("event")
+    keys = list(event)
+    if name == "decision":
+        keys = list(_DECISION_LINE)
+        # Without these two, the line would hide which photo it means, or a jet that failed.
+        if event["source"] is not None:
+            keys.append("source")
+        if event["valve"] not in (ValveOutcome.NONE, ValveOutcome.CONFIRMED):
+            keys.append("valve")
+    return " ".join([stamp, name, *[f"{key}={_word(event[key])}" for key in keys]])
+
+
+def _word(value: object) -> str:
+    """Write a value so that no text of a user's can pass for another field or another line."""
+    if value is None:
+        return "null"
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int | float):
+        return str(value)
+    text = str(value)
+    if not text.isprintable():
+        return json.dumps(text)
+    return text if _PLAIN.fullmatch(text) and text != "null" else _to_json(text)
