@@ -1,0 +1,57 @@
+"""The whole config file. With no file, it is the reference machine."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from gradingd.config.chamber import Chamber
+from gradingd.config.machine import Machine
+from gradingd.config.records import Monitor, Records
+from gradingd.config.service import Line, Service
+from gradingd.config.table import load_table
+
+
+class Config(Machine):
+    """Every line is this machine, but for what its entry in `lines` says."""
+
+    chamber: Chamber = Chamber()
+    density_g_cm3: float = Field(default=0.87, ge=0.3, le=1.5)
+    records: Records = Records()
+    monitor: Monitor = Monitor()
+    service: Service = Service()
+    lines: tuple[Line, ...] = ()
+
+    def line(self, number: int) -> Line:
+        """Return what one line overrides, which is nothing if it has no entry."""
+        return next((line for line in self.lines if line.number == number), Line(number=number))
+
+    def chamber_of(self, number: int) -> Chamber:
+        """Return one line's calibration."""
+        return self.line(number).chamber or self.chamber
+
+    @model_validator(mode="after")
+    def _lines_differ(self) -> Self:
+        numbers = [line.number for line in self.lines]
+        for number in numbers:
+            if numbers.count(number) > 1:
+                raise ValueError(f"line {number} has two [[lines]] tables. Merge them.")
+        return self
+
+
+def load_config(path: Path | None) -> Config:
+    """Read a config file, and anchor the paths in it to its folder."""
+    if path is None:
+        return Config()
+    config = load_table(Config, path)
+    folder = path.absolute().parent
+    lines = tuple(
+        line.model_copy(
+            update={
+                "model": line.model and folder / line.model,
+                "recipe": line.recipe and folder / line.recipe,
+            }
+        )
+        for line in config.lines
+    )
+    return config.model_copy(update={"lines": lines})

@@ -1,0 +1,82 @@
+"""The file through which a machine on this host passes frames without a socket.
+
+Its owner holds a lock on it, so the service can tell when it has been left behind.
+"""
+
+import fcntl
+import os
+import secrets
+import stat
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+
+from gradingd.capture import Pixels
+
+_SLOT_STEP_BYTES = 1 << 18
+
+
+class FrameFile:
+    """The machine's end. It grows to its limit, and then reuses the slots that were freed."""
+
+    def __init__(self, folder: Path, limit_bytes: int) -> None:
+        self.name = secrets.token_hex(8)
+        self._path = folder / self.name
+        self._limit_bytes = limit_bytes
+        self._end = 0
+        self._sizes: dict[int, int] = {}
+        self._free: defaultdict[int, list[int]] = defaultdict(list)
+        self._file = self._path.open("xb", buffering=0)
+        fcntl.flock(self._file, fcntl.LOCK_EX)
+        self._path.chmod(0o640)
+
+    def store(self, pixels: Pixels) -> int | None:
+        """Write flat pixels and return their offset, or None if there is no room."""
+        size = -(-pixels.size // _SLOT_STEP_BYTES) * _SLOT_STEP_BYTES
+        if self._free[size]:
+            offset = self._free[size].pop()
+        elif self._end + size <= self._limit_bytes:
+            offset, self._end = self._end, self._end + size
+            self._sizes[offset] = size
+        else:
+            return None
+        with suppress(OSError):  # a full runtime folder only means that the socket is used
+            if os.pwrite(self._file.fileno(), pixels.data, offset) == pixels.size:
+                return offset
+        self.free(offset)
+        return None
+
+    def free(self, offset: int) -> None:
+        """Let a slot be used again."""
+        self._free[self._sizes[offset]].append(offset)
+
+    def close(self) -> None:
+        """Delete the file."""
+        self._path.unlink(missing_ok=True)
+        self._file.close()
+
+
+def read_frame(path: Path, offset: int, out: Pixels) -> bool:
+    """Fill an array from a machine's file, and tell whether that worked.
+
+    The file is read, not mapped: its owner could shorten it under a mapping, which is fatal, or
+    change the pixels between two passes of a kernel.
+    """
+    try:
+        descriptor = _open_unfollowed(path)
+    except OSError:
+        return False
+    try:
+        found = os.fstat(descriptor)
+        # A second link could lead to a file that the machine itself may not read.
+        if not stat.S_ISREG(found.st_mode) or found.st_nlink != 1:
+            return False
+        return os.preadv(descriptor, [out.data], offset) == out.size
+    except OSError:
+        return False
+    finally:
+        os.close(descriptor)
+
+
+def _open_unfollowed(path: Path) -> int:
+    return os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)

@@ -1,0 +1,149 @@
+"""A machine's connection to the running service, for `gradingd feed` and hwsim alike."""
+
+import math
+import time
+from dataclasses import replace
+from typing import Self
+
+import zmq
+
+from gradingd import paths
+from gradingd.capture import Capture
+from gradingd.errors import InputError
+from gradingd.fruit import NS_PER_MS, NS_PER_S
+from gradingd.protocol import sockets
+from gradingd.protocol.frame_file import FrameFile
+from gradingd.protocol.frames import describe_capture, flatten_capture
+from gradingd.protocol.machine import (
+    FROM_MACHINE,
+    TO_MACHINE,
+    Decided,
+    Goodbye,
+    Heartbeat,
+    Hello,
+    LineMessage,
+    Stranger,
+    ToMachine,
+    Trigger,
+    Welcome,
+)
+
+_HEARTBEAT_NS = NS_PER_S // 2
+_PATIENCE_NS = 15 * NS_PER_S  # longer than any restart of the supervisor
+_FRAME_FILE_BYTES = 128 << 20
+
+
+class Link:
+    """Connects at once. What is sent leaves at the next `exchange`, so call that often.
+
+    `undecided` holds the (line, fruit) of each trigger that awaits its decision. If the supervisor
+    restarts, the link says hello again and counts that fruit as `lost`.
+    """
+
+    def __init__(self, hello: Hello, frame_file_bytes: int = _FRAME_FILE_BYTES) -> None:
+        self.undecided: set[tuple[int, int]] = set()
+        self.lost = 0
+        self.connection: int | None = None
+        self._runtime = paths.runtime_dir()
+        sockets.require_service(self._runtime)
+        self.frame_file = FrameFile(self._runtime / sockets.FRAME_FILES, frame_file_bytes)
+        self._hello = replace(hello, frame_file=self.frame_file.name)
+        self._offsets: dict[tuple[int, int], int] = {}
+        self._socket = sockets.open_socket(zmq.DEALER)
+        self._socket.connect(sockets.address(self._runtime, sockets.MACHINE))
+        self._frames = sockets.open_socket(zmq.PUSH, sndhwm=16)
+        self._frames.connect(sockets.address(self._runtime, sockets.FRAMES))
+        self._outgoing = [FROM_MACHINE.encode(self._hello)]
+        self._heard_ns = self._spoke_ns = time.monotonic_ns()
+        try:
+            while self.connection is None:
+                self.exchange(time.monotonic_ns() + _HEARTBEAT_NS)
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def send(self, message: LineMessage) -> None:
+        """Queue a message."""
+        if isinstance(message, Trigger):
+            self.undecided.add((message.line, message.fruit))
+        self._outgoing.append(FROM_MACHINE.encode(message))
+
+    def send_capture(
+        self, line: int, fruit: int, capture: Capture, source: str | None = None
+    ) -> None:
+        """Pass on a fruit's pixels, after its trigger. The caller may reuse its arrays at once."""
+        frame = describe_capture(capture, self.connection or 0, line, fruit, source)
+        pixels = flatten_capture(capture)
+        # Only a decision frees a slot, and only a trigger leads to one.
+        lend = (line, fruit) in self.undecided and (line, fruit) not in self._offsets
+        if lend and (offset := self.frame_file.store(pixels)) is not None:
+            self._offsets[line, fruit] = offset
+            self.send(replace(frame, offset=offset))
+        else:
+            sockets.send(self._frames, [FROM_MACHINE.encode(frame), pixels])
+
+    def exchange(self, until_ns: int = 0) -> list[ToMachine]:
+        """Send what is queued, and return the grader's messages as soon as there are any.
+
+        It waits until `until_ns` at most, rounded up to a millisecond, and may return sooner with
+        nothing. It raises InputError when the service refuses us or has gone.
+        """
+        now_ns = time.monotonic_ns()
+        if not self._outgoing and now_ns - self._spoke_ns >= _HEARTBEAT_NS:
+            self._outgoing.append(FROM_MACHINE.encode(Heartbeat()))
+        if self._outgoing:
+            sockets.send(self._socket, self._outgoing)
+            self._outgoing, self._spoke_ns = [], now_ns
+        if until_ns > now_ns:
+            self._socket.poll(math.ceil(min(until_ns - now_ns, _HEARTBEAT_NS) / NS_PER_MS))
+        messages = [
+            TO_MACHINE.decode(part) for parts in sockets.receive(self._socket) for part in parts
+        ]
+        if messages:
+            self._heard_ns = time.monotonic_ns()
+        elif now_ns - self._heard_ns > 2 * _HEARTBEAT_NS:
+            sockets.require_service(self._runtime)
+            if now_ns - self._heard_ns > _PATIENCE_NS:
+                raise InputError("The service does not answer. See gradingd status.")
+        return [message for message in messages if self._note(message)]
+
+    def close(self) -> None:
+        """Say goodbye."""
+        sockets.send(self._socket, [*self._outgoing, FROM_MACHINE.encode(Goodbye())])
+        self._socket.close(linger=200)
+        self._frames.close()
+        self.frame_file.close()
+
+    def _note(self, message: ToMachine) -> bool:
+        """Keep the books, and tell whether the message is of interest to the machine."""
+        match message:
+            case Decided(line, fruit):
+                self.undecided.discard((line, fruit))
+                if (offset := self._offsets.pop((line, fruit), None)) is not None:
+                    self.frame_file.free(offset)
+            case Heartbeat():
+                return False
+            case Stranger():
+                if self.connection is not None:
+                    self._start_again()
+                return False
+            case Welcome(connection):
+                self.connection = connection
+            case Goodbye(reason):
+                raise InputError(f"The service closed the connection: {reason}")
+        return True
+
+    def _start_again(self) -> None:
+        self.connection = None
+        self.lost += len(self.undecided)
+        self.undecided.clear()
+        while self._offsets:
+            self.frame_file.free(self._offsets.popitem()[1])
+        # The service remembers the lot, and an operator may have started another since.
+        self._outgoing = [FROM_MACHINE.encode(replace(self._hello, lot=None))]

@@ -1,0 +1,86 @@
+"""The private messages that keep the service's processes together."""
+
+from dataclasses import dataclass, field
+from typing import get_args
+
+from gradingd.protocol.codec import Codec
+from gradingd.protocol.events import Notice, Rules, StageStatus, Status, Totals
+from gradingd.protocol.jobs import Job, Result, Spooled
+
+
+@dataclass(frozen=True, slots=True)
+class Ready:
+    """Sent again and again, so that a restarted supervisor learns who is there."""
+
+
+@dataclass(frozen=True, slots=True)
+class Taken:
+    """The recorder or the monitor has dealt with its batch, and can have the next."""
+
+
+@dataclass(frozen=True, slots=True)
+class Trouble:
+    """Raises the alarm of this name, or clears it if there is no text."""
+
+    name: str
+    text: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class LineSetup:
+    """The lot of a line, and the rules for its next fruit."""
+
+    line: int
+    lot: str | None
+    rules: int  # an index into Setup.rules
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """What the parent has read from disk. A line with no entry has no lot, and the first rules."""
+
+    rules: tuple[Rules, ...]
+    lines: tuple[LineSetup, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class LotStarted:
+    """A lot begins on these lines: the parent tells the supervisor, or the other way round."""
+
+    lines: tuple[int, ...]
+    lot: str
+
+
+@dataclass(frozen=True, slots=True)
+class Stages:
+    """The parent's view of its children."""
+
+    stages: tuple[StageStatus, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoint:
+    """What the parent keeps for a supervisor's successor."""
+
+    started_ns: int
+    totals: Totals = field(default_factory=Totals)
+    last_fruit: tuple[tuple[int, int], ...] = ()  # of each line in use, the last that is on record
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """What a process reads from its standard input when it starts."""
+
+    config_json: str
+    as_json: bool
+    setup: Setup
+    checkpoint: Checkpoint
+
+
+ToSupervisor = Ready | Result | Spooled | Taken | Trouble | Setup | LotStarted | Stages | Notice
+ToParent = Status | Checkpoint | LotStarted
+
+LAUNCH: Codec[Launch] = Codec(Launch)
+TO_SUPERVISOR: Codec[ToSupervisor] = Codec(*get_args(ToSupervisor))
+TO_WORKER: Codec[Job] = Codec(*get_args(Job))
+TO_PARENT: Codec[ToParent] = Codec(*get_args(ToParent))
