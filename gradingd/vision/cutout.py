@@ -25,6 +25,7 @@ _MIN_RADIUS_PX = 7
 _MIN_WARMTH_STEP = 0.16  # between peel and background
 _MAX_AXIS_RATIO = 2.0
 _DARK_LEVEL = 32
+_MIN_EDGE = 0.4  # on the scale of _snapped, 0 to 1
 _RAYS = 120
 _ANGLES = np.arange(_RAYS) * (2 * np.pi / _RAYS)
 _DIRECTIONS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=1)
@@ -86,40 +87,41 @@ def _outline(pixels: Pixels) -> Mask | Reason:
     # The background is a low quantile of the border, which the fruit may cover in part, or in a
     # close-up almost wholly.
     for background in (border[len(border) // 3], border[len(border) // 50]):
-        rough = _rough_mask(_filled(_stands_out(warmth, level, float(background))))
-        if rough is not Reason.NO_FRUIT:
+        mask = _fruit_in(_filled(_stands_out(warmth, level, float(background))), pixels)
+        if mask is not Reason.NO_FRUIT:
             break
-    if rough is Reason.NO_FRUIT and _is_all_peel(pixels, warmth, level):
+    if mask is Reason.NO_FRUIT and _is_all_peel(pixels, warmth, level):
         return np.full_like(level, 255)
-    if rough is Reason.NO_FRUIT and np.mean(level > _DARK_LEVEL) < 0.002:
+    if mask is Reason.NO_FRUIT and np.mean(level > _DARK_LEVEL) < 0.002:
         return Reason.DARK
-    if isinstance(rough, Reason):
-        return rough
-    mask = _snapped(rough, pixels)
+    if isinstance(mask, Reason):
+        return mask
     if cv2.mean(level, mask)[0] < _DARK_LEVEL:
         return Reason.DARK
     burnt = cv2.inRange(pixels, np.array([250, 250, 170]), np.array([255, 255, 255]))
     return Reason.WASHED_OUT if cv2.mean(burnt, mask)[0] > 0.5 * 255 else mask
 
 
-def _rough_mask(body: Mask) -> Mask | Reason:
+def _fruit_in(body: Mask, pixels: Pixels) -> Mask | Reason:
     first = _largest_disc(body)
     if first.radius_px < _MIN_RADIUS_PX:
         return Reason.NO_FRUIT
     if _holds_two(body, first):
         return Reason.DOUBLE
-    return _completed(_without_stalk(body, first))
+    rough = _completed(_without_stalk(body, first))
+    return rough if isinstance(rough, Reason) else _snapped(rough, pixels)
 
 
 def _is_all_peel(pixels: Pixels, warmth: NDArray[Any], level: NDArray[Any]) -> bool:
     """Tell a close-up from card or wood: it has a peel's colour, grain and curved shading."""
     red, green, _ = cv2.split(pixels)
     peel = (warmth > 0.65) | ((warmth > 0.3) & (green > 0.82 * red))
-    if peel.mean() < 0.25 or np.mean(warmth > 0.1) < 0.8:
+    if peel.mean() < 0.25 or np.mean(warmth > 0.1) < 0.8 or level.mean() < 80:
         return False
     shade = np.log(level + np.float32(8))
     broad = cv2.blur(shade, (21, 21))
-    return bool(broad.std() > 0.08 and np.std(cv2.blur(shade, (3, 3)) - broad) > 0.015)
+    grain = (cv2.blur(shade, (3, 3)) - broad)[10:-10, 10:-10]
+    return bool(broad.std() > 0.08 and grain.std() > 0.02)
 
 
 def _border(plane: NDArray[Any]) -> NDArray[Any]:
@@ -198,6 +200,8 @@ def _without_stalk(body: Mask, disc: _Disc) -> Mask:
 def _completed(body: Mask) -> Mask | Reason:
     """Carry the outline across the stretches where rot or mould hides it."""
     contours, _ = cv2.findContours(body, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    if not contours:
+        return Reason.NO_FRUIT
     points = np.concatenate(contours)[:, 0]
     hull = cv2.convexHull(points)
     mask = np.zeros_like(body)
@@ -206,12 +210,14 @@ def _completed(body: Mask) -> Mask | Reason:
     free = (points > 0).all(axis=1) & (points < (width - 1, height - 1)).all(axis=1)
     on_hull = _depth(mask)[points[:, 1], points[:, 0]] < 2.5
     trusted = points[free & on_hull].astype(np.float32)
-    if len(trusted) < 0.15 * len(points):
+    if len(trusted) < max(12, 0.15 * len(points)):
         return Reason.NO_FRUIT
     centre, axes = _ellipse(trusted)
     lengths = np.linalg.norm(axes, axis=1)
     if not lengths.max() < min(_MAX_AXIS_RATIO * lengths.min(), max(height, width)):
         return Reason.NO_FRUIT
+    if not (0 < centre[0] < width and 0 < centre[1] < height):
+        return Reason.NO_FRUIT  # only the rim of a neighbour
     unit = (trusted - centre) @ np.linalg.inv(axes)
     radii, angles = np.hypot(*unit.T), np.arctan2(unit[:, 1], unit[:, 0])
     if np.median(np.abs(radii - 1)) > 0.06:
@@ -235,8 +241,8 @@ def _ellipse(points: Points) -> tuple[NDArray[Any], NDArray[Any]]:
     return np.array(centre), axes
 
 
-def _snapped(rough: Mask, pixels: Pixels) -> Mask:
-    """Move a rough outline to the sharpest smooth edge near it."""
+def _snapped(rough: Mask, pixels: Pixels) -> Mask | Reason:
+    """Move a rough outline to the sharpest smooth edge near it. A mere stain has none."""
     points = max(cv2.findContours(rough, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0], key=len)
     moments = cv2.moments(points)
     centre = np.array([moments["m10"], moments["m01"]]) / moments["m00"]
@@ -252,10 +258,13 @@ def _snapped(rough: Mask, pixels: Pixels) -> Mask:
     edge /= edge + np.float32(0.8)
     # Where the fruit leaves the photo, the photo's border is its edge.
     beyond = ((grid < 0) | (grid > np.array(rough.shape[::-1]) - 1)).any(axis=2)
-    edge[beyond[:, 2:]] = 0.6
+    edge[beyond[:, 2:]] = 0.45
     # Between equal edges the outer one wins, so a blemish at the limb stays in.
     inset = np.maximum(radii[:, None] / broad[:, None] - _REACHES[1:-1], 0)
     path = _best_path((edge - 0.45 * inset).astype(np.float32), 0.04)
+    rays_seen = np.flatnonzero(~beyond[np.arange(_RAYS), path + 2])
+    if len(rays_seen) < 8 or np.median(edge[rays_seen, path[rays_seen]]) < _MIN_EDGE:
+        return Reason.NO_FRUIT
     outline = grid[np.arange(_RAYS), path + 1]
     mask = np.zeros_like(rough)
     cv2.fillPoly(mask, [np.round(16 * outline).astype(np.int32)], 255, shift=4)
