@@ -1,0 +1,237 @@
+"""Single photographs of citrus under many lights and cameras, for training.
+
+All that varies in the chamber varies far more here, so that a network learns the fruit and not
+the rig. Outlines are warped too, so these pictures have labels but no true areas.
+"""
+
+import math
+from random import Random
+from typing import Literal
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from gradingd.capture import Label, Pixels
+from hwsim import looks
+from hwsim.fruit import MIN_DECAY_MM2, Fruit
+from hwsim.growth import (
+    NOMINAL_AREA_MM2,
+    STEM_END,
+    Array,
+    assemble,
+    draw_defect,
+    draw_ends,
+    draw_peel,
+    facing_rotation,
+    near,
+)
+from hwsim.shading import Box, Lighting, Picture, draw_fruit
+from hwsim.traits import Drawn, Log, Sometimes, Traits, direction, draw, draw_one, pick
+
+Facing = Literal["stem", "blossom", "blemish", "any"]
+
+VARIETY_SHARES = {
+    "valencia": 2.0,
+    "navel": 2.0,
+    "shamouti": 0.5,
+    "blood": 1.0,
+    "mandarin": 4.0,
+    "tropical": 3.5,
+    "lemon": 2.0,
+    "grapefruit": 0.7,
+    "lime": 1.0,
+}
+_UNRIPE_SHARE = 0.12
+_STEM_SHARE, _BLOSSOM_SHARE = 0.35, 0.15  # of photographs, where the caller leaves it to chance
+_SOUND_SHARE = 0.3
+# For each class, how many defects a blemished fruit has on average, and their areas in mm².
+_DEFECTS = {
+    Label.LIGHT: (1.0, Log(8, 1500)),
+    Label.SEVERE: (0.8, Log(5, 400)),
+    Label.DECAY: (0.25, Log(1.3 * MIN_DECAY_MM2, 2 * NOMINAL_AREA_MM2)),
+}
+
+# Strengths are linear light; `tilt` is a lamp's angle from the camera, in radians.
+_LAMP: Traits = {
+    "tilt": (0.2, 1.0),
+    "strength": (0.1, 0.3),
+    "wrap": (0.0, 0.2),
+    "glare": Log(0.02, 0.2),
+    "spread": (0.1, 0.28),
+    "sheen": (0.0, 0.03),
+}
+_SCENE: Traits = {
+    "weight": 1.0,
+    "lamps": 1.0,  # rounded down
+    "ambient": (0.1, 0.4),
+    "front": (0.1, 0.4),
+    "glow": (0.0, 0.5),
+    "relief": (0.4, 1.0),
+    "exposure": (0.7, 1.1),  # of the best-lit peel, where 1 shows its colour as tabled
+    "saturation": (0.85, 1.15),
+    "gamma": Log(0.85, 1.25),
+    "veil": Sometimes(0.3, 0.0, 0.08),  # flare, as a share of white
+    "warmth": (-0.07, 0.07),
+    "tint": (-0.04, 0.04),
+    "defocus_px": Sometimes(0.35, 0.4, 1.8),
+    "sharpening": Sometimes(0.5, 0.2, 1.2),
+    "noise": Log(0.4, 4.0),
+    "jpeg_quality": Sometimes(0.7, 55, 96),
+}
+SCENES: dict[str, Traits] = {
+    "light box": {
+        "weight": 2.5,
+        "lamps": (2, 5),
+        "ambient": (0.25, 0.6),
+        "front": (0.3, 0.6),
+        "strength": (0.04, 0.14),
+        "tilt": (0.3, 1.1),
+        "glare": Log(0.025, 0.16),
+        "spread": (0.07, 0.2),
+        "sheen": (0.005, 0.04),
+        "glow": (0.4, 1.0),
+        "exposure": (1.05, 1.28),
+        "warmth": (-0.01, 0.06),
+        "gamma": (0.85, 1.08),
+        "defocus_px": Sometimes(0.15, 0.4, 1.0),
+        "noise": Log(0.4, 2.0),
+    },
+    "hard lamp": {
+        "weight": 2.5,
+        "ambient": (0.02, 0.15),
+        "front": (0.0, 0.25),
+        "tilt": (0.03, 0.7),
+        "strength": 0.8,
+        "glare": Log(0.4, 3.0),
+        "spread": (0.05, 0.12),
+        "sheen": (0.03, 0.14),
+        "exposure": Log(0.5, 1.08),
+    },
+    "side light": {
+        "weight": 2.0,
+        "ambient": Log(0.04, 0.3),
+        "front": (0.0, 0.15),
+        "tilt": (0.6, 1.45),
+        "strength": 0.8,
+        "wrap": (0.0, 0.35),
+        "glare": Log(0.04, 0.8),
+        "sheen": (0.0, 0.08),
+        "exposure": (0.65, 1.25),
+    },
+    "room": {"weight": 2.0, "lamps": (1, 4), "glare": Log(0.03, 0.7), "spread": Log(0.06, 0.25)},
+    "polarised": {"glare": Log(0.002, 0.03), "sheen": 0.0, "saturation": (0.95, 1.2)},
+}
+
+_OVERSAMPLING = 1.4
+_MARGIN = 1.3
+_OUTLINE: Traits = {
+    "across_px": (200, 260),
+    "lumps": Log(0.002, 0.02),  # as a share of the radius
+    "squareness": Sometimes(0.5, 0.0, 0.04),
+    "neck": Sometimes(0.2, 0.03, 0.14),
+}
+
+
+def photograph(
+    seed: int, number: int, facing: Facing | None = None, scene: str | None = None
+) -> Picture:
+    """Return one fruit on black, with its labels. Whatever is not given is left to chance."""
+    rng = Random(f"photograph {seed} {number}")
+    fruit = _pose(facing, rng)
+    weights = {name: draw_one(traits.get("weight", 1.0), rng) for name, traits in SCENES.items()}
+    traits = SCENES[scene or pick(weights, rng)]
+    settings, outline = draw(_SCENE | traits, rng), draw(_OUTLINE, rng)
+    noise = np.random.default_rng(rng.getrandbits(64))
+
+    side = round(outline["across_px"] * _MARGIN)
+    large = round(side * _OVERSAMPLING)
+    pixels, labels = np.zeros((large, large, 3), np.uint8), np.zeros((large, large), np.uint8)
+    mm_per_px = 2 * float(fruit.semi_axes_mm.max()) * _MARGIN / large
+    centre, whole = ((large - 1) / 2,) * 2, Box(0, 0, large, large)
+    lighting = _lighting(traits, settings, rng)
+    draw_fruit(fruit, np.eye(3), centre, mm_per_px, lighting, whole, pixels, labels)
+
+    warp = cv2.resize(_warp(outline, fruit.orientation[:2, 2], noise), (side, side), None, 0, 0, 2)
+    warp += np.dstack(np.meshgrid(*[np.linspace(-1, 1, side, dtype=np.float32)] * 2))
+    x, y = cv2.split((warp + 1) * (large - 1) / 2)
+    smooth = cv2.GaussianBlur(pixels, (3, 3), 0.5)
+    shown = np.asarray(cv2.remap(labels, x, y, cv2.INTER_NEAREST), np.uint8)
+    image = _develop(np.asarray(cv2.remap(smooth, x, y, cv2.INTER_LINEAR)), settings, noise)
+    return Picture(np.asarray(cv2.bitwise_and(image, image, mask=shown), np.uint8), shown)
+
+
+def _pose(facing: Facing | None, rng: Random) -> Fruit:
+    variety = pick(VARIETY_SHARES, rng)
+    unripe = looks.UNRIPE if rng.random() < _UNRIPE_SHARE else {}
+    peel = draw_peel(looks.VARIETIES[variety] | unripe, rng, flattening=rng.uniform(0, 0.06))
+    chance = rng.random()
+    if facing == "stem" or (facing is None and chance < _STEM_SHARE):
+        front = near(STEM_END, rng.uniform(0, 1), rng)
+    elif facing == "blossom" or (facing is None and chance > 1 - _BLOSSOM_SHARE):
+        front = near(-STEM_END, rng.uniform(0, 0.8), rng)
+    else:
+        front = direction(rng)
+    blemishes: list[Drawn] = []
+    blemished = facing == "blemish" or rng.random() > _SOUND_SHARE
+    while blemished and not blemishes:
+        for label, (mean_count, area_mm2) in _DEFECTS.items():
+            for _ in range(sum(rng.random() < mean_count / 3 for _ in range(3))):
+                place = near(front, 0.6 if facing == "blemish" else 0.9, rng)
+                blemishes += draw_defect(label, draw_one(area_mm2, rng), peel, rng, place=place)
+    surface = assemble(peel, draw_ends(variety, rng), blemishes)
+    return Fruit(surface, 1.0, facing_rotation(front, rng), 1.0)
+
+
+def _lighting(traits: Traits, settings: Drawn, rng: Random) -> Lighting:
+    lamps = [draw(_LAMP | traits, rng) for _ in range(int(settings["lamps"]))]
+    turn = rng.uniform(0, math.tau)
+    for lamp in lamps:
+        turn += math.tau / len(lamps) + rng.gauss(0, 0.4)
+        aside = math.sin(lamp["tilt"])
+        lamp["towards"] = (aside * math.cos(turn), aside * math.sin(turn), math.cos(lamp["tilt"]))
+    direct = sum(lamp["strength"] * math.cos(lamp["tilt"] / 2) for lamp in lamps)
+    light = settings["ambient"] + settings["front"] + direct
+    for lamp in lamps:
+        lamp["strength"] /= light
+    gain, warmth = settings["exposure"], settings["warmth"]
+    return Lighting(
+        ambient=settings["ambient"] / light,
+        front=settings["front"] / light,
+        glow=settings["glow"],
+        relief=settings["relief"],
+        gains=(gain * (1 + warmth), gain * (1 + settings["tint"]), gain * (1 - 2 * warmth)),
+        lamps=lamps,
+    )
+
+
+def _warp(outline: Drawn, stem: Array, noise: np.random.Generator) -> NDArray[np.float32]:
+    """Return a coarse grid of shifts, in half-widths of the picture, that make a fruit lumpy."""
+    x, y = np.meshgrid(*[np.linspace(-1, 1, 32)] * 2)
+    angle = np.arctan2(y, x) - math.atan2(stem[1], stem[0])
+    orders = np.arange(3, 10)[:, None, None]
+    waves = noise.normal(0, 3 / orders) * np.cos(orders * angle + noise.uniform(0, 7, orders.shape))
+    end_on = outline["neck"] * np.exp(12 * (np.cos(angle + math.pi * noise.integers(2)) - 1))
+    bulge = outline["lumps"] * waves.sum(0)
+    bulge += (stem @ stem) * (end_on - outline["squareness"] * np.cos(4 * angle))
+    bulge *= np.minimum((x * x + y * y) * _MARGIN**2, 1)
+    return np.dstack([-x * bulge, -y * bulge]).astype(np.float32)
+
+
+def _develop(pixels: Pixels, settings: Drawn, noise: np.random.Generator) -> Pixels:
+    """Do to a picture what a lens, a sensor and a camera's software would."""
+    curve = np.linspace(0, 1, 256) ** settings["gamma"]
+    curve = 255 * (curve + settings["veil"] * (1 - curve))
+    grey = np.tile([0.3, 0.59, 0.11], (3, 1))
+    image = cv2.LUT(pixels, curve.astype(np.float32))
+    image = cv2.transform(image, grey + settings["saturation"] * (np.eye(3) - grey))
+    if settings["defocus_px"]:
+        image = cv2.GaussianBlur(image, (0, 0), settings["defocus_px"])
+    image = image + settings["noise"] * noise.standard_normal(image.shape, np.float32)
+    amount, soft = settings["sharpening"], cv2.GaussianBlur(image, (5, 5), 1.1)
+    image = cv2.addWeighted(image, 1 + amount, soft, -amount, 0, dtype=cv2.CV_8U)
+    if quality := int(settings["jpeg_quality"]):
+        options = [cv2.IMWRITE_JPEG_QUALITY, quality]
+        _, data = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), options)
+        return np.asarray(cv2.imdecode(data, cv2.IMREAD_COLOR_RGB), np.uint8)
+    return np.asarray(image, np.uint8)
