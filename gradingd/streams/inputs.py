@@ -1,0 +1,169 @@
+"""Whatever a user names on the command line, as one lazy run of fruit."""
+
+import itertools
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from mcap.writer import MCAP0_MAGIC
+from natsort import natsort_keygen, ns
+
+from gradingd.capture import Capture, Truth
+from gradingd.config.settings import Config
+from gradingd.errors import InputError
+from gradingd.fruit import FruitId
+from gradingd.streams.photos import read_capture
+from gradingd.streams.recording import StreamReader
+
+T = TypeVar("T")
+
+MAX_VIEWS = 6
+
+_STREAM_SUFFIX = ".mcap"
+_PHOTO_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp")
+# These cannot be read, but are listed so that no photo is skipped in silence.
+_OTHER_PHOTO_SUFFIXES = (".heic", ".heif", ".avif", ".gif")
+_SUFFIXES = {_STREAM_SUFFIX, *_PHOTO_SUFFIXES, *_OTHER_PHOTO_SUFFIXES}
+_CLUTTER = (".", "__MACOSX", "@eaDir")
+_NATURAL = natsort_keygen(alg=ns.IGNORECASE)
+_MAX_THREADS = 4  # more would only queue for the GIL
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    """One fruit, not yet decoded."""
+
+    fruit: FruitId  # streams count as connections from 1, and all photos as connection 0
+    path: Path  # the stream, the photo, or the folder of its views
+    source: str | None
+    capture: Callable[[], Capture | None]  # frees the GIL; None if the stream lost the frame
+    truth: Truth | None = None
+
+
+class Problems:
+    """Names each file that cannot be used on standard error, so that the rest can go on."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def add(self, message: str) -> None:
+        """Report something that was left out."""
+        self.count += 1
+        print(message, file=sys.stderr)
+
+
+def read_inputs(
+    paths: Iterable[Path],
+    config: Config,
+    problems: Problems,
+    *,
+    mm_per_px: float | None = None,
+    views: bool = False,
+    truth: bool = False,
+) -> Iterator[Input]:
+    """Yield the fruit in streams, photos, frames and folders of them, in natural name order.
+
+    With `views`, a folder that holds only two to six photos is one fruit. With `truth`, streams
+    must carry it; only scoring and training may ask for that.
+    """
+    connections, numbers = itertools.count(1), itertools.count(1)
+    chamber = config.chamber_of(1)
+    for given in paths:
+        found = False
+        for path, files in _walk(given, views, problems, frozenset()):
+            found = True
+            if len(files) == 1 and is_stream(path):
+                yield from _read_stream(path, next(connections), truth, problems)
+            else:
+                source = os.fsencode(path).decode(errors="backslashreplace")
+                capture = partial(read_capture, files, chamber, mm_per_px)
+                yield Input(FruitId(0, 1, next(numbers)), path, source, capture)
+        if not found and given.is_dir():
+            problems.add(f"{given}: this folder holds no photos or streams.")
+
+
+def map_captures(
+    work: Callable[[Capture | None], T], inputs: Iterable[Input], problems: Problems
+) -> Iterator[tuple[Input, T]]:
+    """Decode each fruit and do the work on all cores. Results keep their order; few are held."""
+    threads = min(len(os.sched_getaffinity(0)), _MAX_THREADS)
+    pending: deque[tuple[Input, Future[T]]] = deque()
+
+    def decode_and_work(fruit: Input) -> T:
+        return work(fruit.capture())
+
+    def drain(leave: int) -> Iterator[tuple[Input, T]]:
+        while len(pending) > leave:
+            fruit, future = pending.popleft()
+            try:
+                yield fruit, future.result()
+            except InputError as error:
+                problems.add(str(error))
+
+    with ThreadPoolExecutor(threads) as pool:
+        for fruit in inputs:
+            pending.append((fruit, pool.submit(decode_and_work, fruit)))
+            yield from drain(4 * threads)
+        yield from drain(0)
+
+
+def is_stream(path: Path) -> bool:
+    """Tell a stream from a photo or a folder: by its suffix, or else by how it starts."""
+    if path.suffix.lower() in _SUFFIXES or not (path.is_file() and os.access(path, os.R_OK)):
+        return path.suffix.lower() == _STREAM_SUFFIX and not path.is_dir()
+    with path.open("rb") as file:
+        return file.read(len(MCAP0_MAGIC)) == bytes(MCAP0_MAGIC)
+
+
+def list_folder(folder: Path) -> list[Path]:
+    """Return a folder's photos, streams and sub-folders in natural order, without the clutter."""
+    entries = (entry for entry in folder.iterdir() if not entry.name.startswith(_CLUTTER))
+    wanted = (entry for entry in entries if entry.suffix.lower() in _SUFFIXES or entry.is_dir())
+    return sorted(wanted, key=lambda entry: (_NATURAL(entry.name), entry.name))
+
+
+def _walk(
+    path: Path, views: bool, problems: Problems, above: frozenset[Path]
+) -> Iterator[tuple[Path, list[Path]]]:
+    """Yield each stream or fruit under a path, with its files."""
+    try:
+        path.stat()
+        entries = list_folder(path) if path.is_dir() else None
+    except OSError as error:
+        problems.add(f"{path}: {error.strerror}.")
+        return
+    if entries is None:
+        if path.is_file():
+            yield path, [path]
+        else:
+            problems.add(f"{path}: this is a pipe or a device. Give a file or a folder.")
+    elif views and 1 < len(entries) <= MAX_VIEWS and all(map(_is_photo, entries)):
+        yield path, entries
+    elif (real := path.resolve()) not in above:  # a link may lead back up
+        for entry in entries:
+            yield from _walk(entry, views, problems, above | {real})
+
+
+def _is_photo(path: Path) -> bool:
+    return path.is_file() and not is_stream(path)
+
+
+def _read_stream(path: Path, connection: int, truth: bool, problems: Problems) -> Iterator[Input]:
+    try:
+        with StreamReader(path) as reader:
+            pairs = reader.fruit_with_truth() if truth else ((one, None) for one in reader.fruit())
+            for stored, known in pairs:
+                fruit = FruitId(connection, stored.trigger.line, stored.trigger.fruit)
+                yield Input(fruit, path, stored.source, stored.capture, known)
+        if reader.warning:
+            print(reader.warning, file=sys.stderr)
+    except InputError as error:
+        problems.add(str(error))
+    except OSError as error:
+        problems.add(f"{path}: {error.strerror}.")

@@ -1,0 +1,68 @@
+import os
+import shutil
+from pathlib import Path
+
+from PIL import Image
+
+from gradingd.config.settings import Config
+from gradingd.streams.inputs import Problems, map_captures, read_inputs
+
+STREAM = Path(__file__).parents[1] / "samples" / "stream-v1.mcap"
+
+
+def make(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (8, 8), "orange").save(folder / name, "PNG")
+
+
+def names(folder, **options):
+    inputs = read_inputs([folder], Config(), Problems(), **options)
+    return [str(fruit.path.relative_to(folder)) for fruit in inputs]
+
+
+def test_folders_come_in_natural_order_without_their_clutter(tmp_path):
+    make(tmp_path, "f10.png", "F2.PNG", "f1.jpeg", "día 1/a.tif")
+    make(tmp_path, ".DS_Store", "._f1.jpeg", "Thumbs.db", "notes.txt", "__MACOSX/a.png")
+    (tmp_path / "día 1" / "loop").symlink_to(tmp_path)
+    assert names(tmp_path) == ["día 1/a.tif", "f1.jpeg", "F2.PNG", "f10.png"]
+
+
+def test_a_small_folder_is_one_fruit_only_on_request(tmp_path):
+    make(tmp_path, "a/1.png", "a/2.png", *[f"b/{number}.png" for number in range(7)])
+    assert len(names(tmp_path)) == 9
+    assert names(tmp_path, views=True) == ["a", *[f"b/{number}.png" for number in range(7)]]
+    first = next(read_inputs([tmp_path], Config(), Problems(), views=True))
+    assert len(first.capture().photos) == 2
+
+
+def test_bad_paths_are_named_and_the_rest_go_on(tmp_path, capsys):
+    make(tmp_path, "in/1.png", "in/9.png")
+    (tmp_path / "in" / "2.heic").write_bytes(b"not for Pillow")
+    (tmp_path / "in" / "3.mcap").write_text("no stream")
+    os.mkfifo(tmp_path / "in" / "4.jpg")
+    (tmp_path / "empty").mkdir()
+    problems = Problems()
+    paths = [tmp_path / name for name in ("missing", "empty", "in")]
+
+    done = map_captures(lambda capture: None, read_inputs(paths, Config(), problems), problems)
+
+    assert [fruit.path.name for fruit, _ in done] == ["1.png", "9.png"]
+    named = {Path(line.split(": ")[0]).name for line in capsys.readouterr().err.splitlines()}
+    assert named == {"missing", "empty", "2.heic", "3.mcap", "4.jpg"}
+    assert problems.count == 5
+
+
+def test_a_stream_is_known_by_its_content_and_keeps_its_truth_to_itself(tmp_path):
+    paths = [STREAM, Path(shutil.copy(STREAM, tmp_path / "no suffix"))]
+    inputs = list(read_inputs(paths, Config(), Problems()))
+    assert {fruit.fruit.connection for fruit in inputs} == {1, 2}
+    assert all(fruit.truth is None for fruit in inputs)
+
+
+def test_only_a_few_fruit_are_read_ahead(tmp_path):
+    make(tmp_path, *[f"{number}.png" for number in range(40)])
+    inputs = read_inputs([tmp_path], Config(), Problems())
+    results = map_captures(lambda capture: None, inputs, Problems())
+    assert next(results)[0].fruit.number == 1
+    assert next(inputs).fruit.number < 20

@@ -1,0 +1,140 @@
+import io
+import struct
+import zlib
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from gradingd.capture import MirrorCapture, PhotoCapture
+from gradingd.config.chamber import Chamber
+from gradingd.errors import InputError
+from gradingd.streams.photos import read_capture, read_frame, read_photo
+from tests.drawn import BLACK, WHITE, drawn_fruit
+
+FRUIT = drawn_fruit(centre=(150, 130))
+
+
+def differs(pixels, expected=FRUIT):
+    return np.abs(pixels.astype(int) - expected).mean()
+
+
+def encoded(kind, pixels=FRUIT):
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, kind)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [
+        ("Añejo 1.JPG", "RGB"),
+        ("a.jpg", "CMYK"),
+        ("a.png", "RGBA"),
+        ("a.png", "P"),
+        ("a.tiff", "RGB"),
+        ("a.bmp", "RGB"),
+        ("a.webp", "RGB"),
+    ],
+)
+def test_every_format_gives_the_same_pixels(tmp_path, name, mode):
+    Image.fromarray(FRUIT).convert(mode, palette=Image.Palette.ADAPTIVE).save(tmp_path / name)
+    assert differs(read_photo(tmp_path / name).pixels) < 2
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_sixteen_bits_are_scaled_to_eight(tmp_path, name):
+    cv2.imwrite(str(tmp_path / name), FRUIT[..., ::-1].astype(np.uint16) * 257)
+    assert differs(read_photo(tmp_path / name).pixels) == 0
+
+
+def test_what_clear_pixels_hide_is_not_seen(tmp_path):
+    alpha = np.where(FRUIT[..., :1] > 50, 255, 0).astype(np.uint8)
+    Image.fromarray(np.dstack([np.where(alpha, FRUIT, 200), alpha])).save(tmp_path / "a.png")
+    assert differs(read_photo(tmp_path / "a.png").pixels, np.where(alpha, FRUIT, 0)) == 0
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif", "a.webp"])
+def test_exif_rotation_is_undone(tmp_path, name):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(FRUIT)).save(tmp_path / name, exif=exif)
+    assert differs(read_photo(tmp_path / name).pixels) < 2
+
+
+@pytest.mark.parametrize(("name", "zoom"), [("a.jpg", 10), ("a.jpg", 7), ("a.bmp", 7)])
+def test_a_large_photo_is_reduced_and_keeps_its_way_back(tmp_path, name, zoom):
+    Image.fromarray(cv2.resize(FRUIT, None, fx=zoom, fy=zoom)).save(tmp_path / name)
+    photo = read_photo(tmp_path / name)
+    rows, columns = np.nonzero(photo.pixels[..., 0] > 90)
+    assert 500 <= photo.pixels.shape[0] < 1000
+    centre = (np.array([columns.mean(), rows.mean()]) + 0.5) * photo.source_px_per_px
+    assert centre == pytest.approx(np.array([150.5, 130.5]) * zoom, abs=2)
+
+
+@pytest.mark.parametrize("mode", ["L", "LA", "I;16", "P", "RGB"])
+def test_greyscale_is_named_however_it_is_stored(tmp_path, mode):
+    Image.fromarray(FRUIT).convert("L").convert(mode).save(tmp_path / "a.png")
+    with pytest.raises(InputError, match=r"a\.png: this image is greyscale"):
+        read_photo(tmp_path / "a.png")
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "BMP", "WEBP"])
+def test_a_cut_off_image_is_named(tmp_path, kind):
+    whole = encoded(kind)
+    (tmp_path / "a").write_bytes(whole[: len(whole) * 3 // 4])
+    with pytest.raises(InputError, match="cut off"):
+        read_photo(tmp_path / "a")
+
+
+def test_an_absurd_size_is_refused_from_the_header(tmp_path):
+    png = bytearray(encoded("PNG"))
+    png[16:24] = struct.pack(">II", 60_000, 60_000)
+    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
+    (tmp_path / "a.png").write_bytes(png)
+    with pytest.raises(InputError, match="60000×60000 is over the limit of 120 megapixels"):
+        read_photo(tmp_path / "a.png")
+
+
+def test_an_oversized_frame_is_refused(tmp_path):
+    Image.new("RGB", (4097, 8)).save(tmp_path / "a.png")
+    with pytest.raises(InputError, match="4096 pixels at most"):
+        read_frame(tmp_path / "a.png")
+
+
+@given(
+    st.sampled_from(["JPEG", "PNG", "TIFF", "BMP", "WEBP"]),
+    st.lists(st.tuples(st.integers(0, 199), st.integers(0, 255)), min_size=1, max_size=4),
+)
+def test_a_damaged_image_gives_pixels_or_a_message(tmp_path_factory, kind, damage):
+    data = bytearray(encoded(kind, FRUIT[::8, ::8]))
+    for place, value in damage:
+        data[place] = value
+    path = tmp_path_factory.getbasetemp() / "damaged"
+    path.write_bytes(data)
+    try:
+        assert read_photo(path).pixels.shape[2] == 3
+    except InputError as error:
+        assert str(error).startswith(str(path))
+
+
+@pytest.mark.parametrize("behind", [BLACK, WHITE])
+@pytest.mark.parametrize("radius_px", [120, 330])
+def test_a_photo_of_the_reference_frames_size_stays_a_photo(tmp_path, behind, radius_px):
+    pixels = drawn_fruit(
+        behind=behind, size=(1024, 768), centre=(512, 384), half_axes=(radius_px, radius_px)
+    )
+    Image.fromarray(pixels).save(tmp_path / "a.bmp")
+    assert isinstance(read_capture([tmp_path / "a.bmp"], Chamber(), None), PhotoCapture)
+
+
+def test_six_views_are_a_frame_and_so_is_anything_of_a_calibrated_rigs_size(tmp_path):
+    view = drawn_fruit(size=(342, 384), centre=(170, 192))
+    Image.fromarray(np.tile(view, (2, 3, 1))[:, :1024]).save(tmp_path / "six.bmp")
+    Image.new("RGB", (1100, 800)).save(tmp_path / "empty.bmp")
+    rig = Chamber(width=1100, height=800)
+    assert isinstance(read_capture([tmp_path / "six.bmp"], Chamber(), None), MirrorCapture)
+    assert isinstance(read_capture([tmp_path / "empty.bmp"], rig, None), MirrorCapture)
