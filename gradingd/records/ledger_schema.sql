@@ -1,0 +1,57 @@
+-- Ledger format 1. docs/records.md describes the columns.
+BEGIN IMMEDIATE;
+
+CREATE TABLE decisions (
+    id INTEGER PRIMARY KEY,
+    time_s REAL NOT NULL,
+    lot TEXT,
+    connection INTEGER NOT NULL,
+    line INTEGER NOT NULL,
+    fruit INTEGER NOT NULL,
+    grade TEXT,
+    lane INTEGER NOT NULL,
+    reason TEXT NOT NULL,
+    size TEXT,
+    deciding_limit TEXT,
+    valve TEXT NOT NULL,
+    slack_ns INTEGER,
+    model_hash TEXT,
+    recipe_hash TEXT,
+    default_lane INTEGER NOT NULL,
+    source TEXT,
+    views TEXT,
+    marks TEXT NOT NULL,
+    complete INTEGER NOT NULL,
+    diameter_mm REAL,
+    mass_g REAL,
+    area_scale REAL,
+    axis_ratio REAL,
+    brightness REAL,
+    green_pct REAL,
+    nominal_light_mm2 REAL,
+    nominal_severe_mm2 REAL,
+    nominal_decay_mm2 REAL,
+    defect_pct REAL,
+    score REAL,
+    UNIQUE (connection, line, fruit)
+);
+CREATE INDEX decisions_by_lot ON decisions (lot);
+
+CREATE TABLE recipes (hash TEXT PRIMARY KEY, text TEXT NOT NULL);
+CREATE TABLE models (hash TEXT PRIMARY KEY, taught TEXT);
+
+CREATE TABLE gaps (
+    id INTEGER PRIMARY KEY,
+    record TEXT NOT NULL,
+    cause TEXT NOT NULL,
+    lot TEXT,
+    line INTEGER,
+    first_s REAL NOT NULL,
+    last_s REAL NOT NULL,
+    count INTEGER NOT NULL
+);
+CREATE INDEX gaps_by_time ON gaps (last_s);
+
+PRAGMA application_id = 0x47524144; -- "GRAD"
+PRAGMA user_version = 1;
+COMMIT;

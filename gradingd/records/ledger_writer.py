@@ -1,0 +1,134 @@
+"""Writing the ledger. While it cannot be written, rows wait in memory, and then become a gap."""
+
+import sqlite3
+import time
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from pathlib import Path
+
+from gradingd.errors import InputError
+from gradingd.protocol.events import Rules
+from gradingd.records import ledger
+from gradingd.records.gaps import Gaps
+from gradingd.records.ledger import Entry, Missing
+
+MAX_WAITING = 20_000  # over half an hour of one line, in about 30 MB
+_RETRY_S = 1.0
+_SAME_GAP_S = 10.0
+_SPARE_BYTES = 256 << 10
+
+_INSERT = (
+    f"INSERT OR IGNORE INTO decisions ({ledger.ENTRY_COLUMNS}) "
+    f"VALUES (?{', ?' * ledger.ENTRY_COLUMNS.count(',')})"
+)
+
+
+class LedgerWriter:
+    """`fault` says why the last commit failed. A fruit that is added twice is stored once."""
+
+    def __init__(self, state_dir: Path, max_waiting: int = MAX_WAITING) -> None:
+        self.fault: str | None = None
+        self._path = state_dir / ledger.LEDGER
+        self._spare = state_dir / "ledger.spare"
+        self._max_waiting = max_waiting
+        self._connection: sqlite3.Connection | None = None
+        self._rules: list[Rules] = []
+        self._entries: list[Entry] = []
+        self._gaps = Gaps()
+        self._retry_s = 0.0
+
+    def add_rules(self, rules: Rules) -> None:
+        """Queue a model and a recipe for the next commit."""
+        if rules not in self._rules:
+            self._rules.append(rules)
+
+    def add(self, entry: Entry) -> None:
+        """Queue a decision for the next commit."""
+        if len(self._entries) < self._max_waiting:
+            self._entries.append(entry)
+        else:
+            self._lose([entry])
+
+    def add_gap(self, missing: Missing) -> None:
+        """Queue a gap for the next commit."""
+        self._gaps.add(missing)
+
+    def commit(self) -> None:
+        """Store what is queued. After a failure, it tries only once a second."""
+        if self.fault is None or time.monotonic() >= self._retry_s:
+            self._attempt()
+
+    def close(self) -> None:
+        """Store what is left or, failing that, at least how much was lost."""
+        self._attempt()
+        if self.fault and self._entries:
+            self._lose(self._entries)
+            self._entries = []
+            with suppress(OSError):
+                self._spare.unlink()
+            self._attempt()
+        if self._connection is None:
+            return
+        # The last writer to leave deletes the -wal and -shm files, and without them an operator
+        # who may not write here cannot read. A reader that leaves last has to let them stay.
+        with suppress(sqlite3.Error), closing(ledger.connect_read_only(self._path)) as reader:
+            self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            ledger.is_empty(reader)
+            self._connection.close()
+
+    def _lose(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            decision = entry.decision
+            self._gaps.note("ledger", "unwritable", decision.lot, decision.fruit.line, entry.time_s)
+
+    def _attempt(self) -> None:
+        try:
+            self._connection = self._connection or self._open()
+            with self._connection:
+                self._insert(self._connection)
+        except InputError as error:
+            self.fault = str(error)
+        except (OSError, sqlite3.Error) as error:
+            self.fault = f"{self._path} cannot be written: {error}. Check the disk's free space."
+        else:
+            self.fault, self._rules, self._entries, self._gaps = None, [], [], Gaps()
+        self._retry_s = time.monotonic() + _RETRY_S
+
+    def _open(self) -> sqlite3.Connection:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        connection = sqlite3.connect(self._path, timeout=0.2)
+        try:
+            if not ledger.is_empty(connection):
+                ledger.check_format(connection, self._path)
+            # With these, a commit outlives the process at once, and waits for no disk.
+            connection.execute("PRAGMA journal_mode = WAL")
+            connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute("PRAGMA journal_size_limit = 16000000")
+            if ledger.is_empty(connection):
+                connection.executescript(Path(__file__).with_name("ledger_schema.sql").read_text())
+        except BaseException:
+            connection.close()
+            raise
+        # Room that is given back if we must stop on a full disk, so that the gap can be stored.
+        with suppress(OSError):
+            self._spare.write_bytes(bytes(_SPARE_BYTES))
+        return connection
+
+    def _insert(self, connection: sqlite3.Connection) -> None:
+        for rules in self._rules:
+            recipe = (rules.recipe_hash, rules.recipe_text)
+            connection.execute("INSERT OR IGNORE INTO recipes VALUES (?, ?)", recipe)
+            model = (rules.model_hash, ledger.taught_to_column(rules.taught))
+            connection.execute("INSERT OR IGNORE INTO models VALUES (?, ?)", model)
+        if self._entries:
+            connection.executemany(_INSERT, map(ledger.entry_to_row, self._entries))
+        for missing in self._gaps:
+            values = {**missing._asdict(), "since_s": missing.first_s - _SAME_GAP_S}
+            lengthened = connection.execute(
+                "UPDATE gaps SET last_s = max(last_s, :last_s), count = count + :fruit "
+                "WHERE id = (SELECT max(id) FROM gaps WHERE last_s >= :since_s "
+                "AND record = :record AND cause = :cause AND lot IS :lot AND line IS :line)",
+                values,
+            )
+            if not lengthened.rowcount:
+                connection.execute("INSERT INTO gaps VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", missing)
