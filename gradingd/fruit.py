@@ -47,6 +47,7 @@ class Reason(StrEnum):
     LATE = "late"
     OVERLOAD = "overload"
     STAGE_FAULT = "stage_fault"
+    STOPPING = "stopping"
 
 
 @dataclass(frozen=True, slots=True)

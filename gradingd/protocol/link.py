@@ -54,7 +54,7 @@ class Link:
         self._frames = sockets.open_socket(zmq.PUSH, sndhwm=16)
         self._frames.connect(sockets.address(self._runtime, sockets.FRAMES))
         self._outgoing = [FROM_MACHINE.encode(self._hello)]
-        self._heard_ns = self._spoke_ns = time.monotonic_ns()
+        self._heard_ns = self._spoke_ns = self._greeted_ns = time.monotonic_ns()
         try:
             while self.connection is None:
                 self.exchange(time.monotonic_ns() + _HEARTBEAT_NS)
@@ -130,11 +130,14 @@ class Link:
             case Heartbeat():
                 return False
             case Stranger():
-                if self.connection is not None:
+                # Every message that left before our Hello earns this answer too.
+                if self.connection is not None or self._heard_ns - self._greeted_ns > NS_PER_S:
                     self._start_again()
                 return False
             case Welcome(connection):
                 self.connection = connection
+                # The service remembers the lot, and an operator may start another meanwhile.
+                self._hello = replace(self._hello, lot=None)
             case Goodbye(reason):
                 raise InputError(f"The service closed the connection: {reason}")
         return True
@@ -145,5 +148,4 @@ class Link:
         self.undecided.clear()
         while self._offsets:
             self.frame_file.free(self._offsets.popitem()[1])
-        # The service remembers the lot, and an operator may have started another since.
-        self._outgoing = [FROM_MACHINE.encode(replace(self._hello, lot=None))]
+        self._outgoing, self._greeted_ns = [FROM_MACHINE.encode(self._hello)], self._heard_ns

@@ -1,7 +1,7 @@
 """The private messages that keep the service's processes together."""
 
 from dataclasses import dataclass, field
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from gradingd.protocol.codec import Codec
 from gradingd.protocol.events import Notice, Rules, StageStatus, Status, Totals
@@ -58,13 +58,21 @@ class Stages:
     stages: tuple[StageStatus, ...]
 
 
+class Progress(NamedTuple):
+    """The numbers of a connected line's fruit in flight: from `first` up to but not `stop`."""
+
+    line: int
+    first: int
+    stop: int
+
+
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
     """What the parent keeps for a supervisor's successor."""
 
     started_ns: int
     totals: Totals = field(default_factory=Totals)
-    last_fruit: tuple[tuple[int, int], ...] = ()  # of each line in use, the last that is on record
+    progress: tuple[Progress, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,170 @@
+"""Deals jobs to workers on credit, earliest deadline first.
+
+Under overload, plain earliest-deadline-first would start every fruit just too late to finish it.
+So a fruit is passed over when it has less time left than such fruit has lately needed, and the
+cameras pause while too much of their work waits unfinished.
+"""
+
+import heapq
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from gradingd.control.outputs import Assignment, Output
+from gradingd.control.tracking import Fruit
+from gradingd.fruit import NS_PER_MS
+from gradingd.inspection import Step
+from gradingd.protocol.jobs import ExtractJob, Job, Stage, StepJob
+
+STAGE_OF = {
+    None: Stage.CAMERA,
+    Step.HISTOGRAM: Stage.DSP,
+    Step.MASKS: Stage.NEURO,
+    Step.STEM: Stage.NEURO,
+}
+
+# Enough that a worker never waits for us, and too little to hold up a more urgent fruit.
+_CREDIT_NS = 10 * NS_PER_MS
+_MAX_CREDIT = 24
+_MAX_BACKLOG = 32  # fruit that waits for a later stage
+_GAIN = 1 / 16
+_NEVER_NS = 1 << 63
+
+
+@dataclass(slots=True)
+class _Estimate:
+    """A running mean of durations, with their mean deviation."""
+
+    mean_ns: float | None = None
+    deviation_ns: float = 0.0
+
+    def add(self, duration_ns: int) -> None:
+        if self.mean_ns is None:
+            self.mean_ns = duration_ns
+        self.deviation_ns += _GAIN * (abs(duration_ns - self.mean_ns) - self.deviation_ns)
+        self.mean_ns += _GAIN * (duration_ns - self.mean_ns)
+
+    @property
+    def at_most_ns(self) -> float:
+        return 1.25 * (self.mean_ns or 0) + 4 * self.deviation_ns
+
+
+@dataclass(slots=True)
+class _Worker:
+    name: str
+    stage: Stage
+    jobs: dict[int, Fruit] = field(default_factory=dict)
+    busy_since_ns: int = 0
+
+
+@dataclass(slots=True)
+class _Queue:
+    """Heaps of (deadline, key, fruit). Fruit that no longer needs its job is dropped at the top."""
+
+    decisive: list[tuple[int, int, Fruit]] = field(default_factory=list)
+    spare: list[tuple[int, int, Fruit]] = field(default_factory=list)  # cannot change a grade
+    workers: list[_Worker] = field(default_factory=list)
+    job_time: _Estimate = field(default_factory=_Estimate)
+
+    def drop_finished(self) -> None:
+        for heap in (self.decisive, self.spare):
+            while heap and not heap[0][2].inspecting:
+                heapq.heappop(heap)
+
+    def worker_with_credit(self) -> _Worker | None:
+        if not self.workers:
+            return None
+        worker = min(self.workers, key=lambda worker: len(worker.jobs))
+        held = len(worker.jobs)
+        job_ns = _CREDIT_NS if self.job_time.mean_ns is None else self.job_time.mean_ns
+        return worker if held < _MAX_CREDIT and held * job_ns < _CREDIT_NS else None
+
+
+class Dealer:
+    """The queues of all stages, and the jobs that each worker holds."""
+
+    def __init__(self, outputs: list[Output]) -> None:
+        self._outputs = outputs
+        self._queues = {stage: _Queue() for stage in Stage}
+        self._workers: dict[str, _Worker] = {}
+        self._time_to_grade = {step: _Estimate() for step in STAGE_OF}
+
+    def add_worker(self, name: str, stage: Stage) -> None:
+        """Give credit to a new worker."""
+        self._workers[name] = worker = _Worker(name, stage)
+        self._queues[stage].workers.append(worker)
+
+    def remove_worker(self, name: str) -> list[Fruit]:
+        """Return the fruit whose jobs a dead worker held."""
+        worker = self._workers.pop(name)
+        self._queues[worker.stage].workers.remove(worker)
+        return list(worker.jobs.values())
+
+    def is_staffed(self, step: Step | None) -> bool:
+        """Tell whether any worker can take a step."""
+        return bool(self._queues[STAGE_OF[step]].workers)
+
+    def enqueue(self, fruit: Fruit) -> None:
+        """Let a fruit wait for its next step."""
+        queue = self._queues[STAGE_OF[fruit.step]]
+        deadline_ns = _NEVER_NS if fruit.deadline_ns is None else fruit.deadline_ns
+        heap = queue.spare if fruit.verdict else queue.decisive
+        heapq.heappush(heap, (deadline_ns, fruit.key, fruit))
+
+    def take_back(self, name: str, key: int, now_ns: int) -> Fruit | None:
+        """Return the fruit whose job a worker has finished, if it held that job."""
+        worker = self._workers.get(name)
+        if worker is None or key not in worker.jobs:
+            return None
+        self._queues[worker.stage].job_time.add(now_ns - worker.busy_since_ns)
+        worker.busy_since_ns = now_ns
+        return worker.jobs.pop(key)
+
+    def learn(self, fruit: Fruit, now_ns: int) -> None:
+        """Note how long a fruit took from each of its steps to its grade."""
+        for step, dealt_ns in fruit.dealt_ns.items():
+            self._time_to_grade[step].add(now_ns - dealt_ns)
+
+    def deal(self, now_ns: int, shed: Callable[[Fruit], None]) -> None:
+        """Hand out all that there is credit for. `shed` gets the fruit that is passed over."""
+        backlog = 0
+        for stage, queue in reversed(self._queues.items()):
+            queue.drop_finished()
+            while queue.decisive and (worker := queue.worker_with_credit()):
+                if stage is Stage.CAMERA and backlog >= _MAX_BACKLOG:
+                    break
+                fruit = heapq.heappop(queue.decisive)[2]
+                queue.drop_finished()
+                # With nobody behind it, even a poor chance costs nothing.
+                if queue.decisive and self._is_hopeless(fruit, now_ns):
+                    shed(fruit)
+                else:
+                    self._assign(worker, fruit, now_ns)
+            if queue.workers:
+                backlog += len(queue.decisive)
+        if backlog:
+            return
+        for queue in self._queues.values():
+            while queue.spare and (worker := queue.worker_with_credit()):
+                self._assign(worker, heapq.heappop(queue.spare)[2], now_ns)
+                queue.drop_finished()
+
+    def _is_hopeless(self, fruit: Fruit, now_ns: int) -> bool:
+        if fruit.deadline_ns is None:
+            return False
+        # The cap keeps one long stall from turning away all the fruit that could correct it.
+        cap_ns = (fruit.deadline_ns - fruit.trigger_ns) / 2
+        return fruit.deadline_ns - now_ns < min(self._time_to_grade[fruit.step].at_most_ns, cap_ns)
+
+    def _assign(self, worker: _Worker, fruit: Fruit, now_ns: int) -> None:
+        if not worker.jobs:
+            worker.busy_since_ns = now_ns
+        worker.jobs[fruit.key] = fruit
+        fruit.dealt_ns[fruit.step] = now_ns
+        self._outputs.append(Assignment(worker.name, _next_job(fruit)))
+
+
+def _next_job(fruit: Fruit) -> Job:
+    if fruit.views and fruit.inspection:
+        return StepJob(fruit.key, fruit.grading.rules.model_hash, fruit.views, fruit.inspection)
+    assert fruit.picture, "only fruit with a frame is queued"
+    return ExtractJob(fruit.key, *fruit.picture, fruit.line.chamber_json)

@@ -1,0 +1,144 @@
+"""A graded fruit's air pulse: commanded just ahead, retimed with the belt, and then checked."""
+
+from gradingd.config.machine import Machine
+from gradingd.control.alarms import Alarms
+from gradingd.control.jets import Pulse, could_touch, plan_pulse
+from gradingd.control.outputs import Output, Reply
+from gradingd.control.tracking import Fruit, Line
+from gradingd.fruit import NS_PER_MS, ValveOutcome
+from gradingd.protocol.machine import (
+    CancelValve,
+    StopFeeding,
+    ValveAck,
+    ValveCommand,
+    ValveReport,
+)
+
+_TRANSIT_NS = NS_PER_MS  # the least that a message needs to reach the machine
+_RETIME_NS = NS_PER_MS // 2  # a smaller change is within the valve's own jitter
+_ANSWER_NS = 500 * NS_PER_MS  # how long after a pulse we wait to hear of it
+_MAX_UNANSWERED = 3
+_SLOW_SIGMAS = 6
+_LEAST_SLOW_MS = 3
+_LOW_PRESSURE = 0.85
+
+
+class Valves:
+    """Sets each fruit's `valve` outcome, and stops the feed when a valve cannot be trusted."""
+
+    def __init__(self, machine: Machine, outputs: list[Output], alarms: Alarms) -> None:
+        self._machine = machine
+        self._outputs = outputs
+        self._alarms = alarms
+
+    def tend(self, fruit: Fruit, lane: int, now_ns: int) -> int | None:
+        """Do what is due for a fruit that needs a jet. Return when to look again, if ever."""
+        line, sent = fruit.line, fruit.pulse
+        if sent and now_ns >= sent.fire_ns - _TRANSIT_NS:
+            return self._await_answer(fruit, sent, now_ns)
+        if not line.attached:
+            if sent:
+                return sent.fire_ns
+            fruit.valve = ValveOutcome.CANCELLED
+            return None
+        pulse = plan_pulse(self._machine, lane, line.belt, fruit.position_m, fruit.measurements)
+        if sent:
+            on_time = pulse is not None and abs(pulse.fire_ns - sent.fire_ns) <= _RETIME_NS
+            if on_time and not self._is_crowded(fruit, lane, sent):
+                return sent.fire_ns
+            self.cancel(fruit)
+        if pulse is None:
+            return None
+        if now_ns < pulse.send_ns:
+            return pulse.send_ns
+        if now_ns >= pulse.fire_ns - _TRANSIT_NS:
+            fruit.valve = ValveOutcome.LATE
+            return None
+        if self._is_crowded(fruit, lane, pulse):
+            fruit.valve = ValveOutcome.CROWDED
+            return None
+        fruit.pulse = pulse
+        command = ValveCommand(line.number, fruit.id.number, lane, pulse.fire_ns, pulse.length_ns)
+        self._outputs.append(Reply(line.connection, command))
+        return pulse.fire_ns
+
+    def cancel(self, fruit: Fruit) -> None:
+        """Take back a fruit's command, if it has one."""
+        if fruit.pulse:
+            fruit.pulse, fruit.acknowledged = None, False
+            line = fruit.line
+            self._outputs.append(Reply(line.connection, CancelValve(line.number, fruit.id.number)))
+
+    def acknowledge(self, fruit: Fruit, ack: ValveAck) -> None:
+        """Take the machine's answer, unless it is to a command that has been replaced."""
+        if fruit.valve is None and fruit.pulse and fruit.pulse.fire_ns == ack.fire_ns:
+            fruit.acknowledged = ack.accepted
+            if not ack.accepted:
+                fruit.valve = ValveOutcome.LATE
+
+    def check(self, line: Line, report: ValveReport, now_ns: int) -> None:
+        """Judge a valve by what its sensors saw, even if its fruit has been decided."""
+        faults = [self._check_valve(line, report, now_ns), self._check_air(line, report, now_ns)]
+        if fault := next(filter(None, faults), None):
+            self.stop_feeding(line, fault)
+        fruit = line.by_number.get(report.fruit)
+        if fruit and fruit.pulse and fruit.valve is None:
+            fruit.valve = ValveOutcome.FAULT if fault else ValveOutcome.CONFIRMED
+        line.unanswered = 0
+
+    def stop_feeding(self, line: Line, reason: str) -> None:
+        """Ask the machine to put no more fruit on a line."""
+        self._outputs.append(Reply(line.connection, StopFeeding(line.number, reason)))
+
+    def _is_crowded(self, fruit: Fruit, lane: int, pulse: Pulse) -> bool:
+        belt = fruit.line.belt
+        return any(
+            could_touch(self._machine, lane, belt, pulse, other.position_m, other.measurements)
+            for other in fruit.line.neighbours(fruit)
+        )
+
+    def _await_answer(self, fruit: Fruit, pulse: Pulse, now_ns: int) -> int | None:
+        line = fruit.line
+        if fruit.acknowledged and not line.hello.reports_valves:
+            fruit.valve, line.unanswered = ValveOutcome.CONFIRMED, 0
+            return None
+        patience_ns = pulse.fire_ns + pulse.length_ns + _ANSWER_NS
+        if line.attached and now_ns < patience_ns:
+            return patience_ns
+        fruit.valve = ValveOutcome.UNCONFIRMED
+        if line.attached:
+            line.unanswered += 1
+            if line.unanswered >= _MAX_UNANSWERED:
+                self.stop_feeding(line, "The valves do not answer.")
+        return None
+
+    def _check_valve(self, line: Line, report: ValveReport, now_ns: int) -> str | None:
+        jet = self._machine.jets[report.lane - 1]
+        name, valve = f"valve_{report.lane}", f"The valve of lane {report.lane}"
+        if report.delay_ns is None:
+            fault = f"{valve} did not open."
+        elif not report.closed:
+            fault = f"{valve} is stuck open."
+        elif abs((delay_ms := report.delay_ns / NS_PER_MS) - jet.delay_ms) > max(
+            _SLOW_SIGMAS * jet.jitter_ms, _LEAST_SLOW_MS
+        ):
+            fault = f"{valve} took {delay_ms:.1f} ms to open, not {jet.delay_ms:g}."
+        else:
+            self._alarms.clear(name, line.number, now_ns)
+            return None
+        self._alarms.hold(name, line.number, fault, now_ns)
+        return fault
+
+    def _check_air(self, line: Line, report: ValveReport, now_ns: int) -> str | None:
+        if report.pressure_bar is None:
+            return None
+        wanted_bar, lanes = self._machine.jets[report.lane - 1].pressure_bar, self._machine.lanes
+        share = report.pressure_bar / wanted_bar
+        if share >= _LOW_PRESSURE:
+            self._alarms.clear("pressure", line.number, now_ns)
+            return None
+        text = f"The air supply is at {report.pressure_bar:.1f} bar, not {wanted_bar:g}."
+        self._alarms.hold("pressure", line.number, text, now_ns)
+        # Pulses aim at the middle of a lane's speeds, and thrust falls with the pressure.
+        pushed_m_s = share * (lanes.slowest_m_s + lanes.fastest_m_s) / 2
+        return text if pushed_m_s < 1.1 * lanes.slowest_m_s else None
