@@ -45,12 +45,9 @@ class DiskBudget:
                 or free_bytes - size_bytes < self._reserve_bytes
             ):
                 if not self._closed:
-                    raise OSError(
-                        f"the disk has {free_bytes / BYTES_PER_MB:.0f} MB free, and "
-                        f"records.reserve_mb keeps {self._reserve_bytes / BYTES_PER_MB:g}"
-                    )
-                oldest, freed_bytes = self._closed.popitem(last=False)
-                self._used_bytes -= freed_bytes
+                    raise OSError("free space is down to records.reserve_mb")
+                oldest, its_bytes = self._closed.popitem(last=False)
+                self._used_bytes -= its_bytes
                 Path(oldest).unlink(missing_ok=True)
                 free_bytes = shutil.disk_usage(self._state_dir).free
 

@@ -78,20 +78,23 @@ class LedgerWriter:
 
     def _lose(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
-            decision = entry.decision
-            self._gaps.note("ledger", "unwritable", decision.lot, decision.fruit.line, entry.time_s)
+            where = (entry.decision.lot, entry.decision.fruit.line, entry.time_s, entry.time_s)
+            self._gaps.add(Missing("ledger", "the ledger could not be written", *where, 1))
 
     def _attempt(self) -> None:
+        gaps = self._gaps.take()
         try:
             self._connection = self._connection or self._open()
             with self._connection:
-                self._insert(self._connection)
+                self._insert(self._connection, gaps)
         except InputError as error:
             self.fault = str(error)
         except (OSError, sqlite3.Error) as error:
             self.fault = f"{self._path} cannot be written: {error}. Check the disk's free space."
         else:
-            self.fault, self._rules, self._entries, self._gaps = None, [], [], Gaps()
+            self.fault, self._rules, self._entries, gaps = None, [], [], []
+        for missing in gaps:
+            self._gaps.add(missing)
         self._retry_s = time.monotonic() + _RETRY_S
 
     def _open(self) -> sqlite3.Connection:
@@ -114,7 +117,7 @@ class LedgerWriter:
             self._spare.write_bytes(bytes(_SPARE_BYTES))
         return connection
 
-    def _insert(self, connection: sqlite3.Connection) -> None:
+    def _insert(self, connection: sqlite3.Connection, gaps: list[Missing]) -> None:
         for rules in self._rules:
             recipe = (rules.recipe_hash, rules.recipe_text)
             connection.execute("INSERT OR IGNORE INTO recipes VALUES (?, ?)", recipe)
@@ -122,7 +125,7 @@ class LedgerWriter:
             connection.execute("INSERT OR IGNORE INTO models VALUES (?, ?)", model)
         if self._entries:
             connection.executemany(_INSERT, map(ledger.entry_to_row, self._entries))
-        for missing in self._gaps:
+        for missing in gaps:
             values = {**missing._asdict(), "since_s": missing.first_s - _SAME_GAP_S}
             lengthened = connection.execute(
                 "UPDATE gaps SET last_s = max(last_s, :last_s), count = count + :fruit "

@@ -1,0 +1,167 @@
+"""Records what the camera graded, as one stream for each connection, line and lot."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+from gradingd.capture import Pixels
+from gradingd.config.chamber import Chamber
+from gradingd.protocol.events import Captured, Graded
+from gradingd.protocol.machine import Trigger
+from gradingd.protocol.ring import Rings
+from gradingd.records.backlog import Backlog
+from gradingd.records.budget import STREAMS_FOLDER, DiskBudget
+from gradingd.records.file_names import file_word
+from gradingd.records.gaps import TOO_SLOW, Gaps
+from gradingd.streams.recording import PackedFrame, StreamWriter, pack_frame
+
+_LIMIT_BYTES = 96 << 20
+_HELD_BYTES = 96 << 20
+_NOTE_BYTES = 1024  # about what an event with no pixels takes, in the queue and in the file
+_IDLE_S = 60.0
+_FILES_IN_BUDGET = 4  # of each line, so that to delete the oldest leaves most of its history
+
+
+class StreamKeeper:
+    """Frames that could not be recorded are counted in `gaps`."""
+
+    def __init__(self, state_dir: Path, budget: DiskBudget, rings: Rings, gaps: Gaps) -> None:
+        self._folder = state_dir / STREAMS_FOLDER
+        self._budget = budget
+        self._rings = rings
+        self._gaps = gaps
+        self._backlog: Backlog[Callable[[], None]] = Backlog(lambda job: job(), _LIMIT_BYTES)
+        self._tracks: dict[tuple[int, int], _Track] = {}  # for the backlog's thread alone
+
+    def captured(self, captured: Captured) -> None:
+        """Record a frame."""
+        size_bytes = captured.pixels.size
+        pixels = self._rings.copy(captured.pixels) if self._backlog.has_room(size_bytes) else None
+        if pixels is None:
+            self._gaps.note("stream", TOO_SLOW, captured.lot, captured.fruit.line)
+        else:
+            self._backlog.offer(partial(self._take_frame, captured, pixels), size_bytes)
+
+    def graded(self, graded: Graded) -> None:
+        """Note that no more will come for this fruit. One that had no frame is recorded so."""
+        self._backlog.offer(partial(self._take_decision, graded), _NOTE_BYTES)
+
+    def disconnected(self, connection: int) -> None:
+        """End the streams of a machine that has left."""
+        self._backlog.offer(partial(self._end, lambda track: track.connection == connection), 0)
+
+    def end_idle(self) -> None:
+        """End the streams of lines that have fallen silent, so that the budget may reach them."""
+        since_s = time.monotonic() - _IDLE_S
+        self._backlog.offer(partial(self._end, lambda track: track.active_s < since_s), _NOTE_BYTES)
+
+    def close(self, timeout_s: float) -> None:
+        """End every stream. One for which time runs out is left cut off, and can still be read."""
+        self._backlog.drain(timeout_s)
+        self._backlog.offer(partial(self._end, lambda _: True), 0)
+        self._backlog.drain(timeout_s)
+
+    def _take_frame(self, captured: Captured, pixels: Pixels) -> None:
+        connection, line, number = captured.fruit
+        if (track := self._tracks.get((connection, line))) is None:
+            track = self._tracks[connection, line] = _Track(
+                connection, captured.chamber, self._folder, self._budget, self._gaps
+            )
+        track.file_bytes = self._budget.budget_bytes // (_FILES_IN_BUDGET * len(self._tracks))
+        if sum(other.held_bytes for other in self._tracks.values()) > _HELD_BYTES:
+            max(self._tracks.values(), key=lambda other: other.held_bytes).release()
+        trigger = Trigger(line, number, captured.trigger_ns)
+        track.hold(trigger, captured.lot, pack_frame(captured.frame, pixels))
+
+    def _take_decision(self, graded: Graded) -> None:
+        connection, line, number = graded.decision.fruit
+        if track := self._tracks.get((connection, line)):
+            track.settle(Trigger(line, number, graded.trigger_ns), graded.decision.lot)
+
+    def _end(self, chosen: Callable[["_Track"], bool]) -> None:
+        for key in [key for key, track in self._tracks.items() if chosen(track)]:
+            track = self._tracks.pop(key)
+            track.release()
+            track.end_file()
+
+
+class _Track:
+    """One line of one connection. Several cameras finish out of turn, but a stream may not."""
+
+    def __init__(
+        self, connection: int, chamber: Chamber, folder: Path, budget: DiskBudget, gaps: Gaps
+    ) -> None:
+        self.connection = connection
+        self.active_s = 0.0
+        self.held_bytes = 0
+        self.file_bytes = 0
+        self._chamber = chamber
+        self._folder = folder
+        self._budget = budget
+        self._gaps = gaps
+        self._held: dict[int, tuple[Trigger, str | None, PackedFrame]] = {}
+        self._next: int | None = None
+        self._file: tuple[Path, str | None, StreamWriter] | None = None
+
+    def hold(self, trigger: Trigger, lot: str | None, frame: PackedFrame) -> None:
+        """Take a frame, and write it as soon as those before it are written."""
+        self.active_s = time.monotonic()
+        if self._next is not None and trigger.fruit < self._next:
+            self._gaps.note("stream", TOO_SLOW, lot, trigger.line)
+        elif trigger.fruit not in self._held:
+            self._held[trigger.fruit] = (trigger, lot, frame)
+            self.held_bytes += len(frame.zstd)
+            self._write_due()
+
+    def settle(self, trigger: Trigger, lot: str | None) -> None:
+        """Stop waiting for this fruit's frame and for earlier ones. Decisions come in order."""
+        for number in sorted(number for number in self._held if number <= trigger.fruit):
+            self._write_held(number)
+        if self._next is None or trigger.fruit >= self._next:
+            self._write(trigger, lot, None)
+        self._write_due()
+
+    def release(self) -> None:
+        """Stop waiting for any frame."""
+        for number in sorted(self._held):
+            self._write_held(number)
+
+    def end_file(self) -> None:
+        """Close the present file, if there is one, and let the budget have it."""
+        if self._file:
+            (path, _, writer), self._file = self._file, None
+            with suppress(OSError):  # a full disk leaves it cut off, which readers allow for
+                writer.close()
+            self._budget.account(path, path.stat().st_size if path.exists() else 0)
+
+    def _write_due(self) -> None:
+        while self._next is not None and self._next in self._held:
+            self._write_held(self._next)
+
+    def _write_held(self, number: int) -> None:
+        trigger, lot, frame = self._held.pop(number)
+        self.held_bytes -= len(frame.zstd)
+        self._write(trigger, lot, frame)
+
+    def _write(self, trigger: Trigger, lot: str | None, frame: PackedFrame | None) -> None:
+        self._next = trigger.fruit + 1
+        if self._file and (self._file[1] != lot or self._file[2].size_bytes >= self.file_bytes):
+            self.end_file()
+        try:
+            # The spare room is for the file's header, and for its index when it is closed.
+            self._budget.make_room(8 * _NOTE_BYTES + (len(frame.zstd) if frame else 0))
+            path, _, writer = self._file = self._file or self._start_file(trigger.line, lot)
+            writer.write_fruit(trigger, frame)
+            self._budget.account(path, writer.size_bytes, closed=False)
+        except OSError as error:
+            self.end_file()
+            if frame:
+                self._gaps.note("stream", error, lot, trigger.line)
+
+    def _start_file(self, line: int, lot: str | None) -> tuple[Path, str | None, StreamWriter]:
+        self._folder.mkdir(exist_ok=True)
+        name = f"auto-{datetime.now():%Y%m%d-%H%M%S-%f}-line{line}-{file_word(lot)}.mcap"
+        return self._folder / name, lot, StreamWriter(self._folder / name, {line: self._chamber})
