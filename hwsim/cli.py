@@ -1,0 +1,117 @@
+"""The hwsim command. Each of its commands imports its heavy libraries only when it runs."""
+
+import random
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gradingd.cli.app import run_commands
+from gradingd.cli.options import ConfigOption, JsonOption, ModelOption, RecipeOption
+from gradingd.config.service import MAX_LINE, MAX_LOT_LENGTH
+
+if TYPE_CHECKING:
+    from hwsim.rig import Rig
+
+ScenarioOption = Annotated[
+    Path | None, typer.Option("--scenario", help="Crop, mechanics and faults (TOML).")
+]
+SeedOption = Annotated[
+    int | None, typer.Option(min=0, help="The same seed gives the same fruit. Default: a new one.")
+]
+LinesOption = Annotated[
+    int | None,
+    typer.Option(min=1, max=MAX_LINE, help="How many lines. Default: those in the config, or one."),
+]
+
+
+def run(
+    count: Annotated[
+        int | None, typer.Option(min=1, help="Fruit on each line. Default: until Ctrl-C.")
+    ] = None,
+    seed: SeedOption = None,
+    lines: LinesOption = None,
+    lot: Annotated[str | None, typer.Option(help="Start a lot of this name.")] = None,
+    scenario: ScenarioOption = None,
+    config: ConfigOption = None,
+    model: ModelOption = None,
+    recipe: RecipeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Attach the simulated machine to the running service, and score where the fruit lands.
+
+    Give it the service's own config, model and recipe, so that it knows the right lanes.
+    """
+    from gradingd import paths
+    from gradingd.protocol.sockets import require_service
+    from hwsim.processes.parent import run_machine
+    from hwsim.recipes import true_recipes
+
+    if lot is not None and not 0 < len(lot) <= MAX_LOT_LENGTH:
+        raise typer.BadParameter(f"give 1 to {MAX_LOT_LENGTH} characters.", param_hint="--lot")
+    rig = _load_rig(config, scenario, seed, lines, count)
+    recipes = true_recipes(rig, model, recipe)
+    require_service(paths.runtime_dir())
+    raise typer.Exit(run_machine(rig, recipes, lot, as_json))
+
+
+def record(
+    out: Annotated[Path, typer.Option(help="The stream to write.")] = Path("simulated.mcap"),
+    count: Annotated[int, typer.Option(min=1, help="Fruit on each line.")] = 100,
+    seed: SeedOption = None,
+    lines: LinesOption = None,
+    labels: Annotated[
+        bool, typer.Option("--labels", help="Add what each pixel shows, to train the networks.")
+    ] = False,
+    ball_mm: Annotated[
+        float | None,
+        typer.Option(min=20, max=120, help="Throw a plain ball of this size, for calibration."),
+    ] = None,
+    scenario: ScenarioOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Write a stream of simulated fruit, with its truth."""
+    rig = _load_rig(config, scenario, seed, lines, count)
+
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from hwsim.fruit import ball
+    from hwsim.record import record_stream
+
+    total = count * len(rig.lines)
+    with Progress(
+        console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+    ) as bar:
+        task = bar.add_task("Rendering", total=total)
+        record_stream(
+            rig, out, labels, ball(ball_mm) if ball_mm else None, lambda: bar.advance(task)
+        )
+    size_mb = out.stat().st_size / 1e6
+    typer.echo(f"{out}: {total} fruit of seed {rig.seed}, {size_mb:.0f} MB.", err=True)
+
+
+def _load_rig(
+    config_path: Path | None,
+    scenario_path: Path | None,
+    seed: int | None,
+    line_count: int | None,
+    count: int | None,
+) -> "Rig":
+    from gradingd.config.settings import load_config
+    from hwsim.rig import Rig
+    from hwsim.scenario import load_scenario
+
+    config = load_config(config_path)
+    configured = tuple(line.number for line in config.lines) or (1,)
+    lines = tuple(range(1, line_count + 1)) if line_count else configured
+    scenario = load_scenario(scenario_path, len(config.jets), lines)
+    return Rig(
+        config, scenario, random.randrange(10**6, 10**7) if seed is None else seed, lines, count
+    )
+
+
+def main() -> None:
+    """Run the command that the user named."""
+    run_commands("Simulate the packing-house machine.", run, record)

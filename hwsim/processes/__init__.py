@@ -1,0 +1,1 @@
+"""The simulated machine in real time: one small shell for each process."""

@@ -1,0 +1,134 @@
+"""The sorter process: it holds the link to the service, works the valves and prints the score."""
+
+import signal
+import sys
+import time
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+
+from gradingd.capture import MirrorCapture
+from gradingd.control.recipe import parse_recipe
+from gradingd.errors import InputError
+from gradingd.fruit import NS_PER_MS, NS_PER_S
+from gradingd.protocol import sockets
+from gradingd.protocol.link import Link
+from gradingd.protocol.machine import BeltReport, Hello, StopFeeding
+from hwsim.conveyor import Conveyor
+from hwsim.processes.station import MESSAGES, Exposed, FeedEnded, Start, Station
+from hwsim.rig import Launch
+from hwsim.score import Score
+from hwsim.sorter import Sorter
+from hwsim.summary import print_summary
+
+_GLANCE_NS = 20 * NS_PER_MS  # the inbox can wait so long, since its news comes ahead of time
+_PATIENCE_NS = 10 * NS_PER_S  # for the last decisions, or after Ctrl-C for a belt that stands
+
+
+class Shift:
+    """One run, from the first trigger to the last landing."""
+
+    def __init__(self, station: Station, link: Link) -> None:
+        orders = station.orders
+        self._station, self._link = station, link
+        self._rig = rig = replace(orders.rig, start_ns=time.monotonic_ns())
+        recipes = {
+            line: parse_recipe(text, "the recipe", None, default_lane)
+            for line, (text, default_lane) in orders.recipes.items()
+        }
+        self.score = Score(rig, recipes)
+        self._conveyor = Conveyor(Sorter(rig), self.score)
+        self._frames: dict[tuple[int, int], memoryview] = {}  # that await their triggers
+        self._behind: deque[tuple[int, int]] = deque(maxlen=1000)  # triggers that await frames
+        self._feeding = True
+        self._give_up_ns: int | None = None
+        self._interrupted = False
+        signal.signal(signal.SIGTERM, self._interrupt)
+
+    def run(self) -> None:
+        """Work until all fruit has landed and been decided."""
+        self._station.send("impeller", Start(self._rig.start_ns))
+        while self._goes_on():
+            soon_ns = time.monotonic_ns() + _GLANCE_NS
+            orders = self._link.exchange(min(self._conveyor.next_ns or soon_ns, soon_ns))
+            now_ns = time.monotonic_ns()
+            self._read_inbox()
+            for event in self._conveyor.advance(now_ns):
+                if isinstance(event, Launch):
+                    self._image(event)
+                else:
+                    self._link.send(event)
+            for order in orders:
+                if isinstance(order, StopFeeding):
+                    self._station.send("impeller", order)
+                if ack := self._conveyor.handle(order, now_ns):
+                    self._link.send(ack)
+
+    def end(self) -> None:
+        """Let the fruit on the belt run out. Pulses that were acknowledged still fire."""
+        deque(self._conveyor.sort(sys.maxsize), maxlen=0)
+        self.score.close()
+
+    def _goes_on(self) -> bool:
+        now_ns = time.monotonic_ns()
+        landed = not self._feeding and self._conveyor.is_empty
+        if self._give_up_ns is None and (landed or self._interrupted):
+            self._give_up_ns = now_ns + _PATIENCE_NS
+            for line in self._rig.lines:
+                self._station.send("impeller", StopFeeding(line, "The run is over."))
+        if landed and not self._link.undecided:
+            return False
+        return self._give_up_ns is None or now_ns < self._give_up_ns
+
+    def _read_inbox(self) -> None:
+        for head, *pixels in sockets.receive(self._station.inbox):
+            match MESSAGES.decode(head):
+                case Launch() | BeltReport() as event:
+                    self._conveyor.expect(event)
+                case Exposed(line, fruit) if (line, fruit) in self._behind:
+                    self._send_frame(line, fruit, pixels[0])
+                case Exposed(line, fruit):
+                    self._frames[line, fruit] = pixels[0]
+                case FeedEnded():
+                    self._feeding = False
+
+    def _image(self, launch: Launch) -> None:
+        if pixels := self._frames.pop((launch.line, launch.fruit), None):
+            self._send_frame(launch.line, launch.fruit, pixels)
+        elif launch.imaged:
+            self._behind.append((launch.line, launch.fruit))
+            self.score.frames_behind += 1
+
+    def _send_frame(self, line: int, fruit: int, pixels: memoryview) -> None:
+        chamber = self._rig.config.chamber_of(line)
+        frame = np.frombuffer(pixels, np.uint8).reshape(chamber.height, chamber.width, 3)
+        self._link.send_capture(line, fruit, MirrorCapture(frame, chamber))
+
+    def _interrupt(self, *_: object) -> None:
+        self._interrupted = True
+
+
+def main() -> None:
+    station = Station()
+    orders = station.orders
+    for _ in ("impeller", *orders.chambers):
+        station.wait()
+    with Link(Hello(orders.rig.lines, lot=orders.lot, reports_valves=True)) as link:
+        shift = Shift(station, link)
+        try:
+            shift.run()
+        except InputError:
+            # A service that shuts down in good order stops every feed before it goes.
+            if len(shift.score.feed_stops) < len(orders.rig.lines):
+                raise
+        finally:
+            shift.end()
+            print_summary(shift.score, orders.as_json)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except InputError as error:
+        sys.exit(str(error))

@@ -1,0 +1,69 @@
+"""Writes what the machine would send, with the truth, as a stream."""
+
+import os
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from gradingd.capture import MirrorCapture, Truth
+from gradingd.errors import InputError
+from gradingd.protocol.frames import describe_capture, flatten_capture
+from gradingd.protocol.machine import BeltReport, Trigger
+from gradingd.streams.recording import PackedFrame, StreamWriter, pack_frame
+from hwsim.chamber import expose
+from hwsim.fruit import Fruit
+from hwsim.impeller import Impeller, grown
+from hwsim.rig import Launch, Rig
+
+_MAX_THREADS = 8
+
+_Shot = tuple[Trigger, PackedFrame | None, Truth | None]
+
+
+def record_stream(
+    rig: Rig, path: Path, labels: bool, ball: Fruit | None, on_fruit: Callable[[], None]
+) -> None:
+    """Write a stream on all cores. Nothing at `path` changes until the stream is whole."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path}: this is a folder or a device. Give --out the name of a file.")
+    if not os.access(path.parent, os.W_OK | os.X_OK):
+        raise InputError(f"{path.parent}: there is no such folder that you may write to.")
+    threads = min(len(os.sched_getaffinity(0)), _MAX_THREADS)
+    chambers = {line: rig.config.chamber_of(line) for line in rig.lines}
+    pending: deque[BeltReport | Future[_Shot]] = deque()
+
+    def write_all_but(count: int) -> None:
+        while sum(isinstance(entry, Future) for entry in pending) > count:
+            if isinstance(entry := pending.popleft(), BeltReport):
+                writer.write_belt(entry)
+            else:
+                writer.write_fruit(*entry.result())
+                on_fruit()
+
+    with TemporaryDirectory(prefix=".hwsim-", dir=path.parent) as folder:
+        partial = Path(folder, "partial.mcap")
+        with StreamWriter(partial, chambers) as writer, ThreadPoolExecutor(threads) as pool:
+            for event in Impeller(rig).play_out():
+                if isinstance(event, BeltReport):
+                    pending.append(event)
+                else:
+                    pending.append(pool.submit(_shoot, rig, event, labels, ball))
+                    write_all_but(2 * threads)
+            write_all_but(0)
+        partial.replace(path)
+
+
+def _shoot(rig: Rig, launch: Launch, labels: bool, ball: Fruit | None) -> _Shot:
+    trigger, fruit = (
+        Trigger(launch.line, launch.fruit, launch.at_ns),
+        grown(rig.seed, launch.specimen),
+    )
+    if not launch.imaged:
+        return trigger, None, fruit.truth()
+    picture = expose(rig, launch, labels, ball)
+    capture = MirrorCapture(picture.pixels, rig.config.chamber_of(launch.line))
+    frame = describe_capture(capture, 0, launch.line, launch.fruit)
+    truth = None if ball else fruit.truth(picture.labels)
+    return trigger, pack_frame(frame, flatten_capture(capture)), truth

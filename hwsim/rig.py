@@ -1,0 +1,94 @@
+"""One simulated machine: what it is, what befalls it, and the messages between its parts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from random import Random
+from typing import TypeVar
+
+from gradingd.config.settings import Config
+from gradingd.fruit import NS_PER_S, Measurements, Vector
+from hwsim.belt import BeltTravel
+from hwsim.crop import Crop
+from hwsim.scenario import BeltFault, Fault, Scenario
+
+FLOOR = 0  # the "lane" of fruit that was blown too hard
+
+F = TypeVar("F", bound=Fault)
+
+
+@dataclass(frozen=True)
+class Rig:
+    """Everything that happens follows from these, and from the valve commands."""
+
+    config: Config
+    scenario: Scenario
+    seed: int
+    lines: tuple[int, ...] = (1,)
+    count: int | None = None  # for each line; None feeds until it is stopped
+    start_ns: int = 0
+    specimens: int | None = None  # reuse this many different fruit, to spare rendering
+
+    def seconds(self, at_ns: int) -> float:
+        return (at_ns - self.start_ns) / NS_PER_S
+
+    def time_ns(self, at_s: float) -> int:
+        return self.start_ns + round(at_s * NS_PER_S)
+
+    def random(self, purpose: str, line: int, fruit: int = 0) -> Random:
+        """Return a generator that does not depend on what was drawn before."""
+        return Random(f"{purpose} {self.seed} {line} {fruit}")
+
+    def faults(self, kind: type[F], line: int, at_s: float) -> Iterator[F]:
+        """Yield the faults of one kind that act on a line at a time."""
+        for fault in self.scenario.faults:
+            if fault.line in (None, line) and isinstance(fault, kind) and fault.acts(at_s, at_s):
+                yield fault
+
+    @cached_property
+    def belts(self) -> dict[int, BeltTravel]:
+        faults = [fault for fault in self.scenario.faults if isinstance(fault, BeltFault)]
+        speed_m_s = self.config.belt.speed_m_s
+        return {
+            line: BeltTravel(speed_m_s, [fault for fault in faults if fault.line in (None, line)])
+            for line in self.lines
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class Specimen:
+    """Names a fruit, so that any process can grow it again."""
+
+    number: int
+    crop: Crop
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """One fruit's whole way up to the jets. Vectors are in the chamber's axes."""
+
+    line: int
+    fruit: int
+    at_ns: int  # of its trigger
+    specimen: Specimen
+    truth: Measurements
+    offset_mm: Vector  # from the chamber's centre, when it is imaged
+    velocity_m_s: Vector
+    impact_m_s: float  # against the landing belt
+    rides_at_m: float  # it is d beyond the camera when the belt's position is this plus d
+    mass_kg: float
+    length_m: float  # along the belt
+    imaged: bool  # False if its frame is lost
+    neighbours: tuple[tuple[Specimen, Vector], ...] = ()  # others in the chamber, with offsets
+
+
+@dataclass(frozen=True, slots=True)
+class Landing:
+    """Where a fruit really went."""
+
+    line: int
+    fruit: int
+    at_ns: int
+    lane: int
+    commanded_lane: int
+    sideways_m_s: float

@@ -1,0 +1,158 @@
+"""A scenario file: the crop, the parts of the machine that the grader cannot see, and faults."""
+
+from pathlib import Path
+from typing import Annotated, Literal, get_args
+
+from pydantic import Field
+
+from gradingd.config.chamber import Axis
+from gradingd.config.service import LineNumber
+from gradingd.config.table import Table, load_table
+from gradingd.errors import InputError
+from hwsim.crop import Crop, Share
+
+Gain = Annotated[float, Field(ge=0, le=10)]
+Seconds = Annotated[float, Field(gt=0, le=1e6)]
+
+
+class Mechanics(Table):
+    """How well the impeller works. Each error is a standard deviation."""
+
+    feed_jitter_mm: float = Field(default=5.0, ge=0, le=100)  # before the accelerations
+    step_m: float = Field(default=1.0, ge=0.05, le=5)  # the length of each acceleration step
+    grip_g: float = Field(default=1.5, ge=0.1, le=20)  # how hard a step can pull on a fruit
+    grip_error_pct: float = Field(default=8.0, ge=0, le=25)
+    speed_error_pct: float = Field(default=1.0, ge=0, le=10)
+    aim_error_deg: float = Field(default=0.3, ge=0, le=3)
+    spin_error_rad_s: float = Field(default=5.0, ge=0, le=200)
+    trigger_error_mm: float = Field(default=1.7, ge=0, le=50)  # never more than three times this
+
+
+class Optics(Table):
+    """The camera and the lamps when nothing is wrong."""
+
+    exposure_us: float = Field(default=100.0, ge=0, le=5000)
+    lamp_colour: tuple[Gain, Gain, Gain] = (1.0, 1.0, 1.0)
+
+
+class Fault(Table):
+    """When and where a fault acts. Times count from the start of the run."""
+
+    start_s: float = Field(default=0.0, ge=0, le=1e6)
+    duration_s: Seconds | None = None  # None: to the end
+    line: LineNumber | None = None  # None: every line
+
+    @property
+    def end_s(self) -> float:
+        return self.start_s + (self.duration_s or float("inf"))
+
+    def acts(self, first_s: float, last_s: float) -> bool:
+        """Tell whether the fault acts at any time within a span."""
+        return self.start_s <= last_s and first_s < self.end_s
+
+
+class Ramped(Fault):
+    """A fault that builds up over `ramp_s` from its start, and fades as slowly from its end."""
+
+    ramp_s: Seconds = 1.0
+
+    def acts(self, first_s: float, last_s: float) -> bool:
+        return self.start_s <= last_s and first_s < self.end_s + self.ramp_s
+
+    def towards(self, factor: float, at_s: float) -> float:
+        """Return how far a quantity has gone from 1 towards a factor."""
+        risen, fallen = (
+            min(max((at_s - since_s) / self.ramp_s, 0), 1) for since_s in (self.start_s, self.end_s)
+        )
+        return 1 + (factor - 1) * (risen - fallen)
+
+
+class StuckValve(Fault):
+    kind: Literal["stuck_valve"]
+    lane: int = Field(default=1, ge=1)
+    open: bool = False  # False: it never opens. True: after its next pulse it never closes
+
+
+class SlowValve(Fault):
+    kind: Literal["slow_valve"]
+    lane: int = Field(default=1, ge=1)
+    extra_ms: float = Field(default=10.0, ge=0, le=500)
+
+
+class LowPressure(Ramped):
+    kind: Literal["low_pressure"]
+    factor: Share = 0.5
+
+
+class LampFailure(Fault):
+    kind: Literal["lamp_failure"]
+    sides: tuple[Axis, ...] = Field(default=get_args(Axis), min_length=1)
+
+
+class LampDrift(Ramped):
+    kind: Literal["lamp_drift"]
+    factor: Gain = 0.6
+    colour: tuple[Gain, Gain, Gain] = (1.0, 1.0, 1.0)
+
+
+class DirtyMirror(Fault):
+    kind: Literal["dirty_mirror"]
+    side: Axis = "-z"
+    dirt: Share = 0.5
+
+
+class DroppedFrames(Fault):
+    kind: Literal["dropped_frames"]
+    share: Share = 0.3
+
+
+class Doubles(Fault):
+    kind: Literal["doubles"]
+    share: Share = 0.2  # of fruit that touches the one ahead
+
+
+class BeltDrift(Ramped):
+    kind: Literal["belt_drift"]
+    factor: float = Field(default=0.85, ge=0.5, le=1.5)
+
+
+class BeltStop(Ramped):
+    kind: Literal["belt_stop"]
+    duration_s: Seconds = 3.0
+
+
+class BadFruit(Fault):
+    kind: Literal["bad_fruit"]
+    crop: Crop = Crop(shares=(0, 0.5, 0.5), every_view_blemished=True)
+
+
+ValveFault = StuckValve | SlowValve
+OpticalFault = LampFailure | LampDrift | DirtyMirror
+BeltFault = BeltDrift | BeltStop
+AnyFault = ValveFault | LowPressure | OpticalFault | DroppedFrames | Doubles | BeltFault | BadFruit
+
+
+class Scenario(Table):
+    """The defaults are the reference machine on a good day."""
+
+    crop: Crop = Crop()
+    mechanics: Mechanics = Mechanics()
+    optics: Optics = Optics()
+    faults: tuple[Annotated[AnyFault, Field(discriminator="kind")], ...] = Field((), max_length=200)
+
+
+def load_scenario(path: Path | None, jets: int, lines: tuple[int, ...]) -> Scenario:
+    """Read a scenario, and refuse a fault in a part that the machine does not have."""
+    scenario = Scenario() if path is None else load_table(Scenario, path)
+    for number, fault in enumerate(scenario.faults):
+        if isinstance(fault, ValveFault) and fault.lane > jets:
+            raise InputError(
+                f"{path}: faults.{number}.lane is {fault.lane}, but only lanes 1 to {jets} have a "
+                "valve. Choose one of those."
+            )
+        if fault.line is not None and fault.line not in lines:
+            raise InputError(
+                f"{path}: faults.{number}.line is {fault.line}, but that line is not running. "
+                "Change it, or run more lines with --lines."
+            )
+    return scenario
