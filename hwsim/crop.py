@@ -8,6 +8,8 @@ from pydantic import Field, field_validator
 from gradingd.config.table import Table
 from hwsim.looks import VARIETIES
 
+RIPE_VARIETIES = tuple(name for name in VARIETIES if name != "lime")
+
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -33,6 +35,7 @@ class Crop(Table):
     @classmethod
     def _varieties_exist(cls, varieties: tuple[str, ...]) -> tuple[str, ...]:
         for name in varieties:
-            if name not in VARIETIES:
-                raise ValueError(f"{name!r:.60} is no variety. Choose from {', '.join(VARIETIES)}.")
+            if name not in RIPE_VARIETIES:
+                fault = "is too green to reach grade I" if name in VARIETIES else "is no variety"
+                raise ValueError(f"{name!r:.60} {fault}. Choose from {', '.join(RIPE_VARIETIES)}.")
         return varieties

@@ -67,6 +67,7 @@ def near(place: Array, radians: float, rng: Random) -> Array:
 def _spot(look: Drawn, area: float, on_sphere: Array, heading: Array, peel: Drawn) -> Drawn:
     """Size and place one blemish so that it covers about the area."""
     fill = NormalDist().cdf(look["solid"] / math.hypot(look["ragged"], look["fray"]))
+    area = min(area, 0.9 * NOMINAL_AREA_MM2)
     width_mm = math.sqrt(area / (math.pi * look["aspect"] * fill))
     # Rot that has all but taken the fruit goes on to take the rest.
     width_mm *= 1 + (area / NOMINAL_AREA_MM2) ** 4
@@ -94,9 +95,9 @@ def draw_defect(
     while True:
         look = draw(defects.BLEMISH | kinds[kind or pick(weights, rng)], rng)
         count = math.ceil(area / look["spot_mm2"])
-        if kind or count <= _MAX_SPOTS:
+        if kind or (count <= _MAX_SPOTS and area >= look["least_mm2"]):
             break
-    count = min(count, _MAX_SPOTS)
+    count, area = min(count, _MAX_SPOTS), max(area, look["least_mm2"])
     if place is None:
         place = near(STEM_END, 0.06, rng) if rng.random() < look["at_stem"] else direction(rng)
     sizes = [rng.lognormvariate(0, 0.6) for _ in range(count)]

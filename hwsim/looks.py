@@ -25,17 +25,17 @@ PEEL: Traits = {
     "ripeness_tilt": (0.0, 0.6),  # from the middle to one side
     "ripeness_clouds": (0.03, 0.3),
     "ripeness_mottle": (0.0, 0.1),
-    "pallor": (0.0, 0.12),  # washes the colour out
+    "pallor": (0.0, 0.08),  # washes the colour out
     "tone": (0.9, 1.03),
     "gloss": (0.5, 1.3),
-    "gland_mm": (0.8, 1.5),
-    "gland_relief": (0.025, 0.075),
-    "gland_tint": (-0.012, 0.035),  # darker where positive
-    "pebble_mm": (1.8, 3.6),
-    "pebble_relief": (0.015, 0.06),
+    "gland_mm": (0.9, 1.8),
+    "gland_relief": (0.03, 0.09),
+    "gland_tint": (-0.012, 0.04),  # darker where positive
+    "pebble_mm": (1.8, 4.2),
+    "pebble_relief": (0.025, 0.08),
     "mottle_mm": (4.0, 11.0),
     "mottle_relief": (0.005, 0.035),
-    "mottle_tint": (0.0, 0.012),
+    "mottle_tint": (0.0, 0.018),
     "cloud_mm": (22.0, 50.0),
     "cloud_relief": (0.01, 0.05),
     "creases": Sometimes(0.2, 0.05, 0.3),  # the relief of a network of shallow furrows
@@ -61,10 +61,10 @@ VARIETIES: dict[str, Traits] = {
     },
     "mandarin": {
         "polar_ratio": (0.75, 0.92),
-        "ripeness": (5.3, 7.0),
-        "pallor": (0.0, 0.2),
-        "gland_mm": (1.0, 1.8),
-        "gland_relief": (0.015, 0.05),
+        "ripeness": (5.2, 6.6),
+        "pallor": (0.0, 0.12),
+        "gland_mm": (1.1, 2.1),
+        "gland_relief": (0.02, 0.07),
         "mottle_relief": (0.015, 0.05),
         "cloud_relief": (0.03, 0.09),
         "creases": Sometimes(0.35, 0.05, 0.3),
@@ -75,16 +75,17 @@ VARIETIES: dict[str, Traits] = {
         "ripeness_clouds": (0.2, 0.7),
         "ripeness_mottle": (0.05, 0.35),
         "pallor": (0.0, 0.06),
-        "gland_tint": (0.0, 0.05),
+        "gland_tint": (0.0, 0.06),
+        "mottle_tint": (0.005, 0.035),
     },
     "lemon": {
         "polar_ratio": (1.1, 1.3),
         "ripeness": (3.3, 4.9),
-        "pallor": (0.0, 0.5),
+        "pallor": (0.0, 0.4),
         "gland_tint": (0.0, 0.04),
         "pebble_relief": (0.03, 0.1),
     },
-    "grapefruit": {"polar_ratio": (0.82, 0.98), "ripeness": (4.0, 6.4), "pallor": (0.1, 0.4)},
+    "grapefruit": {"polar_ratio": (0.82, 0.98), "ripeness": (4.0, 6.4), "pallor": (0.05, 0.3)},
     "lime": {"polar_ratio": (1.0, 1.2), "ripeness": (0.2, 2.4), "ripeness_mottle": (0.03, 0.25)},
 }
 
@@ -122,20 +123,22 @@ END: Traits = {
     "shadow": (0.1, 0.55),
     "stalk_mm": Sometimes(0.2, 1.5, 7.0),
     "ripening": (-0.9, 0.1),  # added to the ripeness of the peel around it
-    "hollow": (-0.1, 0.45),
-    "hollow_mm": (7.0, 16.0),
+    "hollow": (-0.1, 0.5),
+    "hollow_mm": (7.0, 20.0),
     "grooves": Sometimes(0.75, 0.04, 0.3),
-    "groove_mm": (10.0, 24.0),
-    "groove_angle": (0.18, 0.5),
+    "groove_mm": (10.0, 26.0),
+    "groove_angle": (0.2, 0.65),
     "areole": Sometimes(0.12, 0.1, 0.3),  # the relief of a circular furrow
     "areole_mm": (7.0, 14.0),
 }
 
+_PARTS = ("outer", "tips", "ring", "centre")
 _SOCKET: Traits = {
     "radius_mm": (2.5, 4.2),
     "notch": (0.0, 0.04),
     "ragged": (0.01, 0.05),
-    "edge_mm": (0.3, 0.8),
+    "edge_mm": (0.3, 1.0),
+    "opacity": (0.65, 1.0),
     "ring_share": (0.6, 0.85),
     "centre_share": (0.25, 0.55),
     "stalk_mm": 0.0,
@@ -144,7 +147,15 @@ _DULL_TANS = [(150, 140, 100), (110, 105, 70), (85, 80, 55), (170, 150, 110)]
 STEMS: dict[str, Traits] = {
     "green": {},
     "dry": {"outer": DRY_TANS, "tips": DRY_TANS, "ring": DRY_TANS + CREAMS, "grain": (0.1, 0.22)},
+    "pale": {
+        "outer": [(175, 180, 80), (200, 190, 75), (150, 165, 80), (205, 175, 90)],
+        "ring": GREENS[1::2] + DRY_TANS + CREAMS,
+        "notch": (0.15, 0.5),
+        "shadow": (0.05, 0.35),
+    },
     "dark": {
+        "radius_mm": (3.6, 7.0),
+        "edge_mm": (0.3, 1.0),
         "notch": (0.0, 0.3),
         "outer": DARK_GREENS,
         "tips": DARK_GREENS,
@@ -154,14 +165,29 @@ STEMS: dict[str, Traits] = {
         "grain": (0.1, 0.22),
         "shadow": (0.3, 0.7),
     },
-    "socket": _SOCKET
-    | dict.fromkeys(["outer", "tips", "ring", "centre"], PITHS)
-    | {"lines": (0.02, 0.16), "grain": (0.01, 0.05), "shadow": (0.02, 0.2)},
-    "brown socket": _SOCKET
-    | dict.fromkeys(["outer", "tips", "ring", "centre"], DRY_TANS + CREAMS[:2] + _DULL_TANS)
-    | {"lines": (0.1, 0.35), "grain": (0.04, 0.14), "shadow": (0.1, 0.4)},
+    "socket": {
+        **_SOCKET,
+        **dict.fromkeys(_PARTS, PITHS),
+        "lines": (0.02, 0.16),
+        "grain": (0.01, 0.05),
+        "shadow": (0.02, 0.2),
+    },
+    "brown socket": {
+        **_SOCKET,
+        **dict.fromkeys(_PARTS, DRY_TANS + CREAMS[:2] + _DULL_TANS),
+        "lines": (0.1, 0.35),
+        "grain": (0.04, 0.14),
+        "shadow": (0.1, 0.4),
+    },
 }
-STEM_SHARES = {"green": 0.3, "dry": 0.15, "dark": 0.22, "socket": 0.23, "brown socket": 0.1}
+STEM_SHARES = {
+    "green": 0.2,
+    "pale": 0.12,
+    "dry": 0.13,
+    "dark": 0.22,
+    "socket": 0.23,
+    "brown socket": 0.1,
+}
 
 _BLOSSOM: Traits = {
     "notch": 0.0,
@@ -174,12 +200,16 @@ _BLOSSOM: Traits = {
 }
 _FOLDS = [(205, 125, 25), (190, 130, 35), (170, 100, 25)]
 BLOSSOMS: dict[str, Traits] = {
-    "dot": _BLOSSOM
-    | dict.fromkeys(["outer", "tips", "ring", "centre"], DRY_TANS + _DULL_TANS)
-    | {"radius_mm": Log(0.4, 1.4), "opacity": (0.5, 1.0), "shadow": (0.0, 0.2)},
-    "navel": _BLOSSOM
-    | dict.fromkeys(["outer", "tips", "ring"], _FOLDS)
-    | {
+    "dot": {
+        **_BLOSSOM,
+        **dict.fromkeys(_PARTS, DRY_TANS + _DULL_TANS),
+        "radius_mm": Log(0.4, 1.4),
+        "opacity": (0.5, 1.0),
+        "shadow": (0.0, 0.2),
+    },
+    "navel": {
+        **_BLOSSOM,
+        **dict.fromkeys(_PARTS, _FOLDS),
         "centre": [*_FOLDS, (110, 65, 25), (80, 55, 25)],
         "radius_mm": (2.0, 7.0),
         "ragged": (0.1, 0.22),
@@ -194,7 +224,7 @@ BLOSSOMS: dict[str, Traits] = {
 NAVEL_SHARES = {"navel": 0.85, "shamouti": 0.1, "mandarin": 0.1, "blood": 0.1}  # by variety
 
 # A matt grey ball, for calibration.
-BALL: Traits = dict.fromkeys(PEEL, 0.0) | {name: 1.0 for name in PEEL if name.endswith("_mm")}
+BALL: Traits = {name: float(name.endswith("_mm")) for name in PEEL}
 BALL |= {"polar_ratio": 1.0, "ripeness": 4.0, "pallor": 1.0, "tone": 0.8}
-NO_END: Traits = {name: 0.0 for name in ("opacity", "lines", "shadow", "stalk_mm", "ripening")}
+NO_END: Traits = dict.fromkeys(("opacity", "lines", "shadow", "stalk_mm", "ripening"), 0.0)
 NO_END |= {"radius_mm": 1e-9, "hollow": 0.0, "grooves": 0.0, "areole": 0.0}

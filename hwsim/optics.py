@@ -96,7 +96,9 @@ def _lighting(axes: NDArray[np.float64], gains: Vector, failed: tuple[Axis, ...]
     diffuser = _DIFFUSER | {name: _DIFFUSER[name] * working for name in ("glare", "sheen")}
     lamps: list[Drawn] = [diffuser | {"towards": towards} for towards in _DIFFUSERS]
     lamps += [_FAILED_LAMP | {"towards": axes @ unit_vector(side)} for side in sorted(set(failed))]
-    return Lighting(ambient=0.3, front=0.32, glow=0.15, relief=0.6, gains=gains, lamps=lamps)
+    return Lighting(
+        ambient=0.3, front=0.32, glow=0.15, relief=0.6, glare_blue=1.0, gains=gains, lamps=lamps
+    )
 
 
 def _smear(travel_px: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -29,9 +29,11 @@ SURFACE_TYPES = (from_dtype(PEEL), reads(from_dtype(END), 1), reads(from_dtype(B
 # In radii of a blemish: nothing is labelled beyond the first, or drawn beyond the second.
 LABEL_REACH = 1.5
 PAINT_REACH = 2.2
-END_REACH_MM = 24.0
+END_REACH_MM = 30.0
 
 _RIPENING = np.array(looks.RIPENING)
+_ORANGE = looks.RIPENING[6]
+_COARSEST_MM = 30.0
 _GREEN_OVER_RED = 1.1
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 
@@ -126,11 +128,11 @@ def shape_around_end(skin: Skin, end: Record, point: Vector, radius_mm: float) -
     depth = 0.15 * furrow
     strength = end.grooves * _hump(radius_mm / end.groove_mm) * ramp(radius_mm / 4.0)
     if strength > 0.0:
-        spoke = (outwards[0], outwards[1], 0.02 * radius_mm)
+        spoke = plus((outwards[0], outwards[1], 0.03 * radius_mm), skin.slope, 0.15)
         height, rise = texture(CLOUDS, plus(triple(end.origin), spoke, 1.0), end.groove_angle)
         around = (-outwards[1], outwards[0], 0.0)
         slope = plus(slope, around, 1.5 * strength * dot(rise, around))
-        depth += 0.5 * strength * max(-height - 0.4, 0.0)
+        depth += 0.7 * strength * max(-height - 0.3, 0.0)
     return Skin(_darker(skin.colour, depth), slope, skin.gloss)
 
 
@@ -173,6 +175,9 @@ def blemish_place(blemish: Record, frame: Frame, point: Vector) -> tuple[Vector,
     offset = plus(point, triple(blemish.centre), -1.0)
     along, up = dot(offset, frame.along), dot(offset, frame.up)
     across = dot(offset, frame.across) + blemish.bend * along * along / blemish.length_mm
+    if blemish.wander > 0.0 and abs(across) < PAINT_REACH * blemish.width_mm + 4 * blemish.wander:
+        stray, _ = texture(CLOUDS, plus(triple(blemish.origin), (along, 0.0, 0.0), 1.0), 9.0)
+        across += min(blemish.wander, 0.08 * blemish.length_mm) * stray
     squared = (along * along + up * up) / blemish.length_mm**2 + (across / blemish.width_mm) ** 2
     return (along, across, up), squared
 
@@ -181,7 +186,8 @@ def blemish_place(blemish: Record, frame: Frame, point: Vector) -> tuple[Vector,
 def blemish_depth(blemish: Record, place: Vector, distance: float) -> tuple[float, float, Vector]:
     """Return how deep in a blemish a place is, and the fine texture's value and slope there."""
     origin = triple(blemish.origin)
-    coarse, _ = texture(CLOUDS, plus(origin, place, 1.0), blemish.lobe * blemish.width_mm)
+    lobe_mm = min(blemish.lobe * blemish.width_mm, _COARSEST_MM)
+    coarse, _ = texture(CLOUDS, plus(origin, place, 1.0), lobe_mm)
     stretched = (place[0] / blemish.streak, place[1], place[2])
     fine, slope = texture(CLOUDS, plus(origin, stretched, -1.0), blemish.fray_mm)
     pattern = fine + blemish.net * (1.1 - 2.0 * abs(fine) - fine)
@@ -201,17 +207,23 @@ def paint_blemish(
     if cover == 0.0:
         return Skin(colour, skin.slope, skin.gloss), False
     grain, grain_slope = texture(CLOUDS, plus(triple(blemish.origin), place, 1.0), blemish.grain_mm)
-    inwards = depth + 0.5 * blemish.grain * grain
+    blotch, blotch_slope = texture(
+        CLOUDS, plus(triple(blemish.origin), place, -1.0), blemish.blotch_mm
+    )
+    inwards = depth + 0.5 * blemish.grain * grain + blemish.blotches * blotch
     paint = mix(triple(blemish.rim), triple(blemish.body), ease(inwards / blemish.rim_depth - 0.3))
     paint = mix(paint, triple(blemish.core), ease(0.5 + 3.5 * (inwards - blemish.core_depth)))
     paint = mix(paint, triple(blemish.fleck), blemish.flecks * ramp(0.5 * fine - grain - 0.3))
-    furrow = blemish.wrinkle * _hump(fine / 0.5)
-    paint = scaled(paint, 1.0 + blemish.grain * grain)
-    colour = _darker(mix(colour, paint, cover * blemish.opacity), 0.3 * furrow * cover)
+    furrow = blemish.wrinkle * _hump(fine / 0.4) * ramp(0.6 + blotch)
+    paint = _darker(scaled(paint, 1.0 + blemish.grain * grain), 0.6 * blemish.blotches * blotch)
+    own = (skin.colour[0] / _ORANGE[0], skin.colour[1] / _ORANGE[1], skin.colour[0] / _ORANGE[0])
+    paint = mix(paint, times(paint, own), blemish.adapt)
+    colour = _darker(mix(colour, paint, cover * blemish.opacity), 0.5 * furrow * cover)
 
     outwards = (place[0] / blemish.length_mm, place[1] / blemish.width_mm, 0.0)
     local = plus(scaled(grain_slope, blemish.rough), outwards, blemish.sunken)
-    local = plus(local, fine_slope, blemish.wrinkle * min(max(3.0 * fine, -1.0), 1.0))
+    local = plus(local, fine_slope, 0.7 * blemish.wrinkle * min(max(3.0 * fine, -1.0), 1.0))
+    local = plus(local, blotch_slope, 0.4 * blemish.wrinkle)
     slope = plus(plus(skin.slope, frame.along, cover * local[0]), frame.across, cover * local[1])
     slope = plus(slope, frame.up, cover * local[2])
     return Skin(colour, slope, skin.gloss * (1.0 + cover * (blemish.gloss - 1.0))), depth > 0.0

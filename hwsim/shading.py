@@ -31,9 +31,23 @@ from hwsim.vectors import dot, mix, plus, ramp, scaled, times, triple, unit
 _LAMP = record_type({}, ["strength", "wrap", "glare", "spread", "sheen"], ["towards", "halfway"])
 _VIEW = record_type(
     {},
-    ["x", "y", "mm_per_px", "left", "top", "right", "bottom", "ambient", "front", "glow", "relief"],
+    [
+        "x",
+        "y",
+        "mm_per_px",
+        "left",
+        "top",
+        "right",
+        "bottom",
+        "ambient",
+        "front",
+        "glow",
+        "relief",
+        "glare_blue",
+    ],
     ["across", "down", "out", "gains"],
 )
+_SHEEN = 1 / 0.3**2  # the broad lustre around any glare
 _PEEL, _STEM, _BLOSSOM = int(Label.PEEL), int(Label.STEM), int(Label.BLOSSOM)
 _TYPES = (from_dtype(_VIEW), reads(from_dtype(_LAMP), 1), writes(uint8, 3), writes(uint8, 2))
 
@@ -63,8 +77,9 @@ class Lighting(NamedTuple):
 
     ambient: float  # from all around
     front: float  # from around the camera, so that it fades towards the limb
-    glow: float  # red light that seeps through the peel into the shade
+    glow: float  # light that seeps through the peel deepens its colour in the shade
     relief: float  # how much of the fine relief shows in the shading
+    glare_blue: float  # below 1, glare is yellowish, as some cameras show it
     gains: Vector
     lamps: list[Drawn]
 
@@ -78,20 +93,23 @@ def _lit(skin: Skin, normal: Vector, view: Record, lamps: Records) -> Vector:
     for index in range(len(lamps)):
         lamp = lamps[index]
         facing = dot(matt, triple(lamp.towards))
-        light += lamp.strength * max(facing + lamp.wrap * (1.0 - facing), 0.0)
-        miss = 2.0 * (1.0 - dot(shiny, triple(lamp.halfway))) / lamp.spread**2
-        glare += lamp.glare / (1.0 + miss * miss) ** 2 + lamp.sheen / (1.0 + 0.15 * miss) ** 2
+        facing += lamp.wrap * (1.0 - facing)
+        # No lamp is a point, so the edge of its shadow is soft.
+        light += lamp.strength * max(facing, min(max(facing + 0.3, 0.0), 0.6) ** 2 / 1.2)
+        tilt = 2.0 * (1.0 - dot(shiny, triple(lamp.halfway)))  # squared, in radians
+        miss = tilt / lamp.spread**2
+        glare += lamp.glare / (1.0 + miss * miss) ** 2 + lamp.sheen / (1.0 + _SHEEN * tilt) ** 2
     light = max(light, 0.002)
-    red_light = light + view.glow * light * max(1.0 - light, 0.0)
+    seeping = view.glow * max(1.0 - light, 0.0) * (skin.colour[0] - skin.colour[1]) / 100.0
     glare *= skin.gloss * 255.0**2
     # Pixel values go with the square root of light.
     red, green, blue = skin.colour
     return times(
         triple(view.gains),
         (
-            math.sqrt(red * red * red_light + glare),
-            math.sqrt(green * green * light + glare),
-            math.sqrt(blue * blue * light + glare),
+            math.sqrt(red * red * light * (1.0 + 0.7 * seeping) + glare),
+            math.sqrt(green * green * light * max(1.0 - 0.3 * seeping, 0.3) + glare),
+            math.sqrt(blue * blue * light * max(1.0 - seeping, 0.1) + glare * view.glare_blue),
         ),
     )
 
@@ -239,6 +257,7 @@ def draw_fruit(
     view |= dict(zip(("across", "down", "out"), in_body, strict=True))
     view |= {"x": centre_px[0], "y": centre_px[1], "mm_per_px": mm_per_px / fruit.scale}
     target = (pack(_VIEW, [view])[0], pack(_LAMP, lamps), pixels, labels)
-    _draw_body(*fruit.surface, *target)
-    if fruit.surface.ends[0]["stalk_mm"] > 0:
-        _draw_stalk(fruit.surface.peel, fruit.surface.ends, *target)
+    peel, ends, blemishes = fruit.surface
+    _draw_body(peel, ends, blemishes, *target)
+    if ends[0]["stalk_mm"] > 0:
+        _draw_stalk(peel, ends, *target)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from gradingd.capture import Label, Pixels
 from hwsim import looks
+from hwsim.defects import KINDS
 from hwsim.fruit import MIN_DECAY_MM2, Fruit
 from hwsim.growth import (
     NOMINAL_AREA_MM2,
@@ -42,12 +43,13 @@ VARIETY_SHARES = {
     "grapefruit": 0.7,
     "lime": 1.0,
 }
-_UNRIPE_SHARE = 0.12
+_UNRIPE_SHARE = 0.1
+_ROUGHNESS = Log(0.7, 1.9)  # times the variety's fine relief
 _STEM_SHARE, _BLOSSOM_SHARE = 0.35, 0.15  # of photographs, where the caller leaves it to chance
 _SOUND_SHARE = 0.3
 # For each class, how many defects a blemished fruit has on average, and their areas in mm².
 _DEFECTS = {
-    Label.LIGHT: (1.0, Log(8, 1500)),
+    Label.LIGHT: (1.0, Log(8, 2500)),
     Label.SEVERE: (0.8, Log(5, 400)),
     Label.DECAY: (0.25, Log(1.3 * MIN_DECAY_MM2, 2 * NOMINAL_AREA_MM2)),
 }
@@ -64,14 +66,16 @@ _LAMP: Traits = {
 _SCENE: Traits = {
     "weight": 1.0,
     "lamps": 1.0,  # rounded down
-    "ambient": (0.1, 0.4),
+    "ambient": (0.04, 0.25),
     "front": (0.1, 0.4),
     "glow": (0.0, 0.5),
-    "relief": (0.4, 1.0),
+    "relief": (0.4, 1.1),
+    "glare_blue": (0.45, 1.15),
     "exposure": (0.7, 1.1),  # of the best-lit peel, where 1 shows its colour as tabled
-    "saturation": (0.85, 1.15),
+    "saturation": (0.92, 1.15),
     "gamma": Log(0.85, 1.25),
-    "veil": Sometimes(0.3, 0.0, 0.08),  # flare, as a share of white
+    "contrast": Sometimes(0.6, 0.0, 0.45),  # the strength of an S-shaped tone curve
+    "veil": Sometimes(0.2, 0.0, 0.04),  # flare, as a share of white
     "warmth": (-0.07, 0.07),
     "tint": (-0.04, 0.04),
     "defocus_px": Sometimes(0.35, 0.4, 1.8),
@@ -83,34 +87,41 @@ SCENES: dict[str, Traits] = {
     "light box": {
         "weight": 2.5,
         "lamps": (2, 5),
-        "ambient": (0.25, 0.6),
+        "ambient": (0.08, 0.4),
         "front": (0.3, 0.6),
         "strength": (0.04, 0.14),
         "tilt": (0.3, 1.1),
-        "glare": Log(0.025, 0.16),
+        "glare": Log(0.03, 0.2),
         "spread": (0.07, 0.2),
-        "sheen": (0.005, 0.04),
+        "sheen": (0.01, 0.05),
         "glow": (0.4, 1.0),
-        "exposure": (1.05, 1.28),
-        "warmth": (-0.01, 0.06),
-        "gamma": (0.85, 1.08),
+        "exposure": (1.08, 1.34),
+        "warmth": (0.0, 0.07),
+        "veil": (0.0, 0.08),
+        "glare_blue": (0.7, 1.1),
+        "relief": (0.55, 1.15),
+        "gamma": (0.8, 1.05),
+        "contrast": (0.0, 0.3),
         "defocus_px": Sometimes(0.15, 0.4, 1.0),
         "noise": Log(0.4, 2.0),
     },
     "hard lamp": {
         "weight": 2.5,
-        "ambient": (0.02, 0.15),
+        "ambient": Log(0.02, 0.6),
         "front": (0.0, 0.25),
+        "glare_blue": (0.25, 1.0),
+        "saturation": (1.0, 1.2),
+        "defocus_px": Sometimes(0.2, 0.4, 1.4),
         "tilt": (0.03, 0.7),
         "strength": 0.8,
-        "glare": Log(0.4, 3.0),
-        "spread": (0.05, 0.12),
-        "sheen": (0.03, 0.14),
+        "glare": Log(0.5, 4.0),
+        "spread": (0.06, 0.15),
+        "sheen": (0.04, 0.2),
         "exposure": Log(0.5, 1.08),
     },
     "side light": {
         "weight": 2.0,
-        "ambient": Log(0.04, 0.3),
+        "ambient": Log(0.02, 0.25),
         "front": (0.0, 0.15),
         "tilt": (0.6, 1.45),
         "strength": 0.8,
@@ -127,18 +138,25 @@ _OVERSAMPLING = 1.4
 _MARGIN = 1.3
 _OUTLINE: Traits = {
     "across_px": (200, 260),
-    "lumps": Log(0.002, 0.02),  # as a share of the radius
-    "squareness": Sometimes(0.5, 0.0, 0.04),
+    "lumps": Log(0.002, 0.016),  # as a share of the radius
+    "squareness": Sometimes(0.4, 0.0, 0.035),
     "neck": Sometimes(0.2, 0.03, 0.14),
 }
 
 
 def photograph(
-    seed: int, number: int, facing: Facing | None = None, scene: str | None = None
+    seed: int,
+    number: int,
+    facing: Facing | None = None,
+    scene: str | None = None,
+    kind: str | None = None,
 ) -> Picture:
-    """Return one fruit on black, with its labels. Whatever is not given is left to chance."""
+    """Return one fruit on black, with its labels. Whatever is not given is left to chance.
+
+    `scene` is one of SCENES, and `kind` is the one kind of defect that the fruit may have.
+    """
     rng = Random(f"photograph {seed} {number}")
-    fruit = _pose(facing, rng)
+    fruit = _pose(facing, kind, rng)
     weights = {name: draw_one(traits.get("weight", 1.0), rng) for name, traits in SCENES.items()}
     traits = SCENES[scene or pick(weights, rng)]
     settings, outline = draw(_SCENE | traits, rng), draw(_OUTLINE, rng)
@@ -152,7 +170,9 @@ def photograph(
     lighting = _lighting(traits, settings, rng)
     draw_fruit(fruit, np.eye(3), centre, mm_per_px, lighting, whole, pixels, labels)
 
-    warp = cv2.resize(_warp(outline, fruit.orientation[:2, 2], noise), (side, side), None, 0, 0, 2)
+    warp = cv2.resize(
+        _warp(outline, fruit.orientation[:2, 2], noise), (side, side), interpolation=cv2.INTER_CUBIC
+    )
     warp += np.dstack(np.meshgrid(*[np.linspace(-1, 1, side, dtype=np.float32)] * 2))
     x, y = cv2.split((warp + 1) * (large - 1) / 2)
     smooth = cv2.GaussianBlur(pixels, (3, 3), 0.5)
@@ -161,10 +181,12 @@ def photograph(
     return Picture(np.asarray(cv2.bitwise_and(image, image, mask=shown), np.uint8), shown)
 
 
-def _pose(facing: Facing | None, rng: Random) -> Fruit:
+def _pose(facing: Facing | None, kind: str | None, rng: Random) -> Fruit:
     variety = pick(VARIETY_SHARES, rng)
     unripe = looks.UNRIPE if rng.random() < _UNRIPE_SHARE else {}
     peel = draw_peel(looks.VARIETIES[variety] | unripe, rng, flattening=rng.uniform(0, 0.06))
+    roughness = draw_one(_ROUGHNESS, rng)
+    peel |= {name: peel[name] * roughness for name in ("gland_relief", "pebble_relief")}
     chance = rng.random()
     if facing == "stem" or (facing is None and chance < _STEM_SHARE):
         front = near(STEM_END, rng.uniform(0, 1), rng)
@@ -172,13 +194,17 @@ def _pose(facing: Facing | None, rng: Random) -> Fruit:
         front = near(-STEM_END, rng.uniform(0, 0.8), rng)
     else:
         front = direction(rng)
+    if kind and not any(kind in kinds for kinds in KINDS.values()):
+        raise KeyError(kind)
     blemishes: list[Drawn] = []
     blemished = facing == "blemish" or rng.random() > _SOUND_SHARE
     while blemished and not blemishes:
         for label, (mean_count, area_mm2) in _DEFECTS.items():
+            if kind and kind not in KINDS[label]:
+                continue
             for _ in range(sum(rng.random() < mean_count / 3 for _ in range(3))):
                 place = near(front, 0.6 if facing == "blemish" else 0.9, rng)
-                blemishes += draw_defect(label, draw_one(area_mm2, rng), peel, rng, place=place)
+                blemishes += draw_defect(label, draw_one(area_mm2, rng), peel, rng, kind, place)
     surface = assemble(peel, draw_ends(variety, rng), blemishes)
     return Fruit(surface, 1.0, facing_rotation(front, rng), 1.0)
 
@@ -200,6 +226,7 @@ def _lighting(traits: Traits, settings: Drawn, rng: Random) -> Lighting:
         front=settings["front"] / light,
         glow=settings["glow"],
         relief=settings["relief"],
+        glare_blue=settings["glare_blue"],
         gains=(gain * (1 + warmth), gain * (1 + settings["tint"]), gain * (1 - 2 * warmth)),
         lamps=lamps,
     )
@@ -210,7 +237,9 @@ def _warp(outline: Drawn, stem: Array, noise: np.random.Generator) -> NDArray[np
     x, y = np.meshgrid(*[np.linspace(-1, 1, 32)] * 2)
     angle = np.arctan2(y, x) - math.atan2(stem[1], stem[0])
     orders = np.arange(3, 10)[:, None, None]
-    waves = noise.normal(0, 3 / orders) * np.cos(orders * angle + noise.uniform(0, 7, orders.shape))
+    waves = noise.normal(0, (3 / orders) ** 1.6) * np.cos(
+        orders * angle + noise.uniform(0, 7, orders.shape)
+    )
     end_on = outline["neck"] * np.exp(12 * (np.cos(angle + math.pi * noise.integers(2)) - 1))
     bulge = outline["lumps"] * waves.sum(0)
     bulge += (stem @ stem) * (end_on - outline["squareness"] * np.cos(4 * angle))
@@ -221,6 +250,7 @@ def _warp(outline: Drawn, stem: Array, noise: np.random.Generator) -> NDArray[np
 def _develop(pixels: Pixels, settings: Drawn, noise: np.random.Generator) -> Pixels:
     """Do to a picture what a lens, a sensor and a camera's software would."""
     curve = np.linspace(0, 1, 256) ** settings["gamma"]
+    curve += settings["contrast"] * curve * (1 - curve) * (2 * curve - 1)
     curve = 255 * (curve + settings["veil"] * (1 - curve))
     grey = np.tile([0.3, 0.59, 0.11], (3, 1))
     image = cv2.LUT(pixels, curve.astype(np.float32))

@@ -12,8 +12,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gradingd.fruit import Vector
-
 
 @dataclass(frozen=True, slots=True)
 class Log:
@@ -32,7 +30,8 @@ class Sometimes:
     high: float
 
 
-Trait: TypeAlias = float | tuple[float, float] | Log | Sometimes | list[Vector]
+Colours: TypeAlias = list[tuple[int, int, int]]
+Trait: TypeAlias = float | tuple[float, float] | Log | Sometimes | Colours
 Traits: TypeAlias = dict[str, Trait]
 Drawn: TypeAlias = dict[str, Any]
 Record: TypeAlias = Any  # one item of Records, whose fields kernels read as attributes
