@@ -1,10 +1,22 @@
 """The gradingd command."""
 
 from gradingd.cli.app import run_commands
+from gradingd.cli.calibrate import calibrate
+from gradingd.cli.feed import feed
+from gradingd.cli.grade import grade
+from gradingd.cli.lot import lot
+from gradingd.cli.run import run
+from gradingd.cli.status import status
 
 
 def main() -> None:
     """Run the command that the user named."""
     run_commands(
         "Grade oranges in real time.",
+        run,
+        feed,
+        lot,
+        status,
+        grade,
+        calibrate,
     )

@@ -14,11 +14,11 @@ from typing import TypeVar
 from mcap.writer import MCAP0_MAGIC
 from natsort import natsort_keygen, ns
 
-from gradingd.capture import Capture, Truth
+from gradingd.capture import Capture, MirrorCapture, Pixels, Truth
 from gradingd.config.settings import Config
 from gradingd.errors import InputError
 from gradingd.fruit import FruitId
-from gradingd.streams.photos import read_capture
+from gradingd.streams.photos import read_capture, read_frame
 from gradingd.streams.recording import StreamReader
 
 T = TypeVar("T")
@@ -74,18 +74,27 @@ def read_inputs(
     """
     connections, numbers = itertools.count(1), itertools.count(1)
     chamber = config.chamber_of(1)
-    for given in paths:
-        found = False
-        for path, files in _walk(given, views, problems, frozenset()):
-            found = True
-            if len(files) == 1 and is_stream(path):
-                yield from _read_stream(path, next(connections), truth, problems)
-            else:
-                source = os.fsencode(path).decode(errors="backslashreplace")
-                capture = partial(read_capture, files, chamber, mm_per_px)
-                yield Input(FruitId(0, 1, next(numbers)), path, source, capture)
-        if not found and given.is_dir():
-            problems.add(f"{given}: this folder holds no photos or streams.")
+    for path, files in _find(paths, views, problems):
+        if is_stream(path):
+            yield from _read_stream(path, next(connections), truth, problems)
+        else:
+            source = os.fsencode(path).decode(errors="backslashreplace")
+            capture = partial(read_capture, files, chamber, mm_per_px)
+            yield Input(FruitId(0, 1, next(numbers)), path, source, capture)
+
+
+def read_frames(paths: Iterable[Path], problems: Problems) -> Iterator[tuple[str, Pixels]]:
+    """Yield the whole frames of a rig that has no calibration yet, each with a name."""
+    for path, _ in _find(paths, False, problems):
+        try:
+            if not is_stream(path):
+                yield str(path), read_frame(path)
+                continue
+            for fruit in _read_stream(path, 1, False, problems):
+                if isinstance(capture := fruit.capture(), MirrorCapture):
+                    yield f"{path}, fruit {fruit.fruit.number}", capture.frame
+        except InputError as error:
+            problems.add(str(error))
 
 
 def map_captures(
@@ -126,6 +135,17 @@ def list_folder(folder: Path) -> list[Path]:
     entries = (entry for entry in folder.iterdir() if not entry.name.startswith(_CLUTTER))
     wanted = (entry for entry in entries if entry.suffix.lower() in _SUFFIXES or entry.is_dir())
     return sorted(wanted, key=lambda entry: (_NATURAL(entry.name), entry.name))
+
+
+def _find(
+    paths: Iterable[Path], views: bool, problems: Problems
+) -> Iterator[tuple[Path, list[Path]]]:
+    for given in paths:
+        found = None
+        for found in _walk(given, views, problems, frozenset()):
+            yield found
+        if not found and given.is_dir():
+            problems.add(f"{given}: this folder holds no photos or streams.")
 
 
 def _walk(

@@ -91,7 +91,7 @@ def _outline(pixels: Pixels) -> Mask | Reason:
         if mask is not Reason.NO_FRUIT:
             break
     if mask is Reason.NO_FRUIT and _is_all_peel(pixels, warmth, level):
-        return np.full_like(level, 255)
+        return np.full(level.shape, 255, np.uint8)
     if mask is Reason.NO_FRUIT and np.mean(level > _DARK_LEVEL) < 0.002:
         return Reason.DARK
     if isinstance(mask, Reason):
@@ -183,7 +183,8 @@ def _share_inside(mask: Mask, disc: _Disc, reach: float) -> float:
 
 
 def _sample(plane: NDArray[Any], points: NDArray[Any]) -> NDArray[Any]:
-    return cv2.remap(plane, points.astype(np.float32), None, cv2.INTER_LINEAR)  # type: ignore[call-overload, no-any-return]
+    x, y = np.moveaxis(points.astype(np.float32), -1, 0)
+    return cv2.remap(plane, x, y, cv2.INTER_LINEAR)
 
 
 def _without_stalk(body: Mask, disc: _Disc) -> Mask:
@@ -202,7 +203,7 @@ def _completed(body: Mask) -> Mask | Reason:
     contours, _ = cv2.findContours(body, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     if not contours:
         return Reason.NO_FRUIT
-    points = np.concatenate(contours)[:, 0]
+    points = np.concatenate(contours)[:, 0].astype(np.int32)
     hull = cv2.convexHull(points)
     mask = np.zeros_like(body)
     cv2.fillConvexPoly(mask, hull, 255)

@@ -1,0 +1,1 @@
+"""Measure a rig from frames of a plain ball."""
