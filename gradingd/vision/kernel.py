@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 import platformdirs
 from numba import types
 
@@ -37,14 +38,18 @@ def _can_cache() -> bool:
 _CACHE = _can_cache()
 
 
+def _element(dtype: Any) -> Any:
+    return numba.from_dtype(dtype) if isinstance(dtype, np.dtype) else dtype
+
+
 def reads(dtype: Any, dimensions: int) -> Any:
     """Return the type of a contiguous array that a kernel only reads. It may be read-only."""
-    return types.Array(dtype, dimensions, "C", readonly=True)
+    return types.Array(_element(dtype), dimensions, "C", readonly=True)
 
 
 def writes(dtype: Any, dimensions: int) -> Any:
     """Return the type of a contiguous array that a kernel writes to."""
-    return types.Array(dtype, dimensions, "C")
+    return types.Array(_element(dtype), dimensions, "C")
 
 
 def kernel(*arguments: Any) -> Callable[[F], F]:

@@ -1,0 +1,147 @@
+"""Training the cascade's networks, each on what the step before it lets through."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from gradingd.errors import InputError
+from gradingd.learning.examples import Example
+from gradingd.learning.fitting import Design, Fitted, fit
+from gradingd.vision import histogram, masks, stem
+from gradingd.vision.model import Model, make_model
+from gradingd.vision.model_header import StoredModel
+from gradingd.vision.network import Network
+from gradingd.vision.regions import join_tiles
+from gradingd.vision.views import Floats, Indices, Records
+from gradingd.vision.zernike import DISC
+
+Report = Callable[[str], None]
+
+HISTOGRAM = Design(tuple(range(histogram.FEATURES)), (48, 16), epochs=30, penalty=0.02)
+SCREEN = Design(tuple(range(masks.SUMMARY)), (32,), epochs=8)
+MASKS = Design(tuple(range(masks.FEATURES)), (96, 48, 32), epochs=20, penalty=0.01)
+STEM = Design(stem.INVARIANT_FEATURES, (96, 32), epochs=20, penalty=0.3)
+
+# Of what is blemished, the share that each of the two sieves may let pass as sound.
+_VIEWS_MISSED = 0.005
+_TILES_MISSED = 0.01
+# A wholly rotten view says little more than a few of its tiles do.
+_MOST_TILES = 60
+_STEM_COPIES = 4
+_MIN_EXAMPLES = 10
+
+
+def each_view(examples: Sequence[Example]) -> Iterator[tuple[Example, int]]:
+    """Yield every view of every example."""
+    return ((example, view) for example in examples for view in range(example.views.count))
+
+
+def require(what: str, count: int) -> None:
+    """Refuse to learn a class from almost nothing."""
+    if count < _MIN_EXAMPLES:
+        raise InputError(
+            f"the fruit shows only {count} {what}, and training needs {_MIN_EXAMPLES}. "
+            "Record more fruit."
+        )
+
+
+def view_samples(examples: Sequence[Example]) -> tuple[Floats, Indices]:
+    """Return each view's histogram features, and whether it is blemished."""
+    features = np.concatenate([histogram.Histograms(e.views).features for e in examples])
+    return features, np.array([e.is_blemished(view) for e, view in each_view(examples)], int)
+
+
+def train_histogram(
+    design: Design, examples: Sequence[Example], missed: float, seed: int
+) -> Fitted:
+    """Fit the first network, and bias it towards downgrading on views that it has not seen."""
+    features, blemished = view_samples(examples)
+    require("sound views", np.count_nonzero(blemished == 0))
+    require("blemished views", np.count_nonzero(blemished))
+    held = np.arange(len(features)) % 35 < 7
+    network = fit(design, features[~held], blemished[~held], seed)
+    network.shift(-float(np.quantile(network(features[held & (blemished == 1)]), missed)))
+    return network.with_two_outputs()
+
+
+def tile_samples(
+    examples: Sequence[Example], screen: Fitted | None, sound_share: float, seed: int
+) -> tuple[Floats, Floats]:
+    """Return the features and true cover of tiles that pass the screen.
+
+    Tiles fall across blemishes at every offset, so these are the paper's translated samples.
+    """
+    rng, rows, covers = np.random.default_rng(seed), [], []
+    sieve = screen and Network.load(screen.stored(), masks.FEATURES)
+    for example, view in each_view(examples):
+        tiles = np.flatnonzero(example.views.facing[view])
+        cover = example.cover(view)[tiles]
+        sound = cover[:, 0] == 1
+        whole = cover[:, 0] == 0
+        chance = np.where(sound, sound_share, np.where(whole, _MOST_TILES / (whole.sum() + 1), 1))
+        keep = rng.random(len(tiles)) < chance
+        features, cover = masks.tile_features(example.views, view, tiles[keep]), cover[keep]
+        passed = sieve(features)[:, 0] > 0 if sieve else slice(None)
+        rows.append(features[passed])
+        covers.append(cover[passed])
+    return np.concatenate(rows), np.concatenate(covers)
+
+
+def train_screen(examples: Sequence[Example], seed: int) -> Fitted:
+    """Fit the small network that spares most tiles the masks."""
+    features, cover = tile_samples(examples[::2], None, 0.1, seed)
+    blemished = 1 - cover[:, 0]
+    network = fit(SCREEN, features, blemished > 0.1, seed)
+    logits = network(features)[:, 0]
+    line = np.quantile(logits, _TILES_MISSED, weights=blemished, method="inverted_cdf")
+    network.shift(-float(line))
+    return network
+
+
+def train_masks(examples: Sequence[Example], screen: Fitted, seed: int) -> Fitted:
+    """Fit the mask network, so that its probabilities are shares of a tile's area."""
+    features, cover = tile_samples(examples, screen, 1.0, seed)
+    for kind, name in enumerate(("sound", "light", "severe", "decayed", "stem")):
+        require(f"{name} tiles", np.count_nonzero(cover[:, kind]))
+    rows, kinds = np.nonzero(cover)
+    return fit(MASKS, features[rows], kinds, seed, cover[rows, kinds])
+
+
+def candidates_of(example: Example, screen: Network | None, network: Network) -> Records:
+    """Return the regions that the stem network would be asked about."""
+    views = example.views
+    tiles = masks.blemished_tiles(views, tuple(range(views.count)), screen, network)
+    return stem.choose_candidates(views, join_tiles(views, tiles)[0], network.widths[-1] > 2)
+
+
+def stem_samples(
+    examples: Sequence[Example], screen: Fitted | None, network: Fitted, seed: int
+) -> tuple[Floats, Indices]:
+    """Return candidates' Zernike features, turned, scaled and shifted, and which are stems."""
+    rng, rows, stems = np.random.default_rng(seed), [], []
+    sieve = screen and Network.load(screen.stored(), masks.SUMMARY)
+    tiles = Network.load(network.stored(), masks.FEATURES)
+    for example in examples:
+        candidates = candidates_of(example, sieve, tiles)
+        for _ in range(_STEM_COPIES if len(candidates) else 0):
+            turn = rng.uniform(0.85, 1.15) * np.exp(1j * rng.uniform(0, 2 * np.pi))
+            points = (DISC[0] + 1j * DISC[1]) * turn + complex(*rng.normal(0, 0.04, 2))
+            disc = np.array([points.real, points.imag], np.float32)
+            rows.append(stem.zernike_features(example.views, candidates, disc))
+            stems += [example.is_stem(candidate) for candidate in candidates]
+    require("stems", sum(stems) // _STEM_COPIES)
+    require("stem-sized defects", (len(stems) - sum(stems)) // _STEM_COPIES)
+    return np.concatenate(rows), np.array(stems, int)
+
+
+def train_networks(examples: Sequence[Example], seed: int, report: Report) -> Model:
+    """Return the default configuration of the cascade, trained on these examples."""
+    report("histogram network")
+    first = train_histogram(HISTOGRAM, examples, _VIEWS_MISSED, seed)
+    report("screening network")
+    screen = train_screen(examples, seed)
+    report("mask network")
+    second = train_masks(examples, screen, seed)
+    report("stem network")
+    third = fit(STEM, *stem_samples(examples, screen, second, seed), seed).with_two_outputs()
+    return make_model(StoredModel(first.stored(), screen.stored(), second.stored(), third.stored()))

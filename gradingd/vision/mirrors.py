@@ -1,0 +1,62 @@
+"""View extraction from a frame of six mirror windows."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from gradingd.capture import MirrorCapture, Pixels
+from gradingd.config.chamber import Chamber, unit_vector
+from gradingd.fruit import Measurements, Reason
+from gradingd.vision import body, silhouette
+from gradingd.vision.exposure import check_exposure
+from gradingd.vision.resample import resample
+from gradingd.vision.views import Floats, Records, Views
+
+_UNFIT = {
+    silhouette.EMPTY: Reason.NO_FRUIT,
+    silhouette.CLIPPED: Reason.CLIPPED,
+    silhouette.DOUBLE: Reason.DOUBLE,
+    silhouette.BRIGHT: Reason.WASHED_OUT,
+}
+# Past these, the six outlines are not those of one citrus fruit.
+_MAX_DISAGREEMENT = 0.08
+_MAX_AXIS_RATIO = 1.7
+_REACH = 0.97
+
+
+@lru_cache(maxsize=256)
+def _layout(chamber: Chamber) -> tuple[Records, Floats]:
+    windows = [
+        (w.x, w.y, w.width, w.height, w.mm_per_px, np.transpose(axes))
+        for w in chamber.windows
+        for axes in [[unit_vector(w.right), unit_vector(w.down), unit_vector(w.side)]]
+    ]
+    return np.array(windows, silhouette.WINDOW), np.array(chamber.gains, np.float32)
+
+
+def extract_mirrors(
+    capture: MirrorCapture, density_g_cm3: float, out: Pixels | None
+) -> tuple[Views, Measurements] | Reason:
+    """Return a frame's six views and the fruit's size, or why it cannot be inspected."""
+    chamber, frame = capture.chamber, np.ascontiguousarray(capture.frame)
+    if frame.shape != (chamber.height, chamber.width, 3) or frame.dtype != np.uint8:
+        return Reason.BAD_FRAME
+    windows, gains = _layout(chamber)
+    views = Views.blank(len(windows), out)
+    if shown := silhouette.find_outlines(frame, windows, views.poses):
+        return _UNFIT[shown]
+    spread = np.empty((3, 3))
+    if not body.fit_spread(views.poses, windows, spread) <= _MAX_DISAGREEMENT:
+        return Reason.DOUBLE
+    short2, middle2, long2 = np.linalg.eigvalsh(spread).tolist()
+    if long2 > short2 * _MAX_AXIS_RATIO**2:
+        return Reason.DOUBLE
+    resample(frame, views.poses, gains, _REACH, views.pixels)
+    brightness = check_exposure(views)
+    if isinstance(brightness, Reason):
+        return brightness
+    size = body.measure_body((short2**0.5, middle2**0.5, long2**0.5), density_g_cm3, brightness)
+    assert size.area_scale
+    spread /= size.area_scale
+    body.cut_unique_regions(spread, windows, views.poses, views.facing, views.area_mm2)
+    return views, size

@@ -1,0 +1,122 @@
+"""Joining blemished tiles into regions, and those into defect areas."""
+
+import numpy as np
+from numba import float32
+
+from gradingd.vision.body import flat_tile_mm2, tile_centre
+from gradingd.vision.kernel import inlined, kernel, reads
+from gradingd.vision.masks import DECAY, LIGHT, PLACE, SEVERE, STEM
+from gradingd.vision.views import POSE, TILES, Floats, Indices, Records, Views
+
+REGION = np.dtype(
+    [
+        ("view", np.int64),
+        ("u", np.float64),
+        ("v", np.float64),
+        ("radius", np.float64),  # in u and v, of a disc with the region's spread
+        ("facing", np.float64),
+        ("seen_mm2", np.float64),  # all that this view sees of it, past the seams too
+        ("light_mm2", np.float64),  # these three: what lies in the view's unique region
+        ("severe_mm2", np.float64),
+        ("decay_mm2", np.float64),
+        ("stem_mm2", np.float64),  # how much of what is seen looked like a stem to the masks
+        ("stem_u", np.float64),
+        ("stem_v", np.float64),
+    ]
+)
+
+# A region needs one tile that is this much blemished. Fainter tiles only add to such a region.
+_MIN_PEAK = 0.3
+# Any decay condemns a fruit, so a smaller patch of it counts as a severe defect.
+_MIN_DECAY_MM2 = 40.0
+
+
+@inlined
+def _blemished(tile: Floats) -> float:
+    return float(tile[LIGHT] + tile[SEVERE] + tile[DECAY] + tile[STEM])
+
+
+@inlined
+def _flood(tiles: Floats, waiting: Indices, seed: int, members: Indices) -> int:
+    """Move the tiles that touch the seed out of `waiting` and into `members`; return how many."""
+    members[0], count, done = seed, 1, 0
+    waiting[int(tiles[seed, PLACE])] = -1
+    while done < count:
+        place = int(tiles[members[done], PLACE])
+        done += 1
+        y, x = place // TILES % TILES, place % TILES
+        for dy in range(-(y > 0), 1 + (y < TILES - 1)):
+            for dx in range(-(x > 0), 1 + (x < TILES - 1)):
+                near = place + dy * TILES + dx
+                if waiting[near] >= 0:
+                    members[count], waiting[near] = waiting[near], -1
+                    count += 1
+    return count
+
+
+@inlined
+def _share_out(region: np.void, owned_mm2: float, seen_mm2: Floats) -> None:
+    """Divide a region's area between the classes, leaning towards the one that leads."""
+    light, severe, decay = seen_mm2[LIGHT], seen_mm2[SEVERE], seen_mm2[DECAY]
+    # What looked like a stem, unless it turns out to be one, is like the rest of its region.
+    severe += 0.25 * seen_mm2[STEM]
+    light, severe, decay = light**3, severe**3, decay**3
+    total = light + severe + decay
+    if region["seen_mm2"] * decay / total < _MIN_DECAY_MM2 or decay < 0.3 * total:
+        light, severe, decay = light, severe + decay, 0.0
+    region["light_mm2"] = owned_mm2 * light / total
+    region["severe_mm2"] = owned_mm2 * severe / total
+    region["decay_mm2"] = owned_mm2 * decay / total
+
+
+@kernel(reads(float32, 2), reads(POSE, 1), reads(float32, 3), reads(float32, 3))
+def _join(
+    tiles: Floats, poses: Records, facing: Floats, area_mm2: Floats
+) -> tuple[Records, Indices]:
+    waiting = np.full(facing.size, -1, np.int64)
+    for k in range(len(tiles)):
+        if not 0 <= tiles[k, PLACE] < facing.size:
+            raise ValueError("a tile lies outside the views")
+        waiting[int(tiles[k, PLACE])] = k
+    regions, count = np.zeros(len(tiles), REGION), 0
+    owners, members = np.full(len(tiles), -1, np.int64), np.empty(len(tiles) + 1, np.int64)
+    seen = np.empty(STEM + 1)
+    for seed in range(len(tiles)):
+        if waiting[int(tiles[seed, PLACE])] < 0 or _blemished(tiles[seed]) < _MIN_PEAK:
+            continue
+        region, view = regions[count], int(tiles[seed, PLACE]) // (TILES * TILES)
+        flat_mm2 = flat_tile_mm2(poses[view])
+        seen[:] = 0
+        owned = total = spread = stem_weight = 0.0
+        for k in members[: _flood(tiles, waiting, seed, members)]:
+            owners[k], place, weight = count, int(tiles[k, PLACE]), _blemished(tiles[k])
+            y, x = place // TILES % TILES, place % TILES
+            u, v, cosine = tile_centre(x), tile_centre(y), facing[view, y, x]
+            for kind in range(LIGHT, STEM + 1):
+                seen[kind] += tiles[k, kind] * flat_mm2 / max(cosine, 0.45)
+            owned, total = owned + weight * area_mm2[view, y, x], total + weight
+            region["u"] += weight * u
+            region["v"] += weight * v
+            region["facing"] += weight * cosine
+            spread += weight * (u * u + v * v)
+            # Where nothing looks like a stem, a stem is sought at the region's centre.
+            pull = tiles[k, STEM] ** 2 + 1e-4 * weight
+            region["stem_u"] += pull * u
+            region["stem_v"] += pull * v
+            stem_weight += pull
+        region["view"], region["seen_mm2"], region["stem_mm2"] = view, seen.sum(), seen[STEM]
+        region["u"] /= total
+        region["v"] /= total
+        region["facing"] /= total
+        region["stem_u"] /= stem_weight
+        region["stem_v"] /= stem_weight
+        variance = max(spread / total - region["u"] ** 2 - region["v"] ** 2, 0.0)
+        region["radius"] = np.sqrt(2 * variance + (tile_centre(1) - tile_centre(0)) ** 2 / 2)
+        _share_out(region, owned, seen)
+        count += 1
+    return regions[:count], owners
+
+
+def join_tiles(views: Views, tiles: Floats) -> tuple[Records, Indices]:
+    """Return the regions, and for each tile the number of its region or -1."""
+    return _join(tiles, views.poses, views.facing, views.area_mm2)
