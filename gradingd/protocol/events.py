@@ -142,7 +142,7 @@ class Status:
     @property
     def healthy(self) -> bool:
         """Whether every stage is up and no alarm stands."""
-        return all(stage.up for stage in self.stages) and not self.alarms
+        return bool(self.stages) and all(stage.up for stage in self.stages) and not self.alarms
 
 
 STATUS: Codec[Status] = Codec(Status)

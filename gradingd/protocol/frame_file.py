@@ -1,6 +1,6 @@
 """The file through which a machine on this host passes frames without a socket.
 
-Its owner holds a lock on it, so the service can tell when it has been left behind.
+Its owner holds a lock on it, so that the service can tell when it has been left behind.
 """
 
 import fcntl
@@ -29,6 +29,8 @@ class FrameFile:
         self._file = self._path.open("xb", buffering=0)
         fcntl.flock(self._file, fcntl.LOCK_EX)
         self._path.chmod(0o640)
+        with suppress(PermissionError):  # only the service's own user can be outside its group
+            os.chown(self._path, -1, folder.stat().st_gid)
 
     def store(self, pixels: Pixels) -> int | None:
         """Write flat pixels and return their offset, or None if there is no room."""
@@ -76,6 +78,16 @@ def read_frame(path: Path, offset: int, out: Pixels) -> bool:
         return False
     finally:
         os.close(descriptor)
+
+
+def sweep(folder: Path) -> None:
+    """Delete the files of machines that were killed."""
+    for path in folder.iterdir():
+        with suppress(OSError), os.fdopen(_open_unfollowed(path), "rb") as file:
+            # An empty file may be so new that it is not locked yet.
+            if path.stat().st_size:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                path.unlink()
 
 
 def _open_unfollowed(path: Path) -> int:

@@ -54,4 +54,11 @@ class Spooled:
     pixels: Handle | None
 
 
+@dataclass(frozen=True, slots=True)
+class Dropped:
+    """Something came over the socket that was not a frame."""
+
+    text: str
+
+
 Job = ExtractJob | StepJob

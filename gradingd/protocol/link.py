@@ -29,7 +29,9 @@ from gradingd.protocol.machine import (
 )
 
 _HEARTBEAT_NS = NS_PER_S // 2
-_PATIENCE_NS = 15 * NS_PER_S  # longer than any restart of the supervisor
+_LAUNCH_S = 2  # for a service that was started in the same breath as we were
+_START_NS = 300 * NS_PER_S  # a first start compiles the kernels
+_RESTART_NS = 15 * NS_PER_S
 _FRAME_FILE_BYTES = 128 << 20
 
 
@@ -45,7 +47,8 @@ class Link:
         self.lost = 0
         self.connection: int | None = None
         self._runtime = paths.runtime_dir()
-        sockets.require_service(self._runtime)
+        sockets.require_service(self._runtime, _LAUNCH_S)
+        self._patience_ns = _START_NS
         self.frame_file = FrameFile(self._runtime / sockets.FRAME_FILES, frame_file_bytes)
         self._hello = replace(hello, frame_file=self.frame_file.name)
         self._offsets: dict[tuple[int, int], int] = {}
@@ -109,7 +112,7 @@ class Link:
             self._heard_ns = time.monotonic_ns()
         elif now_ns - self._heard_ns > 2 * _HEARTBEAT_NS:
             sockets.require_service(self._runtime)
-            if now_ns - self._heard_ns > _PATIENCE_NS:
+            if now_ns - self._heard_ns > self._patience_ns:
                 raise InputError("The service does not answer. See gradingd status.")
         return [message for message in messages if self._note(message)]
 
@@ -135,7 +138,7 @@ class Link:
                     self._start_again()
                 return False
             case Welcome(connection):
-                self.connection = connection
+                self.connection, self._patience_ns = connection, _RESTART_NS
                 # The service remembers the lot, and an operator may start another meanwhile.
                 self._hello = replace(self._hello, lot=None)
             case Goodbye(reason):

@@ -11,7 +11,7 @@ from pydantic import Field
 from gradingd.config.chamber import MAX_FRAME_SIDE_PX, Chamber
 from gradingd.config.service import LineNumber, LotName
 from gradingd.fruit import Reason, ValveOutcome
-from gradingd.protocol.codec import Codec
+from gradingd.protocol.codec import Codec, MalformedError
 
 VERSION = 1
 MAX_MESSAGE_BYTES = 1 << 16
@@ -177,3 +177,10 @@ ToMachine = (
 
 FROM_MACHINE: Codec[FromMachine] = Codec(*get_args(FromMachine))
 TO_MACHINE: Codec[ToMachine] = Codec(*get_args(ToMachine))
+
+
+def read_message(packed: memoryview) -> FromMachine:
+    """Return a machine's message, or raise MalformedError."""
+    if len(packed) > MAX_MESSAGE_BYTES:
+        raise MalformedError(f"a message of {len(packed)} bytes; the limit is {MAX_MESSAGE_BYTES}.")
+    return FROM_MACHINE.decode(packed)

@@ -1,4 +1,4 @@
-"""Pixels that the service's processes share: files in the runtime folder, written round and round.
+"""Pixels that the service's processes share: mapped files, written round and round.
 
 A ring has one writer. Positions count every byte that was ever reserved, and the file starts with
 the furthest of them, so a reader can tell whether its bytes have been overwritten.

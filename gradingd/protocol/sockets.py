@@ -1,6 +1,8 @@
 """The service's sockets. Messages that are ready together travel as the parts of one."""
 
+import errno
 import socket as unix
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,9 +14,9 @@ from gradingd.errors import InputError
 MACHINE = "machine.sock"  # the supervisor's, for machines
 FRAMES = "frames.sock"  # the first camera's, for pixels
 CONTROL = "control.sock"  # the parent's, for `status` and `lot`
-PRIVATE = "private"  # the folder of the rings and the models in force, closed to operators
+PRIVATE = "gradingd-own"  # the folder of the rings and the models in force, closed to operators
 STAGES = f"{PRIVATE}/stages.sock"  # the supervisor's, for the other processes
-FRAME_FILES = "frames"  # the folder in which machines keep their frame files
+FRAME_FILES = "frame-files"  # the folder in which machines keep their frame files
 
 Socket = zmq.Socket[bytes]
 
@@ -34,20 +36,29 @@ def address(runtime: Path, name: str) -> str:
     return f"ipc://{runtime / name}"
 
 
-def require_service(runtime: Path) -> None:
+def require_service(runtime: Path, patience_s: float = 0) -> None:
     """Raise InputError unless a service listens here. ZeroMQ itself would wait for one for ever."""
-    with unix.socket(unix.AF_UNIX) as probe:
-        try:
-            probe.connect(address(runtime, CONTROL).removeprefix("ipc://"))
-        except PermissionError as error:
-            raise InputError(
-                f"{runtime}: you may not use this service. Ask to join its group."
-            ) from error
-        except OSError as error:
+    give_up_s = time.monotonic() + patience_s
+    while True:
+        with unix.socket(unix.AF_UNIX) as probe:
+            failure = probe.connect_ex(address(runtime, CONTROL).removeprefix("ipc://"))
+        if not failure:
+            return
+        if failure == errno.EACCES:
+            raise InputError(f"{runtime}: you may not use this service. Ask to join its group.")
+        if time.monotonic() >= give_up_s:
             raise InputError(
                 f"No service is running in {runtime}. Start one with gradingd run, or set "
-                "GRADINGD_RUNTIME_DIR. A system service needs you to be in its group."
-            ) from error
+                "GRADINGD_RUNTIME_DIR. To use a system service, you must be in its group."
+            )
+        time.sleep(0.1)
+
+
+def listen(socket: Socket, runtime: Path, name: str) -> Socket:
+    """Bind a socket so that the service's group may use it, and nobody else."""
+    socket.bind(address(runtime, name))
+    (runtime / name).chmod(0o660)
+    return socket
 
 
 def open_socket(kind: int, **options: int | bytes) -> Socket:

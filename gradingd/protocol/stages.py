@@ -5,7 +5,7 @@ from typing import NamedTuple, get_args
 
 from gradingd.protocol.codec import Codec
 from gradingd.protocol.events import Notice, Rules, StageStatus, Status, Totals
-from gradingd.protocol.jobs import Job, Result, Spooled
+from gradingd.protocol.jobs import Dropped, Job, Result, Spooled
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +53,7 @@ class LotStarted:
 
 @dataclass(frozen=True, slots=True)
 class Stages:
-    """The parent's view of its children."""
+    """The parent's view of its children. The supervisor trusts no process that is not up here."""
 
     stages: tuple[StageStatus, ...]
 
@@ -85,7 +85,9 @@ class Launch:
     checkpoint: Checkpoint
 
 
-ToSupervisor = Ready | Result | Spooled | Taken | Trouble | Setup | LotStarted | Stages | Notice
+FromChild = Ready | Result | Spooled | Dropped | Taken | Trouble
+FromParent = Stages | Setup | LotStarted | Notice | Trouble
+ToSupervisor = FromChild | FromParent
 ToParent = Status | Checkpoint | LotStarted
 
 LAUNCH: Codec[Launch] = Codec(Launch)

@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from typing import TypeVar
 
 import zmq
@@ -25,6 +26,18 @@ from gradingd.protocol.stages import LAUNCH, TO_SUPERVISOR, Ready, Taken, ToSupe
 M = TypeVar("M")
 
 BEAT_MS = 100
+
+
+def identity(name: str, pid: int | None) -> bytes:
+    """Return the name by which the supervisor tells a process from its predecessors."""
+    return f"{name} {pid}".encode()
+
+
+def connect_to_supervisor(runtime: Path, name: str) -> sockets.Socket:
+    """Return this process's socket to the supervisor, and to any successor of it."""
+    socket = sockets.open_socket(zmq.DEALER, routing_id=identity(name, os.getpid()))
+    socket.connect(sockets.address(runtime, sockets.STAGES))
+    return socket
 
 
 class Child:
@@ -45,10 +58,7 @@ class Child:
     @cached_property
     def socket(self) -> sockets.Socket:
         """The socket to the supervisor."""
-        identity = f"{self.name} {os.getpid()}".encode()
-        socket = sockets.open_socket(zmq.DEALER, routing_id=identity)
-        socket.connect(sockets.address(self.runtime, sockets.STAGES))
-        return socket
+        return connect_to_supervisor(self.runtime, self.name)
 
     def beat(self) -> bool:
         """Show the parent that we are alive, if that is due, and tell whether it was."""

@@ -1,0 +1,139 @@
+"""The supervisor's socket for machines: who is connected, and what goes to whom."""
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+import zmq
+
+from gradingd.control.scheduler import Scheduler
+from gradingd.fruit import NS_PER_S
+from gradingd.protocol import sockets
+from gradingd.protocol.codec import MalformedError
+from gradingd.protocol.machine import (
+    TO_MACHINE,
+    FromMachine,
+    Goodbye,
+    Heartbeat,
+    Hello,
+    Stranger,
+    ToMachine,
+    read_message,
+)
+from gradingd.protocol.stages import LotStarted
+
+_HEARTBEAT_NS = NS_PER_S // 2
+_SILENCE_NS = 3 * NS_PER_S  # after this, another machine may take over the lines
+# ZeroMQ cuts a peer off in silence at this size. Up to it, we can log what was wrong.
+_CUT_OFF_BYTES = 4 << 20
+_HEARTBEAT = TO_MACHINE.encode(Heartbeat())
+
+
+@dataclass(slots=True)
+class _Peer:
+    identity: bytes
+    heard_ns: int
+
+
+class Machines:
+    """Passes machines' messages to the scheduler, and its replies back."""
+
+    def __init__(self, runtime: Path, scheduler: Scheduler) -> None:
+        socket = sockets.open_socket(zmq.ROUTER, router_mandatory=1, maxmsgsize=_CUT_OFF_BYTES)
+        self.socket = sockets.listen(socket, runtime, sockets.MACHINE)
+        self.lots_started: list[LotStarted] = []
+        self._scheduler = scheduler
+        # Counted from the time of day, so that the ledger never sees the same one twice.
+        self._numbers = count(time.time_ns() // 1000)
+        self._connections: dict[bytes, int] = {}
+        self._peers: dict[int, _Peer] = {}
+        self._refused: dict[int, bytes] = {}
+        self._replies: defaultdict[int, list[bytes]] = defaultdict(list)
+        self._heartbeat_ns = 0
+
+    def read(self) -> None:
+        """Hand on what has come."""
+        for sender, *parts in sockets.receive(self.socket, limit=64):
+            identity, now_ns = bytes(sender), time.monotonic_ns()
+            for part in parts:
+                try:
+                    message = read_message(part)
+                except MalformedError as error:
+                    self._scheduler.alarms.drop("malformed", f"From a machine: {error}", now_ns)
+                else:
+                    self._take(identity, message, now_ns)
+            if (connection := self._connections.get(identity)) is not None:
+                self._peers[connection].heard_ns = now_ns
+
+    def reply(self, connection: int, message: ToMachine) -> None:
+        """Queue a message until `flush`."""
+        self._replies[connection].append(TO_MACHINE.encode(message))
+
+    def flush(self, now_ns: int) -> None:
+        """Send what is queued, and notice the machines that have gone."""
+        if now_ns >= self._heartbeat_ns:
+            self._heartbeat_ns = now_ns + _HEARTBEAT_NS
+            for connection in self._peers:
+                self._replies[connection].append(_HEARTBEAT)
+        for connection, parts in self._replies.items():
+            if connection in self._peers:
+                self._send(connection, parts, now_ns)
+            elif identity := self._refused.pop(connection, None):
+                sockets.send(self.socket, [identity, *parts])
+        self._replies.clear()
+
+    def close(self) -> None:
+        """Say goodbye to every machine."""
+        for peer in self._peers.values():
+            sockets.send(
+                self.socket, [peer.identity, TO_MACHINE.encode(Goodbye("It has stopped."))]
+            )
+        self.socket.close(linger=200)
+
+    def _take(self, identity: bytes, message: FromMachine, now_ns: int) -> None:
+        connection = self._connections.get(identity)
+        if isinstance(message, Hello):
+            if connection is not None:
+                self._disconnect(connection, "said hello again", now_ns)
+            self._greet(identity, message, now_ns)
+        elif isinstance(message, Goodbye):
+            if connection is not None:
+                self._disconnect(connection, "said goodbye", now_ns)
+        elif connection is None:
+            sockets.send(self.socket, [identity, TO_MACHINE.encode(Stranger())])
+            if not isinstance(message, Heartbeat):
+                self._scheduler.alarms.drop("no_hello", "A message came before its Hello.", now_ns)
+        elif not isinstance(message, Heartbeat):
+            self._scheduler.handle(connection, message, now_ns)
+
+    def _greet(self, identity: bytes, hello: Hello, now_ns: int) -> None:
+        # A feeder that was killed and started again must not find its own ghost on the line.
+        for holder in {self._scheduler.holder(line) for line in hello.lines}:
+            if holder is None:
+                continue
+            if now_ns - self._peers[holder].heard_ns > _SILENCE_NS:
+                goodbye = Goodbye("This machine fell silent, and another took its line.")
+                sockets.send(
+                    self.socket, [self._peers[holder].identity, TO_MACHINE.encode(goodbye)]
+                )
+                self._disconnect(holder, "fell silent", now_ns)
+            else:
+                self._send(holder, [_HEARTBEAT], now_ns)
+        connection = next(self._numbers)
+        if not self._scheduler.connect(connection, hello, now_ns):
+            self._refused[connection] = identity
+            return
+        self._connections[identity] = connection
+        self._peers[connection] = _Peer(identity, now_ns)
+        if hello.lot is not None:
+            self.lots_started.append(LotStarted(hello.lines, hello.lot))
+
+    def _send(self, connection: int, parts: list[bytes], now_ns: int) -> None:
+        if not sockets.send(self.socket, [self._peers[connection].identity, *parts]):
+            self._disconnect(connection, "has gone, or does not read", now_ns)
+
+    def _disconnect(self, connection: int, reason: str, now_ns: int) -> None:
+        del self._connections[self._peers.pop(connection).identity]
+        self._scheduler.disconnect(connection, reason, now_ns)

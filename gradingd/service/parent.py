@@ -1,0 +1,162 @@
+"""`gradingd run`: starts the processes, keeps them running, and ends them in order."""
+
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from itertools import count
+from pathlib import Path
+
+from gradingd import paths
+from gradingd.config.settings import Config
+from gradingd.errors import InputError
+from gradingd.protocol import frame_file, sockets
+from gradingd.protocol.stages import LAUNCH, Launch
+from gradingd.service import runtime, systemd
+from gradingd.service.desk import Desk
+from gradingd.service.line_store import LineStore, Sources
+from gradingd.service.processes import SUPERVISOR, processes
+from gradingd.service.restarter import MAX_RESTARTS, TICK_S, Restarter, memory_file, spawn
+
+_CHORES_TICKS = 5
+_SLOW_START_TICKS = 80
+_EXIT_S = 3  # for a process to finish by itself
+
+
+def run_service(
+    config: Config, sources: Sources, as_json: bool, simulator: Sequence[str] | None
+) -> int:
+    """Serve until we are stopped or the simulator ends. Return the exit status."""
+    folder = paths.runtime_dir()
+    with runtime.claim(folder, config) as shared:
+        store = LineStore(config, sources, paths.state_dir(), folder / sockets.PRIVATE)
+        return _Parent(config, as_json, folder, store, shared).run(simulator)
+
+
+class _Parent:
+    def __init__(
+        self, config: Config, as_json: bool, folder: Path, store: LineStore, shared: list[int]
+    ) -> None:
+        self._config_json = config.model_dump_json()
+        self._as_json = as_json
+        self._folder = folder
+        self._desk = Desk(folder, store)
+        self._children = {
+            name: Restarter(process, config.service.hang_s, shared)
+            for name, process in processes(config).items()
+        }
+        self._ticks = count(1)
+        self._closing = False  # the supervisor has been asked to finish
+        self._stops = 0
+        self._reload = False
+
+    def run(self, simulator: Sequence[str] | None) -> int:
+        signal.signal(signal.SIGINT, self._note_signal)
+        signal.signal(signal.SIGTERM, self._note_signal)
+        signal.signal(signal.SIGHUP, self._note_signal)
+        with ExitStack() as stack:
+            # The simulator's summary waits here, to come after the log's last line.
+            summary = stack.enter_context(memory_file())
+            stack.callback(shutil.copyfileobj, summary, sys.stdout.buffer)
+            stack.callback(summary.seek, 0)
+            stack.callback(self._end_children)
+            self._start()
+            if self._stops:
+                return 0
+            status = 0
+            if simulator is None:
+                while not self._stops:
+                    self._tick()
+            else:
+                hwsim = spawn(
+                    ["hwsim", "run", *simulator], stdin=subprocess.DEVNULL, stdout=summary
+                )
+                stack.callback(hwsim.kill)
+                status = self._attend(hwsim)
+            self._finish_fruit()
+            return status
+
+    def _note_signal(self, number: int, _frame: object) -> None:
+        if number == signal.SIGHUP:
+            self._reload = True
+        # Tools repeat SIGTERM, but a second Ctrl-C is a person who will not wait.
+        elif number == signal.SIGINT or not self._stops:
+            self._stops += 1
+
+    def _start(self) -> None:
+        children = self._children.values()
+        for tick in count():
+            self._tick()
+            if self._stops:
+                return
+            if all(child.settled for child in children) and self._desk.staffed:
+                break
+            if tick == _SLOW_START_TICKS:
+                print("Still starting. The first start compiles the kernels.", file=sys.stderr)
+        store = self._desk.store
+        rules = store.setup.rules[0]
+        self._desk.log("ready", "info", model=rules.model_hash, recipe=rules.recipe_hash)
+        if lines := store.lines_with_uploads:
+            text = "These lines keep the model or recipe that gradingd lot gave them."
+            self._desk.log("restored", "info", lines=",".join(map(str, lines)), text=text)
+        systemd.notify("READY=1")
+
+    def _attend(self, hwsim: subprocess.Popen[bytes]) -> int:
+        while hwsim.poll() is None and not self._stops:
+            self._tick()
+        hwsim.send_signal(signal.SIGINT)
+        while hwsim.poll() is None and self._stops < 2:
+            self._tick()
+        return 1 if hwsim.returncode and not self._stops else 0
+
+    def _finish_fruit(self) -> None:
+        systemd.notify("STOPPING=1")
+        supervisor = self._children[SUPERVISOR]
+        while not supervisor.up and self._stops < 2:
+            self._tick()
+        self._closing = True
+        supervisor.terminate()
+        while supervisor.running and self._stops < 2:
+            self._tick()
+
+    def _end_children(self) -> None:
+        self._desk.close()
+        self._children[SUPERVISOR].kill()
+        for child in self._children.values():
+            child.terminate()
+        for child in self._children.values():
+            child.kill(0 if child.process.essential else _EXIT_S)
+
+    def _tick(self) -> None:
+        for child in self._children.values():
+            self._look_after(child)
+        self._desk.show_stages(tuple(child.status for child in self._children.values()))
+        if self._reload:
+            self._reload = False
+            self._desk.reload()
+        if next(self._ticks) % _CHORES_TICKS == 0:
+            frame_file.sweep(self._folder / sockets.FRAME_FILES)
+            if all(child.up for child in self._children.values() if child.process.essential):
+                systemd.notify("WATCHDOG=1")
+        self._desk.serve(TICK_S)
+
+    def _look_after(self, child: Restarter) -> None:
+        name, was_up = child.process.name, child.up
+        cause = child.tick()
+        if self._closing and name == SUPERVISOR:
+            return
+        if cause:
+            self._desk.log("stage_died", "error", stage=name, cause=cause)
+            if child.process.essential and child.exhausted:
+                raise InputError(
+                    f"The {name} process needed more than {MAX_RESTARTS} restarts in a minute "
+                    f"(last: {cause}), so the service stops. Its errors, if any, are above."
+                )
+        elif child.up and not was_up and child.restarts:
+            self._desk.log("stage_restarted", "info", stage=name, restarts=child.restarts)
+        if child.due:
+            desk = self._desk
+            launch = Launch(self._config_json, self._as_json, desk.store.setup, desk.checkpoint)
+            child.start(LAUNCH.encode(launch))

@@ -1,0 +1,53 @@
+"""The whole service, in one table."""
+
+from dataclasses import dataclass, replace
+
+from gradingd.config.settings import Config
+from gradingd.protocol.jobs import Stage
+
+PARENT = "parent"
+SUPERVISOR = "supervisor"
+RECORDER = "recorder"
+MONITOR = "monitor"
+
+
+@dataclass(frozen=True, slots=True)
+class Process:
+    """Grading goes on without a process that is not essential."""
+
+    name: str
+    module: str
+    stage: Stage | None = None
+    essential: bool = True
+
+    @property
+    def views_ring(self) -> str:
+        """The ring that a camera writes views to."""
+        return f"{self.name}.views"
+
+    @property
+    def frames_ring(self) -> str:
+        """The ring that a camera keeps whole frames in."""
+        return f"{self.name}.frames"
+
+
+PROCESSES = (
+    Process("camera", "gradingd.service.camera", Stage.CAMERA),
+    Process("dsp", "gradingd.service.dsp", Stage.DSP),
+    Process("neuro", "gradingd.service.neuro", Stage.NEURO),
+    Process(SUPERVISOR, "gradingd.service.supervisor"),
+    Process(RECORDER, "gradingd.service.recorder", essential=False),
+    Process(MONITOR, "gradingd.service.monitor", essential=False),
+)
+
+
+def processes(config: Config) -> dict[str, Process]:
+    """Return the processes that a config asks for. A stage's further workers are numbered."""
+    wanted = []
+    for process in PROCESSES:
+        if process.name != MONITOR or config.monitor.enabled:
+            wanted.append(process)
+        if process.stage:
+            count = getattr(config.service.workers, process.stage)
+            wanted += [replace(process, name=f"{process.name}-{n}") for n in range(2, count + 1)]
+    return {process.name: process for process in wanted}

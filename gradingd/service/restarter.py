@@ -1,0 +1,137 @@
+"""Starts one child process, watches its heartbeat, and starts it again when it dies or hangs."""
+
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import IO, Any
+
+from gradingd.protocol.events import StageStatus
+from gradingd.service.processes import Process
+
+TICK_S = 0.1
+MAX_RESTARTS = 5  # in a minute
+
+_START_S = 300  # a first start compiles the kernels
+_DISK_S = 5  # the recorder may have to wait for its disk
+_PAUSE_S = 10  # before trying again with a process that is not essential and keeps failing
+_PR_SET_PDEATHSIG = 1
+_prctl = ctypes.CDLL(None).prctl
+
+
+def spawn(arguments: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
+    """Run a Python module as a child that dies with us, even while it is frozen.
+
+    It gets a process group of its own, so Ctrl-C reaches only us, and we end things in order.
+    """
+    parent = os.getpid()
+
+    def die_with_parent() -> None:
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() != parent:
+            os._exit(1)
+
+    # -P: a folder named like one of our packages must not shadow it.
+    command = [sys.executable, "-P", "-m", *arguments]
+    return subprocess.Popen(command, process_group=0, preexec_fn=die_with_parent, **options)
+
+
+def memory_file(content: bytes = b"") -> IO[bytes]:
+    """Return a file that is on no disk. Unlike a pipe, it never makes its writer wait."""
+    file = os.fdopen(os.memfd_create("gradingd"), "w+b")
+    file.write(content)
+    file.seek(0)
+    return file
+
+
+class Restarter:
+    """Silence is counted in our own ticks, so that a pause of the whole computer kills nobody."""
+
+    def __init__(self, process: Process, hang_s: float, shared: Sequence[int]) -> None:
+        self.process = process
+        self.up = False
+        self.restarts = 0
+        self._hang_s = hang_s if process.essential else max(hang_s, _DISK_S)
+        self._shared = shared
+        self._child: subprocess.Popen[bytes] | None = None
+        self._heartbeat = -1
+        self._silent_ticks = 0
+        self._deaths_s: deque[float] = deque(maxlen=MAX_RESTARTS + 1)
+
+    @property
+    def status(self) -> StageStatus:
+        """How the process is doing."""
+        pid = self._child.pid if self._child else None
+        return StageStatus(self.process.name, pid, self.up, self.restarts)
+
+    @property
+    def running(self) -> bool:
+        """Whether there is a process, ready or not."""
+        return self._child is not None
+
+    @property
+    def settled(self) -> bool:
+        """Whether the service need not wait for it any longer."""
+        return self.up or (self.restarts > 0 and not self.process.essential)
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether it has died too often."""
+        deaths_s = self._deaths_s
+        return len(deaths_s) > MAX_RESTARTS and deaths_s[-1] - deaths_s[0] < 60
+
+    @property
+    def due(self) -> bool:
+        """Whether it should be started now."""
+        resting = self.exhausted and time.monotonic() - self._deaths_s[-1] < _PAUSE_S
+        return not self.running and not resting
+
+    def start(self, launch: bytes) -> None:
+        """Start the process."""
+        self._heartbeat, beat = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        with memory_file(launch) as stdin:
+            arguments = [self.process.module, self.process.name, str(beat)]
+            self._child = spawn(arguments, stdin=stdin, pass_fds=(beat, *self._shared))
+        os.close(beat)
+        self._silent_ticks = 0
+
+    def tick(self) -> str | None:
+        """Look at the process once. If it has just ended or hung, say how."""
+        if self._child is None:
+            return None
+        self._silent_ticks += 1
+        with suppress(BlockingIOError):
+            if os.read(self._heartbeat, 4096):
+                self.up, self._silent_ticks = True, 0
+        if (code := self._child.poll()) is not None:
+            cause = f"exit status {code}" if code >= 0 else f"signal {-code}"
+        elif self._silent_ticks >= round((self._hang_s if self.up else _START_S) / TICK_S):
+            cause = "no heartbeat"
+        else:
+            return None
+        self.kill()
+        self.restarts += 1
+        self._deaths_s.append(time.monotonic())
+        return cause
+
+    def terminate(self) -> None:
+        """Ask the process to finish."""
+        if self._child:
+            self._child.terminate()
+
+    def kill(self, grace_s: float = 0) -> None:
+        """End the process, unless it ends by itself in time."""
+        if self._child:
+            with suppress(subprocess.TimeoutExpired):
+                self._child.wait(grace_s)
+            self._child.kill()
+            # One that is stuck in a disk's driver cannot die yet, and must not hold us up.
+            with suppress(subprocess.TimeoutExpired):
+                self._child.wait(TICK_S)
+            os.close(self._heartbeat)
+            self._child, self.up = None, False

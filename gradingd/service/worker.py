@@ -1,0 +1,83 @@
+"""The loop of the camera, dsp and neuro processes: jobs in, results out."""
+
+import time
+import traceback
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+
+import zmq
+
+from gradingd.fruit import NS_PER_MS, Measurements, Reason
+from gradingd.inspection import Inspection
+from gradingd.protocol import sockets
+from gradingd.protocol.jobs import Job, Result, StepJob
+from gradingd.protocol.ring import Rings
+from gradingd.protocol.stages import TO_WORKER
+from gradingd.service.child import BEAT_MS, Child
+from gradingd.vision.cascade import take_step
+from gradingd.vision.model import Model, load_model
+from gradingd.vision.views import Views
+
+# Results wait for one another this long at most, so that the next stage can start on them.
+_GATHER_NS = 3 * NS_PER_MS
+
+
+def serve(
+    child: Child,
+    work: Callable[[Job], Result],
+    readers: Mapping[sockets.Socket, Callable[[], None]] | None = None,
+) -> None:
+    """Do jobs until SIGTERM. Each of the `readers` is called when its socket has something."""
+    readers = {child.socket: lambda: _do_jobs(child, work), **(readers or {})}
+    poller = zmq.Poller()
+    for socket in readers:
+        poller.register(socket, zmq.POLLIN)
+    while not child.stopping:
+        child.check_in()
+        for socket, _ in poller.poll(BEAT_MS):
+            readers[socket]()
+
+
+def serve_steps() -> None:
+    """Take whichever steps of the cascade the supervisor deals to this process."""
+    child = Child()
+    rings = Rings(child.private)
+
+    @lru_cache(maxsize=64)
+    def model(model_hash: str) -> Model:
+        return load_model(child.private / f"{model_hash}.model")
+
+    def step(job: Job) -> Result:
+        assert isinstance(job, StepJob)
+        # Kernels check no bounds, so they must not see views change under them.
+        buffer = rings.copy(job.views)
+        if buffer is None:
+            return Result(job.key, None)
+        return Result(job.key, take_step(model(job.model_hash), Views(buffer), job.inspection))
+
+    for rules in child.launch.setup.rules:
+        model(rules.model_hash)
+    serve(child, step)
+
+
+def _do_jobs(child: Child, work: Callable[[Job], Result]) -> None:
+    results = []
+    sent_ns = time.monotonic_ns()
+    for parts in sockets.receive(child.socket, limit=8):
+        for part in parts:
+            results.append(_attempt(work, TO_WORKER.decode(part)))
+            if (now_ns := time.monotonic_ns()) - sent_ns > _GATHER_NS:
+                child.send(*results)
+                child.check_in()
+                results, sent_ns = [], now_ns
+    if results:
+        child.send(*results)
+
+
+def _attempt(work: Callable[[Job], Result], job: Job) -> Result:
+    try:
+        return work(job)
+    except Exception:
+        # One strange fruit must not cost all the others the seconds of a restart.
+        traceback.print_exc()
+        return Result(job.key, Inspection(Measurements(), unfit=Reason.STAGE_FAULT))
