@@ -152,7 +152,7 @@ class Dealer:
         if fruit.deadline_ns is None:
             return False
         # The cap keeps one long stall from turning away all the fruit that could correct it.
-        cap_ns = (fruit.deadline_ns - fruit.trigger_ns) / 2
+        cap_ns = 0.75 * (fruit.deadline_ns - fruit.trigger_ns)
         return fruit.deadline_ns - now_ns < min(self._time_to_grade[fruit.step].at_most_ns, cap_ns)
 
     def _assign(self, worker: _Worker, fruit: Fruit, now_ns: int) -> None:

@@ -22,7 +22,7 @@ from gradingd.service.restarter import MAX_RESTARTS, TICK_S, Restarter, memory_f
 
 _CHORES_TICKS = 5
 _SLOW_START_TICKS = 80
-_EXIT_S = 3  # for a process to finish by itself
+_EXIT_S = 5  # for a process to finish by itself
 
 
 def run_service(

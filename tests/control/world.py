@@ -1,0 +1,171 @@
+"""A machine and workers in virtual time, around the real scheduler."""
+
+import heapq
+from collections import defaultdict
+from dataclasses import replace
+from itertools import count
+
+from gradingd.config.settings import Config
+from gradingd.control.outputs import Assignment, Reply
+from gradingd.control.recipe import load_recipe
+from gradingd.control.scheduler import Scheduler
+from gradingd.fruit import NS_PER_MS as MS
+from gradingd.fruit import Measurements, Reason
+from gradingd.inspection import Inspection, Step, next_step
+from gradingd.protocol.events import Graded, Handle, Notice, Rules
+from gradingd.protocol.jobs import ExtractJob, Result, Stage
+from gradingd.protocol.machine import (
+    BeltReport,
+    CancelValve,
+    Frame,
+    Hello,
+    Image,
+    Trigger,
+    ValveAck,
+    ValveCommand,
+)
+from gradingd.protocol.stages import Setup
+
+VIEWS = Handle("views", 0, 1)
+COSTS_MS = {None: 1, Step.HISTOGRAM: 1, Step.MASKS: 1, Step.STEM: 1}
+# The grade of each kind of fruit. A rotten one shows it before the stem step.
+GRADES = {"sound": "I", "scarred": "II", "rotten": "III", "empty": None}
+
+
+def rules(text=None):
+    recipe = load_recipe(None)
+    return Rules("model", None, "edited" if text else recipe.hash, text or recipe.text, 3)
+
+
+def inspect_step(kind, inspection, brightness=0.6):
+    """Stand in for the cascade: the scheduler sees only inspections."""
+    if inspection is None:
+        if kind == "empty":
+            return Inspection(Measurements(), unfit=Reason.NO_FRUIT)
+        size = Measurements(diameter_mm=75, mass_g=200, axis_ratio=1.05, brightness=brightness)
+        return Inspection(size)
+    known = replace(inspection.measurements, green_pct=0, light_mm2=0, severe_mm2=0, decay_mm2=0)
+    step = next_step(inspection)
+    if step is Step.HISTOGRAM:
+        sound = kind == "sound"
+        return Inspection(replace(known, complete=sound), flagged_views=() if sound else (0,))
+    light_mm2 = {"scarred": 300, "rotten": 2000}[kind] + (10 if step is Step.STEM else 0)
+    known = replace(known, light_mm2=light_mm2, complete=step is Step.STEM)
+    return Inspection(known, flagged_views=(), candidates=int(step is Step.MASKS))
+
+
+class World:
+    def __init__(self, config=None, costs_ms=COSTS_MS, workers=1, lines=(1,), **hello):
+        self.scheduler = Scheduler(config or Config(), Setup((rules(),)))
+        self.now_ns = 0
+        self.costs_ms = costs_ms
+        self.brightness = 0.6
+        self.answers = True  # whether the machine acknowledges commands
+        self.outputs = []  # (time, output)
+        self.kinds = {}  # by (line, number)
+        self.armed = {}  # the commands that stand, by (connection, line, number)
+        self.steps = defaultdict(list)  # those that were finished, by (line, number)
+        self.frozen = set()
+        self._fruit_of = {}
+        self._events, self._order = [], count()
+        self._free_ns, self._lives = {}, defaultdict(int)
+        for stage in Stage:
+            for number in range(workers):
+                self.start_worker(f"{stage}{number}")
+        self.hello = Hello(lines, frame_file="frames", **hello)
+        self.connection = 0
+        self.connect()
+
+    def connect(self):
+        self.connection += 1
+        self.scheduler.connect(self.connection, self.hello, self.now_ns)
+
+    def at(self, ms, action, *arguments):
+        heapq.heappush(self._events, (round(ms * MS), next(self._order), action, arguments))
+
+    def after(self, ms, action, *arguments):
+        self.at(self.now_ns / MS + ms, action, *arguments)
+
+    def say(self, message):
+        self.scheduler.handle(self.connection, message, self.now_ns)
+
+    def trigger(self, number, line=1):
+        self.say(Trigger(line, number, self.now_ns))
+
+    def frame(self, number, kind="sound", line=1, image=None):
+        self.kinds[line, number] = kind
+        self.say(Frame(self.connection, line, number, (image or Image(1024, 768),), offset=0))
+
+    def fruit(self, ms, number, kind="sound", line=1):
+        self.at(ms, self.trigger, number, line)
+        self.at(ms, self.frame, number, kind, line)
+
+    def belt(self, ms, position_m, speed_m_s, line=1):
+        self.at(ms, self.say, BeltReport(line, round(ms * MS), position_m, speed_m_s))
+
+    def start_worker(self, name):
+        if name not in self._free_ns:
+            self._free_ns[name] = self.now_ns
+            self.scheduler.add_worker(name, Stage(name[:-1]))
+
+    def kill_worker(self, name):
+        if self._free_ns.pop(name, None) is not None:
+            self._lives[name] += 1
+            self.frozen.discard(name)
+            self.scheduler.remove_worker(name, self.now_ns)
+
+    def run(self, until_ms=float("inf")):
+        self._take(self.scheduler.advance(self.now_ns))
+        while True:
+            times = [self._events[0][0]] if self._events else []
+            if (deadline_ns := self.scheduler.next_deadline_ns) is not None:
+                times.append(deadline_ns)
+            if not times or min(times) > until_ms * MS:
+                return self
+            self.now_ns = max(self.now_ns, min(times))
+            while self._events and self._events[0][0] <= self.now_ns:
+                _, _, action, arguments = heapq.heappop(self._events)
+                action(*arguments)
+            self._take(self.scheduler.advance(self.now_ns))
+
+    def sent(self, kind):
+        messages = (out.message if isinstance(out, Reply) else out for _, out in self.outputs)
+        return [message for message in messages if isinstance(message, kind)]
+
+    @property
+    def decisions(self):
+        return [graded.decision for graded in self.sent(Graded)]
+
+    def logged(self, event, field):
+        return [notice.fields[field] for notice in self.sent(Notice) if notice.event == event]
+
+    def _take(self, outputs):
+        for output in outputs:
+            self.outputs.append((self.now_ns, output))
+            match output:
+                case Assignment(worker, job):
+                    self._work(worker, job)
+                case Reply(connection, ValveCommand(line, number, _, fire_ns) as command):
+                    self.armed[connection, line, number] = command
+                    if self.answers and connection == self.connection:
+                        self.after(0.2, self.say, ValveAck(line, number, fire_ns))
+                case Reply(connection, CancelValve(line, number)):
+                    del self.armed[connection, line, number]
+
+    def _work(self, worker, job):
+        if isinstance(job, ExtractJob):
+            self._fruit_of[job.key] = job.frame.line, job.frame.fruit
+            before, step = None, None
+        else:
+            before, step = job.inspection, next_step(job.inspection)
+        fruit, life = self._fruit_of[job.key], self._lives[worker]
+        self._free_ns[worker] = max(self._free_ns[worker], self.now_ns) + self.costs_ms[step] * MS
+
+        def finish():
+            if life == self._lives[worker] and worker not in self.frozen:
+                self.steps[fruit].append(step)
+                after = inspect_step(self.kinds[fruit], before, self.brightness)
+                views = None if before or after.unfit else VIEWS
+                self.scheduler.finish(worker, Result(job.key, after, views), self.now_ns)
+
+        self.at(self._free_ns[worker] / MS, finish)
