@@ -2,9 +2,11 @@
 
 from gradingd.cli.app import run_commands
 from gradingd.cli.calibrate import calibrate
+from gradingd.cli.check import check
 from gradingd.cli.feed import feed
 from gradingd.cli.grade import grade
 from gradingd.cli.lot import lot
+from gradingd.cli.report import report
 from gradingd.cli.run import run
 from gradingd.cli.status import status
 
@@ -17,6 +19,8 @@ def main() -> None:
         feed,
         lot,
         status,
+        report,
         grade,
         calibrate,
+        check,
     )

@@ -39,7 +39,11 @@ class Grade:
     lane: int
     size_lanes: dict[str, int]
     limits: tuple[Limit, ...]
-    min_score: float | None  # None leaves the taught model's own cut point
+    min_score: float | None
+
+    def cut(self, models_cut: float) -> float:
+        """Return the lowest score for this grade: the recipe's, or else the taught model's own."""
+        return models_cut if self.min_score is None else self.min_score
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +78,7 @@ def judge(
     for rank, grade in enumerate(recipe.grades):
         limit = _first_failed(grade.limits, measurements)
         if limit is None and taught and rank < len(taught.cuts):
-            cut = taught.cuts[rank] if grade.min_score is None else grade.min_score
+            cut = grade.cut(taught.cuts[rank])
             if measurements.score is None or not measurements.score >= cut:
                 limit = Limit("score", cut, inf, False, False, Reason.SCORE, "score")
         if limit is None:
@@ -192,17 +196,16 @@ def _model_misfit(grades: tuple[Grade, ...], taught: TaughtGrades | None) -> str
             f"{', '.join(taught.names)}. Use the model's names in that order, or give no recipe."
         )
     else:
-        cuts = [
-            cut if grade.min_score is None else grade.min_score
-            for grade, cut in zip(grades, (*taught.cuts, -inf), strict=True)
-        ]
+        cuts = [grade.cut(cut) for grade, cut in zip(grades, (*taught.cuts, -inf), strict=True)]
     for (upper, upper_cut), (lower, lower_cut) in pairwise(zip(grades, cuts, strict=True)):
         if upper_cut < lower_cut:
             return (
                 f"grade {lower.name} needs a score of {lower_cut:g}, but the better grade "
                 f"{upper.name} needs only {upper_cut:g}. Let min_score fall from grade to grade."
             )
-        if upper_cut == lower_cut and upper.limits == lower.limits:
+        # Training may leave two cut points together, and that is not the recipe's fault.
+        model_ties = taught is not None and len(set(taught.cuts)) < len(taught.cuts)
+        if upper_cut == lower_cut and upper.limits == lower.limits and not model_ties:
             return (
                 f"no fruit can get grade {lower.name}, because {upper.name} has the same limits "
                 f"and comes first. Tighten {upper.name}, or remove one of them."

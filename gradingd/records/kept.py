@@ -13,8 +13,8 @@ from gradingd.errors import InputError
 from gradingd.fruit import Decision, FruitId, TaughtGrades
 from gradingd.records import ledger
 from gradingd.records.budget import VIEWS_FOLDER, DiskBudget
+from gradingd.vision.views import VIEWS_VERSION
 
-FORMAT_VERSION = 1
 _MAGIC = b"GRADVIEW"
 _HEADER = struct.Struct("<8sII")  # magic, version, length of the buffer that follows
 
@@ -44,7 +44,7 @@ def write_views(state_dir: Path, budget: DiskBudget, fruit: FruitId, buffer: Pix
         path.parent.mkdir()  # an operator may clear the folder out at any time
     try:
         with path.open("wb") as file:
-            file.write(_HEADER.pack(_MAGIC, FORMAT_VERSION, buffer.size))
+            file.write(_HEADER.pack(_MAGIC, VIEWS_VERSION, buffer.size))
             file.write(buffer.data)
     except OSError:
         path.unlink(missing_ok=True)
@@ -56,10 +56,10 @@ def read_views(path: Path) -> Pixels:
     """Return the buffer in a file of views."""
     content = path.read_bytes()
     magic, version, length = _HEADER.unpack_from(content.ljust(_HEADER.size))
-    if magic == _MAGIC and version > FORMAT_VERSION:
+    if magic == _MAGIC and version != VIEWS_VERSION:
         raise InputError(
-            f"{path}: these views have format {version}, but this gradingd reads up to "
-            f"{FORMAT_VERSION}. Upgrade gradingd."
+            f"{path}: these views have format {version}, but this gradingd reads only "
+            f"{VIEWS_VERSION}. Use the release that kept them."
         )
     if magic != _MAGIC or length != len(content) - _HEADER.size:
         raise InputError(f"{path}: these views are cut off or damaged. Choose another fruit.")
@@ -106,6 +106,8 @@ def find_kept(state_dir: Path, lot: str | None, line: int | None, fruit: int | N
             f"{name} no longer has its views, for lack of room. Raise records.budget_mb to "
             "keep them longer."
         )
+    if text is None:
+        raise InputError(f"{name} has lost the text of its recipe. Choose another fruit.")
     recipe = parse_recipe(text, f"recipe {decision.recipe_hash}", taught, entry.default_lane)
     return Kept(entry.time_s, decision, recipe, taught, read_views(path))
 

@@ -112,12 +112,10 @@ def stored_taught(ledger: sqlite3.Connection, model_hash: str | None) -> TaughtG
     return TaughtGrades(tuple(taught["names"]), tuple(taught["cuts"]))
 
 
-def stored_recipe_text(ledger: sqlite3.Connection, recipe_hash: str | None) -> str:
-    """Return the text of a recipe on record."""
+def stored_recipe_text(ledger: sqlite3.Connection, recipe_hash: str | None) -> str | None:
+    """Return the text of a recipe. It is lost only if the recorder died on a full disk."""
     row = ledger.execute("SELECT text FROM recipes WHERE hash = ?", (recipe_hash,)).fetchone()
-    if row is None:
-        raise InputError(f"The ledger lacks the text of recipe {recipe_hash}. Restore a backup.")
-    return str(row[0])
+    return None if row is None else str(row[0])
 
 
 def connect_read_only(path: Path) -> sqlite3.Connection:

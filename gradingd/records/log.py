@@ -124,10 +124,10 @@ def _as_text(_logger: object, _level: str, event: EventDict) -> str:
             keys.append("source")
         if event["valve"] not in (ValveOutcome.NONE, ValveOutcome.CONFIRMED):
             keys.append("valve")
-    return " ".join([stamp, name, *[f"{key}={_word(event[key])}" for key in keys]])
+    return " ".join([stamp, name, *[f"{key}={word(event[key])}" for key in keys]])
 
 
-def _word(value: object) -> str:
+def word(value: object) -> str:
     """Write a value so that no text of a user's can pass for another field or another line."""
     if value is None:
         return "null"
@@ -135,6 +135,8 @@ def _word(value: object) -> str:
         return "true" if value else "false"
     if isinstance(value, int | float):
         return str(value)
+    if isinstance(value, dict):
+        value = ",".join(f"{key}:{count}" for key, count in value.items())
     text = str(value)
     if not text.isprintable():
         return json.dumps(text)

@@ -5,7 +5,7 @@ import sys
 from gradingd import paths
 from gradingd.protocol.events import EVENTS
 from gradingd.protocol.ring import Rings
-from gradingd.records.keeper import Keeper
+from gradingd.records.bookkeeper import Bookkeeper
 from gradingd.service.child import Child
 
 
@@ -13,14 +13,14 @@ def main() -> None:
     """Record the supervisor's events until SIGTERM."""
     child = Child()
     rings = Rings(child.private)
-    keeper = Keeper(
+    books = Bookkeeper(
         child.config, paths.state_dir(), rings, sys.stdout.fileno(), child.launch.as_json
     )
     for events in child.batches(EVENTS):
-        keeper.take(events)
-        for name, text in keeper.alarms().items():
+        books.take(events)
+        for name, text in books.alarms().items():
             child.set_trouble(name, text)
-    keeper.close()
+    books.close()
 
 
 if __name__ == "__main__":

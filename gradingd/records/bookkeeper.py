@@ -20,7 +20,7 @@ from gradingd.records.views_keeper import ViewsKeeper
 
 _TALLY_S = 1.0
 _QUIET_S = 10.0
-_CLOSE_S = 1.0
+_CLOSE_S = 0.6  # four such waits fit into the time that the parent gives us
 _LOSSES = {
     "log": "Decisions are missing from the log",
     "views": "Views are not being kept",
@@ -30,7 +30,7 @@ _LOSSES = {
 _log = structlog.get_logger()
 
 
-class Keeper:
+class Bookkeeper:
     """Only the ledger is written on the caller's thread. All else is shed before it suffers."""
 
     def __init__(

@@ -1,0 +1,47 @@
+"""gradingd check"""
+
+import json
+
+from gradingd.cli.options import ConfigOption, JsonOption, ModelOption, RecipeOption
+
+
+def check(
+    config: ConfigOption = None,
+    model: ModelOption = None,
+    recipe: RecipeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Check the machine file, models and recipes, alone and against each other."""
+    from gradingd.config.settings import load_config
+    from gradingd.control.recipe import load_recipe
+    from gradingd.control.recipe_review import describe_grades, find_doubts
+    from gradingd.vision.model_header import read_header
+
+    machine = load_config(config)
+    pairs = [(None, model, recipe)] + [
+        (line.number, line.model or model, line.recipe or recipe)
+        for line in machine.lines
+        if line.model or line.recipe
+    ]
+    checked = []
+    for line, model_path, recipe_path in pairs:
+        header = read_header(model_path)
+        loaded = load_recipe(recipe_path, header.taught, machine.default_lane)
+        checked.append((line, header, loaded))
+
+    warnings = 0
+    for line, header, loaded in checked:
+        grades, doubts = describe_grades(loaded, header.taught), find_doubts(loaded, header.taught)
+        warnings += len(doubts)
+        if as_json:
+            names = {"line": line, "model": header.hash, "recipe": loaded.hash}
+            print(json.dumps({"event": "check", **names, "grades": grades, "warnings": doubts}))
+        else:
+            whose = f"Line {line}" if line else "Other lines" if pairs[1:] else "Every line"
+            print(f"{whose}: model {header.hash}, recipe {loaded.hash}")
+            print(*(f"  {grade}" for grade in grades), sep="\n")
+            for doubt in doubts:
+                print(f"  Warning: {doubt}")
+    if not as_json:
+        ending = f"{warnings} warning{'s' * (warnings > 1)}" if warnings else "no warnings"
+        print(f"OK, with {ending}. Lane {machine.default_lane} is the default lane.")

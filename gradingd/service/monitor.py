@@ -1,0 +1,42 @@
+"""The monitor process: it serves the live page and /metrics from the supervisor's status."""
+
+import time
+
+from gradingd.protocol.events import STATUS, Notice
+from gradingd.protocol.ring import Rings
+from gradingd.records.live import Live
+from gradingd.records.web import WebServer
+from gradingd.service.child import Child
+
+_RETRY_S = 1.0
+
+
+def main() -> None:
+    """Serve until SIGTERM. A port that is taken raises an alarm, and is tried again."""
+    child = Child()
+    live = Live(Rings(child.private), child.config.default_lane)
+    serving, retry_s = False, 0.0
+    for statuses in child.batches(STATUS):
+        live.status = statuses[-1] if statuses else live.status
+        if not serving and time.monotonic() >= retry_s:
+            serving, retry_s = _serve(child, live), time.monotonic() + _RETRY_S
+
+
+def _serve(child: Child, live: Live) -> bool:
+    settings = child.config.monitor
+    try:
+        server = WebServer(settings, live)
+    except OSError as error:
+        child.set_trouble(
+            "monitor_port",
+            f"The live page cannot use {settings.host}:{settings.port}: {error.strerror}. "
+            "Free that port, or set monitor.port. Grading goes on.",
+        )
+        return False
+    child.set_trouble("monitor_port", None)
+    child.send(Notice(time.monotonic_ns(), "page", "info", {"url": server.url}))
+    return True
+
+
+if __name__ == "__main__":
+    main()
