@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from gradingd.cli.lot import checked_line, checked_lot
-from gradingd.cli.options import ConfigOption, JsonOption
+from gradingd.cli.options import ConfigOption, JsonOption, ScaleOption
 
 
 def feed(
@@ -25,9 +25,7 @@ def feed(
         int | None,
         typer.Option(callback=checked_line, help="The line. Default: the stream's own, or 1."),
     ] = None,
-    mm_per_px: Annotated[
-        float | None, typer.Option(min=1e-4, max=1e4, help="The scale of the photos.")
-    ] = None,
+    mm_per_px: ScaleOption = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
