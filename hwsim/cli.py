@@ -1,7 +1,10 @@
 """The hwsim command. Each of its commands imports its heavy libraries only when it runs."""
 
+import math
+import os
 import random
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +13,8 @@ import typer
 from gradingd.cli.app import run_commands
 from gradingd.cli.options import ConfigOption, JsonOption, ModelOption, RecipeOption
 from gradingd.config.service import MAX_LINE, MAX_LOT_LENGTH
+from gradingd.errors import InputError
+from hwsim.study.settings import SETTINGS, Study
 
 if TYPE_CHECKING:
     from hwsim.rig import Rig
@@ -72,6 +77,7 @@ def record(
     config: ConfigOption = None,
 ) -> None:
     """Write a stream of simulated fruit, with its truth."""
+    _require_place_for_file(out)
     rig = _load_rig(config, scenario, seed, lines, count)
 
     from rich.console import Console
@@ -90,6 +96,71 @@ def record(
         )
     size_mb = out.stat().st_size / 1e6
     typer.echo(f"{out}: {total} fruit of seed {rig.seed}, {size_mb:.0f} MB.", err=True)
+
+
+def study(
+    setting: Annotated[Study, typer.Argument(help="What to sweep.")] = Study.FEED_RATE,
+    values: Annotated[str | None, typer.Option(help="The values to try, such as 5,10,15.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Writes OUT.csv and OUT.png. Default: study-SETTING.")
+    ] = None,
+    count: Annotated[int, typer.Option(min=1, max=10**6, help="Fruit in each run.")] = 2000,
+    specimens: Annotated[
+        int, typer.Option(min=1, max=2000, help="How many different fruit to render and reuse.")
+    ] = 300,
+    slowdown: Annotated[
+        float, typer.Option(min=0, max=1e6, help="Size for a computer so many times slower.")
+    ] = 1.0,
+    cores: Annotated[
+        int | None, typer.Option(min=1, help="Cores for the workers. Default: this computer's.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same fruit.")] = 5005,
+    lines: LinesOption = None,
+    scenario: ScenarioOption = None,
+    config: ConfigOption = None,
+    model: ModelOption = None,
+    recipe: RecipeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Size a machine: sweep one setting, with the real scheduler in virtual time."""
+    numbers = _parse_values(setting, values)
+    if math.isnan(slowdown):
+        raise typer.BadParameter("give a number.", param_hint="--slowdown")
+    out = out or Path(f"study-{setting}")
+    out = out.with_suffix("") if out.suffix in (".csv", ".png") else out
+    _require_place_for_file(out)
+    rig = _load_rig(config, scenario, seed, lines, count)
+    # Every line of a study is the same machine.
+    rig = replace(rig, config=rig.config.model_copy(update={"lines": ()}), specimens=specimens)
+
+    from hwsim.study.command import load_grader, run_study
+
+    grader = load_grader(rig, model, recipe, cores or len(os.sched_getaffinity(0)))
+    run_study(setting, numbers, rig, replace(grader, slowdown=slowdown), out, as_json)
+
+
+def _parse_values(study: Study, text: str | None) -> tuple[float, ...]:
+    label, least, most, defaults = SETTINGS[study]
+    try:
+        values = defaults if text is None else tuple(map(float, text.split(",")))
+    except ValueError:
+        values = ()
+    whole = study is not Study.LINES or all(value % 1 == 0 for value in values)
+    if not (values and whole and all(least <= value <= most for value in values)):
+        example = ",".join(f"{value:g}" for value in defaults[:3])
+        raise typer.BadParameter(
+            f"give the {label} from {least:g} to {most:g}, such as {example}.",
+            param_hint="--values",
+        )
+    return values
+
+
+def _require_place_for_file(path: Path) -> None:
+    """Refuse now what would otherwise fail after all the work."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path}: this is a folder or a device. Give --out the name of a file.")
+    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise InputError(f"{path.parent}: there is no such folder that you may write to.")
 
 
 def _load_rig(
@@ -114,4 +185,4 @@ def _load_rig(
 
 def main() -> None:
     """Run the command that the user named."""
-    run_commands("Simulate the packing-house machine.", run, record)
+    run_commands("Simulate the packing-house machine.", run, record, study)

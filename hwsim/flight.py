@@ -55,7 +55,7 @@ class Flight:
         spin_cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
         self._drag_per_m = air_per_m * DRAG_COEFFICIENT
         self._lift_per_s = air_per_m * LIFT_PER_SPIN * radius_m * spin_cross
-        self._gravity_m_s2 = np.array([0, 0, -gravity_m_s2])
+        self._gravity_m_s2: Array = np.array([0, 0, -gravity_m_s2])
 
     def after(self, state: State, seconds: float) -> State:
         """Fly on for a time, by the midpoint rule, which is exact for gravity alone."""
@@ -76,7 +76,7 @@ class Flight:
 
     def falling_to(self, state: State, z_m: float) -> State:
         """Fly on until the fruit has come down to a height. It stays where it is if it has."""
-        rising_m_s, gravity_m_s2 = state.velocity_m_s[2], -self._gravity_m_s2[2]
+        rising_m_s, gravity_m_s2 = state.velocity_m_s[2], -float(self._gravity_m_s2[2])
         height_m = max(state.position_m[2] - z_m, 0)
         falling_m_s = math.sqrt(rising_m_s**2 + 2 * gravity_m_s2 * height_m)
         return self.after(state, float((rising_m_s + falling_m_s) / gravity_m_s2))

@@ -20,7 +20,7 @@ from hwsim.scenario import BadFruit, BeltStop, Doubles, DroppedFrames
 # Fruit is in the impeller, beyond recall, this long before its trigger.
 COMMITTED_NS = 400 * NS_PER_MS
 
-_FIRST_TRIGGER_S = 0.5
+FIRST_TRIGGER_S = 0.5
 _IN_SIGHT_M = 0.2  # a neighbour that is any nearer shows in a mirror
 _ENCODER_S = 0.01
 _STEADY_READINGS = 10  # a belt that keeps its speed reports only one reading in so many
@@ -101,7 +101,7 @@ def _throws(rig: Rig, line: int) -> Iterator[Launch]:
     settings, mechanics, belt = rig.config.belt, rig.scenario.mechanics, rig.belts[line]
     pitch_m = settings.speed_m_s / settings.fruit_per_s
     phase = rig.random("phase", line).random() if line != rig.lines[0] else 0
-    slots_m = count(belt.position_m(_FIRST_TRIGGER_S) + phase * pitch_m, pitch_m)
+    slots_m = count(belt.position_m(FIRST_TRIGGER_S) + phase * pitch_m, pitch_m)
     # The feed is switched off while the belt stops, stands and starts.
     fed_m = (at_m for at_m in slots_m if not any(rig.faults(BeltStop, line, belt.time_s(at_m))))
     on_time_s = _through_impeller(rig, mechanics.grip_g).took_s

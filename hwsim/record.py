@@ -8,7 +8,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from gradingd.capture import MirrorCapture, Truth
-from gradingd.errors import InputError
 from gradingd.protocol.frames import describe_capture, flatten_capture
 from gradingd.protocol.machine import BeltReport, Trigger
 from gradingd.streams.recording import PackedFrame, StreamWriter, pack_frame
@@ -26,10 +25,6 @@ def record_stream(
     rig: Rig, path: Path, labels: bool, ball: Fruit | None, on_fruit: Callable[[], None]
 ) -> None:
     """Write a stream on all cores. Nothing at `path` changes until the stream is whole."""
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path}: this is a folder or a device. Give --out the name of a file.")
-    if not os.access(path.parent, os.W_OK | os.X_OK):
-        raise InputError(f"{path.parent}: there is no such folder that you may write to.")
     threads = min(len(os.sched_getaffinity(0)), _MAX_THREADS)
     chambers = {line: rig.config.chamber_of(line) for line in rig.lines}
     pending: deque[BeltReport | Future[_Shot]] = deque()

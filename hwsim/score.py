@@ -52,6 +52,11 @@ class Score:
         self.lanes = {grade.name: Counter() for grade in grades}
         self.by_fault = [Counts() for _ in self.rig.scenario.faults]
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether some fruit has yet to land or be decided."""
+        return bool(self._open)
+
     def note(self, event: Launch | Decided | Landing) -> None:
         """Learn one part of a fruit's story."""
         key = (event.line, event.fruit)

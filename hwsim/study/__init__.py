@@ -1,0 +1,1 @@
+"""Sizing a machine in virtual time, with the real scheduler."""

@@ -1,0 +1,61 @@
+"""What the real cascade finds on a simulated fruit, and how long each step takes here."""
+
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+from gradingd.capture import MirrorCapture
+from gradingd.inspection import next_step
+from gradingd.vision.cascade import extract, take_step
+from gradingd.vision.model import Model
+from hwsim.chamber import conditions_at, expose
+from hwsim.rig import Launch, Rig
+from hwsim.study.virtual import Trace, Worked
+
+_REPEATS = 3
+_LAMP_STEPS = 50  # lamps that differ by less than one part in so many give the same frame
+
+T = TypeVar("T")
+
+
+class Tracer:
+    """Renders and inspects each specimen once for each state of the optics."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._known: dict[object, Trace] = {}
+
+    def __call__(self, rig: Rig, launch: Launch) -> Trace:
+        optics = conditions_at(rig, launch)
+        key = (
+            launch.specimen,
+            # Neighbours in sight spoil a frame whoever they are, so only their distance counts.
+            tuple(round(offset_mm[0] / 10) for _, offset_mm in launch.neighbours),
+            tuple(round(_LAMP_STEPS * optics.lamp_gain * gain) for gain in optics.lamp_colour),
+            tuple(optics.dirty_mirrors.items()),
+            optics.failed_lamps,
+        )
+        if key not in self._known:
+            self._known[key] = self._inspect(rig, launch)
+        return self._known[key]
+
+    def _inspect(self, rig: Rig, launch: Launch) -> Trace:
+        capture = MirrorCapture(expose(rig, launch).pixels, rig.config.chamber_of(launch.line))
+        (views, inspection), cost_ns = _timed(partial(extract, capture, rig.config.density_g_cm3))
+        trace = [Worked(inspection, cost_ns)]
+        while views and next_step(inspection):
+            inspection, cost_ns = _timed(partial(take_step, self._model, views, inspection))
+            trace.append(Worked(inspection, cost_ns))
+        return tuple(trace)
+
+
+def _timed(work: Callable[[], T]) -> tuple[T, int]:
+    """Processor time, not the clock's, so that other programs do not count."""
+    costs_ns = []
+    for _ in range(_REPEATS):
+        start_ns = time.thread_time_ns()
+        result = work()
+        costs_ns.append(time.thread_time_ns() - start_ns)
+    return result, statistics.median_low(costs_ns)

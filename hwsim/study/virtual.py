@@ -1,0 +1,145 @@
+"""The simulated machine and the real scheduler on one virtual clock."""
+
+import heapq
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gradingd.control.outputs import Assignment, Reply
+from gradingd.control.recipe import Recipe
+from gradingd.control.scheduler import Scheduler
+from gradingd.inspection import Inspection
+from gradingd.protocol.events import Handle, Notice, Rules
+from gradingd.protocol.jobs import ExtractJob, Result, Stage
+from gradingd.protocol.machine import Frame, Hello, Image, StopFeeding
+from gradingd.protocol.stages import Setup
+from hwsim.conveyor import Conveyor
+from hwsim.impeller import Impeller
+from hwsim.rig import Launch, Rig
+from hwsim.score import Score
+from hwsim.sorter import Sorter
+
+_CONNECTION = 1
+_NO_PIXELS = Handle("virtual", 0, 0)
+
+
+class Worked(NamedTuple):
+    """One job of the cascade: what it finds, and how long it takes."""
+
+    inspection: Inspection
+    cost_ns: int
+
+
+Trace = tuple[Worked, ...]
+
+
+@dataclass(frozen=True)
+class Grader:
+    """The grader that a study stands beside the machine."""
+
+    rules: Rules
+    true_recipe: Recipe
+    trace: Callable[[Rig, Launch], Trace]
+    cores: int
+    slowdown: float = 1.0  # times every measured cost
+    fixed_pulse_s: float | None = None  # in place of the pulses that it shapes
+
+
+@dataclass
+class _Computer:
+    """Workers that share some cores. A job keeps its core to the end; the oldest goes next."""
+
+    cores: int
+    waiting: deque[tuple[str, Result, int]] = field(default_factory=deque)
+    running: list[tuple[int, str, Result]] = field(default_factory=list)
+
+    def start_jobs(self, now_ns: int) -> None:
+        busy = {worker for _, worker, _ in self.running}
+        for job in tuple(self.waiting):
+            worker, result, cost_ns = job
+            if len(busy) >= self.cores:
+                return
+            if worker not in busy:
+                busy.add(worker)
+                self.waiting.remove(job)
+                heapq.heappush(self.running, (now_ns + cost_ns, worker, result))
+
+    def finished(self, now_ns: int) -> Iterator[tuple[str, Result]]:
+        while self.running and self.running[0][0] <= now_ns:
+            yield heapq.heappop(self.running)[1:]
+
+
+class VirtualRun:
+    """Messages take no time, and the scheduler needs no core. `notices` holds its alarms."""
+
+    def __init__(self, rig: Rig, grader: Grader) -> None:
+        self.score = Score(rig, dict.fromkeys(rig.lines, grader.true_recipe))
+        self.notices: list[Notice] = []
+        self._rig, self._grader = rig, grader
+        self._impeller = Impeller(rig)
+        self._conveyor = Conveyor(Sorter(rig, grader.fixed_pulse_s), self.score)
+        self._computer = _Computer(grader.cores)
+        self._by_frame: dict[tuple[int, int], Trace] = {}
+        self._by_job: dict[int, Iterator[Worked]] = {}
+        self._scheduler = scheduler = Scheduler(rig.config, Setup((grader.rules,)))
+        for stage in Stage:
+            for number in range(getattr(rig.config.service.workers, stage)):
+                scheduler.add_worker(f"{stage}-{number}", stage)
+        hello = Hello(rig.lines, reports_valves=True, frame_file=_NO_PIXELS.ring)
+        scheduler.connect(_CONNECTION, hello, rig.start_ns)
+
+    def run(self) -> Score:
+        """Jump from event to event until the last fruit has landed and been decided."""
+        now_ns = self._rig.start_ns
+        while self._impeller.feeding or not self._conveyor.is_empty or self.score.is_waiting:
+            self._run_machine(now_ns)
+            for worker, result in self._computer.finished(now_ns):
+                self._scheduler.finish(worker, result, now_ns)
+            while self._run_scheduler(now_ns):
+                pass
+            self._computer.start_jobs(now_ns)
+            times_ns = (
+                self._impeller.next_ns,
+                self._conveyor.next_ns,
+                self._scheduler.next_deadline_ns,
+                self._computer.running[0][0] if self._computer.running else None,
+            )
+            now_ns = max(now_ns, min(at_ns for at_ns in times_ns if at_ns is not None))
+        return self.score
+
+    def _run_machine(self, now_ns: int) -> None:
+        for coming in self._impeller.advance(now_ns):
+            self._conveyor.expect(coming)
+        for event in self._conveyor.advance(now_ns):
+            if not isinstance(event, Launch):
+                self._scheduler.handle(_CONNECTION, event, now_ns)
+            elif event.imaged:
+                self._by_frame[event.line, event.fruit] = self._grader.trace(self._rig, event)
+                chamber = self._rig.config.chamber_of(event.line)
+                images = (Image(chamber.width, chamber.height),)
+                frame = Frame(_CONNECTION, event.line, event.fruit, images, offset=0)
+                self._scheduler.handle(_CONNECTION, frame, now_ns)
+
+    def _run_scheduler(self, now_ns: int) -> bool:
+        """Deliver the scheduler's outputs, and tell whether it got answers to think about."""
+        answered = False
+        for output in self._scheduler.advance(now_ns):
+            match output:
+                case Assignment(worker, job):
+                    if isinstance(job, ExtractJob):
+                        trace = self._by_frame.pop((job.frame.line, job.frame.fruit))
+                        self._by_job[job.key] = iter(trace)
+                    inspection, cost_ns = next(self._by_job[job.key])
+                    cost_ns = round(cost_ns * self._grader.slowdown)
+                    result = Result(job.key, inspection, _NO_PIXELS)
+                    self._computer.waiting.append((worker, result, cost_ns))
+                case Reply(_, message):
+                    if isinstance(message, StopFeeding):
+                        self._impeller.stop(message.line)
+                    if ack := self._conveyor.handle(message, now_ns):
+                        self._scheduler.handle(_CONNECTION, ack, now_ns)
+                        answered = True
+                case Notice():
+                    self.notices.append(output)
+        return answered

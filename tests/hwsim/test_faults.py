@@ -1,0 +1,163 @@
+"""Each fault of a scenario against the real scheduler, in virtual time."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from gradingd.errors import InputError
+from gradingd.inspection import Inspection
+from hwsim.scenario import Scenario, load_scenario
+from hwsim.study.command import load_grader
+from hwsim.study.virtual import Worked
+from hwsim.summary import print_summary
+from tests.hwsim.rigs import KNOWING, rig, run
+
+SCENARIOS = Path(__file__).parents[2] / "config" / "scenarios"
+
+
+def test_fruit_of_every_size_lands_in_the_commanded_lane():
+    score, alarms = run(rig(count=5000, specimens=600))
+    assert score.total.fruit == 5000
+    assert score.total.as_commanded >= 4995
+    assert score.total.right >= 4995
+    assert (score.total.late, score.total.too_high, alarms) == (0, 0, set())
+
+
+@pytest.mark.parametrize(
+    ("fault", "alarm", "words"),
+    [
+        ({"kind": "stuck_valve"}, "valve_1", "did not open"),
+        ({"kind": "stuck_valve", "lane": 2, "open": True}, "valve_2", "stuck open"),
+        ({"kind": "slow_valve"}, "valve_1", "ms to open"),
+        ({"kind": "low_pressure", "factor": 0.4}, "pressure", "bar"),
+    ],
+)
+def test_a_valve_fault_raises_an_alarm_and_stops_that_lines_feed(fault, alarm, words):
+    score, alarms = run(rig(fault | {"start_s": 2, "line": 2}, lines=(1, 2)))
+    assert alarms == {alarm}
+    assert list(score.feed_stops) == [2]
+    assert words in score.feed_stops[2]
+    assert 115 < score.total.fruit < 160
+    assert score.by_fault[0].right < score.by_fault[0].fruit
+    assert score.faultless.right == score.faultless.fruit
+
+
+def test_a_valve_stuck_open_sends_heavy_bad_fruit_too_high():
+    weak = {"jets": [{"distance_m": 2, "thrust_n": 8}, {"distance_m": 2.4}]}
+    stuck = {"kind": "stuck_valve", "open": True, "start_s": 1}
+    score, _ = run(rig(stuck, config=weak, crop={"shares": (0.3, 0, 0.7)}))
+    assert score.by_fault[0].too_high == score.lanes["III"][1] > 0
+    assert score.faultless.too_high == 0
+
+
+@pytest.mark.parametrize(
+    ("fault", "alarm"),
+    [
+        ({"kind": "low_pressure", "factor": 0.75}, "pressure"),
+        ({"kind": "belt_drift", "factor": 0.8}, "belt_speed"),
+        ({"kind": "belt_drift", "factor": 1.2}, "belt_speed"),
+        ({"kind": "belt_stop", "duration_s": 30, "ramp_s": 0.5}, "belt_stopped"),
+        ({"kind": "bad_fruit", "crop": {"shares": (0, 0, 1)}}, "bad_run"),
+    ],
+)
+def test_the_grader_rides_out_a_fault_with_an_alarm(fault, alarm):
+    score, alarms = run(rig(fault | {"start_s": 3}))
+    assert alarm in alarms
+    assert score.by_fault[0].fruit >= 4
+    assert (score.total.fruit, score.total.too_high, score.feed_stops) == (100, 0, {})
+    # A fruit that comes to rest right at its jet cannot be timed when the belt starts again.
+    assert score.total.right >= 100 - (fault["kind"] == "belt_stop")
+
+
+def test_abrupt_stops_send_nothing_too_high():
+    stops = [{"kind": "belt_stop", "start_s": 1 + 4.03 * n, "ramp_s": 0.05} for n in range(20)]
+    score, _ = run(rig(*stops, count=250))
+    assert (score.total.fruit, score.total.too_high) == (250, 0)
+    assert score.total.right >= 235
+
+
+def test_fruit_with_no_frame_rolls_to_the_default_lane():
+    score, alarms = run(rig({"kind": "dropped_frames", "share": 1, "start_s": 2, "duration_s": 2}))
+    [dropped] = score.by_fault
+    assert alarms == {"no_frame"}
+    assert 19 <= dropped.fruit == dropped.ungraded == score.total.ungraded <= 21
+    assert dropped.too_high == 0
+
+
+def test_no_pulse_for_one_of_two_touching_fruit_takes_the_other():
+    score, alarms = run(rig({"kind": "doubles", "share": 0.3}, count=400))
+    assert alarms == {"feed"}
+    assert score.total.too_low > 30
+    assert (score.total.too_high, score.total.as_commanded) == (0, 400)
+
+
+def test_a_grader_that_passes_everything_is_scored_as_too_high(capsys):
+    def blind(_, launch):
+        clean = replace(launch.truth, light_mm2=0, severe_mm2=0, decay_mm2=0, green_pct=0)
+        return (Worked(Inspection(clean), 1000),)
+
+    bad_run = {"kind": "bad_fruit", "start_s": 2.45, "duration_s": 1}
+    score, _ = run(
+        rig(bad_run, count=40, crop={"shares": (1, 0, 0)}), replace(KNOWING, trace=blind)
+    )
+    print_summary(score, as_json=False)
+    text = " ".join(capsys.readouterr().out.split())
+    assert "Right lane: 30 of 40 (75.0%). Too high: 10. Too low: 0. Late: 0." in text
+    assert "bad_fruit from 2.45 s 10 0 10 0 0 no fault 30 30 0 0 0" in text
+
+
+@pytest.fixture(scope="module")
+def seeing():
+    return load_grader(rig(), None, None, cores=2)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"kind": "lamp_failure"},
+        {"kind": "lamp_failure", "sides": ["+x"]},
+        {"kind": "dirty_mirror", "dirt": 0.9},
+        {"kind": "doubles", "share": 1},
+    ],
+)
+def test_spoilt_frames_raise_an_alarm_and_send_nothing_too_high(seeing, fault):
+    score, alarms = run(rig(fault | {"start_s": 4}, count=75, specimens=12), seeing)
+    assert alarms
+    assert score.by_fault[0].fruit >= 35
+    assert score.by_fault[0].too_high == 0
+
+
+def test_lamp_drift_raises_an_alarm_that_steady_lamps_do_not(seeing):
+    drift = {"kind": "lamp_drift", "factor": 0.7, "start_s": 4, "ramp_s": 0.1}
+    assert "lamp_drift" in run(rig(drift, count=75, specimens=12), seeing)[1]
+    assert run(rig(count=75, specimens=12), seeing)[1] == set()
+
+
+def test_the_reference_scenario_states_the_defaults():
+    assert (
+        load_scenario(SCENARIOS / "reference.toml", 2, (1,)).model_dump() == Scenario().model_dump()
+    )
+
+
+def test_the_examples_show_every_kind_of_fault():
+    kinds = {f.kind for p in SCENARIOS.iterdir() for f in load_scenario(p, 2, (1,)).faults}
+    schema = Scenario.model_json_schema()["properties"]["faults"]["items"]
+    assert kinds == set(schema["discriminator"]["mapping"])
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ('kind = "stuck_valve"\nlane = 3', "faults.0.lane is 3, but only lanes 1 to 2"),
+        ('kind = "doubles"\nline = 2', "faults.0.line is 2, but that line is not running"),
+        ('kind = "doubles"\nshares = 1', "shares is not a known key"),
+        ('kind = "flood"', "'stuck_valve', 'slow_valve'"),
+        ("start_s = 1", "'kind'"),
+    ],
+)
+def test_a_bad_fault_gets_one_message(tmp_path, fault, message):
+    path = tmp_path / "bad.toml"
+    path.write_text(f"[[faults]]\n{fault}")
+    with pytest.raises(InputError, match=message):
+        load_scenario(path, 2, (1,))
