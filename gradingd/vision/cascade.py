@@ -7,7 +7,7 @@ import numpy as np
 from gradingd.capture import Capture, MirrorCapture, Pixels
 from gradingd.fruit import Measurements, Reason
 from gradingd.inspection import Inspection, Step, next_step
-from gradingd.vision import findings, masks, score, stem
+from gradingd.vision import calyx, findings, masks, score, stem
 from gradingd.vision.histogram import Histograms
 from gradingd.vision.mirrors import extract_mirrors
 from gradingd.vision.model import Model
@@ -70,7 +70,11 @@ def stem_candidates(model: Model, views: Views, regions: Records) -> Records:
 
 def stem_odds(model: Model, views: Views, candidates: Records) -> list[float]:
     """Return each candidate's log odds of being a stem and not a defect."""
-    logits = model.stem(stem.zernike_features(views, candidates)).tolist()
+    if model.stored.stem_features == "calyx":
+        features = calyx.calyx_features(views, candidates, model.stored.calyx_crowding)
+    else:
+        features = stem.zernike_features(views, candidates)
+    logits = model.stem(features).tolist()
     return [row[-1] - sum(row[:-1]) for row in logits]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gradingd.errors import InputError
 from gradingd.fruit import TaughtGrades
-from gradingd.vision import histogram, masks, score, stem
+from gradingd.vision import calyx, histogram, masks, score, stem
 from gradingd.vision.model_header import (
     DEFAULT_MODEL,
     ModelHeader,
@@ -46,13 +46,14 @@ def _prepare(header: ModelHeader, name: str) -> Model:
         return Network.load(stored, features)
 
     stored = header.stored
+    stem_features = calyx.FEATURES if stored.stem_features == "calyx" else stem.FEATURES
     return Model(
         stored,
         header.hash,
         network(stored.histogram, histogram.FEATURES, 2),
         stored.screen and network(stored.screen, masks.SUMMARY, 1),
         network(stored.masks, masks.FEATURES, 2, 5),
-        network(stored.stem, stem.FEATURES, 1, 2),
+        network(stored.stem, stem_features, 1, 2),
         stored.head and network(stored.head, score.FEATURES, 1),
     )
 
