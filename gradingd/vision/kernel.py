@@ -13,7 +13,10 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 import platformdirs
+from llvmlite import ir
 from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -60,3 +63,25 @@ def kernel(*arguments: Any) -> Callable[[F], F]:
 def inlined(function: F) -> F:
     """Compile a helper into the kernels that call it."""
     return cast(F, numba.njit(forceinline=True, **_OPTIONS)(function))
+
+
+@intrinsic
+def _prefetch(_context: Any, array: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, values[0]).data
+        address, flag = builder.gep(data, [values[1]]), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [address, flag(0), flag(2), flag(1)])  # read, keep nearby, data
+
+    return types.void(array, offset), generate
+
+
+@inlined
+def prefetch(data: Any, start: int, stop: int) -> None:
+    """Ask for some of a byte array from main memory ahead of its use. Any range is harmless.
+
+    A fresh frame is in no cache, and its windows' rows lie too far apart for the processor to guess.
+    """
+    for offset in range(start, stop + 63, 64):
+        _prefetch(data, offset)  # type: ignore[call-arg, arg-type]

@@ -10,7 +10,7 @@ from numba import uint8
 from numpy.typing import NDArray
 
 from gradingd.capture import Pixels
-from gradingd.vision.kernel import inlined, kernel, reads, writes
+from gradingd.vision.kernel import inlined, kernel, prefetch, reads, writes
 from gradingd.vision.views import POSE, Records
 
 WINDOW = np.dtype(
@@ -28,7 +28,8 @@ WINDOW = np.dtype(
 # What a window shows, in rising order of precedence.
 WHOLE, EMPTY, CLIPPED, DOUBLE, BRIGHT = range(5)
 
-_ROWS = 56
+_ROWS = 40
+_AHEAD = 3
 _BACKGROUND_LIMIT = 330  # R + G + B
 _EDGE_CONTRAST = 24
 
@@ -111,16 +112,24 @@ def _stray(pose: np.void, x: float, y: float) -> float:
 
 
 @inlined
+def _row(window: np.void, row: int) -> int:
+    return int(window["y"] + row * (window["height"] - 1) // (_ROWS - 1))
+
+
+@inlined
 def _outline(frame: Pixels, window: np.void, pose: np.void) -> int:
     dark = _background(frame, window)
     if dark > _BACKGROUND_LIMIT:
         return BRIGHT
     first, last = window["x"], window["x"] + window["width"] - 1
-    stride = max(2, window["width"] // 64)
+    stride = max(2, window["width"] // 42)
     ys, lefts, rights = np.empty(_ROWS), np.empty(_ROWS), np.empty(_ROWS)
     count, touches = 0, 0
     for row in range(_ROWS):
-        y = window["y"] + row * (window["height"] - 1) // (_ROWS - 1)
+        y = _row(window, row)
+        for ahead in range(row + _AHEAD if row else 0, min(row + _AHEAD + 1, _ROWS)):
+            start = (_row(window, ahead) * frame.shape[1] + first) * 3
+            prefetch(frame, start, start + 3 * window["width"])
         left = _edge(frame, y, first, last, stride, dark)
         right = _edge(frame, y, last, first, -stride, dark) if left >= 0 else -1.0
         if right > left:
