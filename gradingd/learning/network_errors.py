@@ -1,0 +1,116 @@
+"""The errors of each network by itself, in the terms of the table of Recce et al., section 6.
+
+"Down" is a good sample taken for a bad one, and "over" is a bad sample taken for a good one. Every
+network sees all samples, whatever the step before it would have cleared.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gradingd.fruit import NOMINAL_DIAMETER_MM, Mark
+from gradingd.learning.examples import Example
+from gradingd.vision import cascade, masks, stem
+from gradingd.vision.histogram import Histograms
+from gradingd.vision.model import Model
+from gradingd.vision.regions import REGION, join_tiles
+from gradingd.vision.views import RADIUS_PX, SIDE_PX, TILE_PX, TILES, Floats, Records, Views
+
+# A square is what the paper's masks span: about 10 mm across, and 95 mm².
+_SQUARE_TILES = 4
+_CLEARLY_BLEMISHED = 0.1
+_CALLED_BLEMISHED = 0.01
+_MARK_REACH = 5 / (NOMINAL_DIAMETER_MM / 2)  # 5 mm, in u and v
+
+
+@dataclass(slots=True)
+class Errors:
+    """Down errors among good samples, and over errors among bad ones."""
+
+    down: int = 0
+    good: int = 0
+    over: int = 0
+    bad: int = 0
+
+    def add(self, is_bad: Iterable[bool], called_bad: Iterable[bool]) -> None:
+        """Count some more samples."""
+        for bad, called in zip(map(bool, is_bad), map(bool, called_bad), strict=True):
+            self.good, self.bad = self.good + (not bad), self.bad + bad
+            self.down += called and not bad
+            self.over += bad and not called
+
+
+@dataclass(slots=True)
+class NetworkErrors:
+    """A model's errors, by view, by square of peel and by stem-sized region."""
+
+    model: Model
+    histogram: Errors = field(default_factory=Errors)
+    defect: Errors = field(default_factory=Errors)
+    stem: Errors = field(default_factory=Errors)
+
+    def add_example(self, example: Example) -> None:
+        """Count a fruit whose every pixel has a label."""
+        views, each = example.views, range(example.views.count)
+        self.histogram.add(map(example.is_blemished, each), self._flagged(views))
+
+        found, regions = self._search(views)
+        true = _squares(np.array([1 - example.cover(view)[:, 0] for view in each])).mean(axis=1)
+        clear = (true == 0) | (true >= _CLEARLY_BLEMISHED)
+        clear &= _squares(views.facing).all(axis=1) & _squares(views.area_mm2).any(axis=1)
+        self.defect.add(true[clear] > 0, _squares(found)[clear].mean(axis=1) >= _CALLED_BLEMISHED)
+
+        asked = cascade.stem_candidates(self.model, views, regions)
+        self.stem.add(
+            (not example.is_stem(region) for region in asked), self._defects(views, asked)
+        )
+        # A model that asks about only some stem-sized regions has called the others defects.
+        passed_over = np.setdiff1d(stem.choose_candidates(views, regions, False), asked)
+        self.stem.add((not example.is_stem(r) for r in passed_over), [True] * len(passed_over))
+
+    def add_photo(self, views: Views, marks: Sequence[Mark]) -> None:
+        """Count a photo with some labelled points. Its other peel is not known to be sound."""
+        self.histogram.add([True], self._flagged(views))
+        found, regions = self._search(views)
+        asked = cascade.stem_candidates(self.model, views, regions)
+        for mark in marks:
+            x, y, _ = views.to_picture(mark)
+            left, top = (max(round(at / TILE_PX - _SQUARE_TILES / 2), 0) for at in (x, y))
+            square = found[0, top : top + _SQUARE_TILES, left : left + _SQUARE_TILES]
+            self.defect.add([True], [square.sum() / _SQUARE_TILES**2 >= _CALLED_BLEMISHED])
+            near = self._candidates_at(asked, *((at - SIDE_PX / 2) / RADIUS_PX for at in (x, y)))
+            self.stem.add([mark.kind == "defect"], [all(self._defects(views, near))])
+
+    def _flagged(self, views: Views) -> list[bool]:
+        logits = self.model.histogram(Histograms(views).features).tolist()
+        return [not sound > blemished for sound, blemished in logits]
+
+    def _search(self, views: Views) -> tuple[Floats, Records]:
+        """Return the share of each tile that counts as blemished, and the regions."""
+        every_view = tuple(range(views.count))
+        tiles = masks.blemished_tiles(views, every_view, self.model.screen, self.model.masks)
+        regions, owners = join_tiles(views, tiles)
+        found, counted = np.zeros_like(views.facing), tiles[owners >= 0]
+        found.flat[counted[:, masks.PLACE].astype(int)] = counted[:, masks.LIGHT :].sum(axis=1)
+        return found, regions
+
+    def _defects(self, views: Views, candidates: Records) -> list[bool]:
+        return [odds <= 0 for odds in cascade.stem_odds(self.model, views, candidates)]
+
+    def _candidates_at(self, asked: Records, u: float, v: float) -> Records:
+        if self.model.stored.masks.widths[-1] > 2:  # its stem network reads what its masks saw
+            near = [math.dist((r["stem_u"], r["stem_v"]), (u, v)) <= _MARK_REACH for r in asked]
+            return asked.compress(near)
+        # The papers tested on patches that were cut around each stem and defect.
+        patch = np.zeros(1, REGION)
+        patch["stem_u"], patch["stem_v"], patch["seen_mm2"] = u, v, 1
+        return patch
+
+
+def _squares(tiles: Floats) -> Floats:
+    """Regroup the tiles of some views as one row for each square."""
+    across = TILES // _SQUARE_TILES
+    grouped = tiles.reshape(-1, across, _SQUARE_TILES, across, _SQUARE_TILES).swapaxes(2, 3)
+    return grouped.reshape(-1, _SQUARE_TILES**2)
