@@ -127,9 +127,12 @@ def _throws(rig: Rig, line: int) -> Iterator[Launch]:
 
 
 def _pick(rig: Rig, line: int, number: int, at_s: float, rng: Random) -> Specimen:
-    crop = next(rig.faults(BadFruit, line, at_s), rig.scenario).crop
+    bad_run = next(rig.faults(BadFruit, line, at_s), None)
+    crop = (bad_run or rig.scenario).crop
     if "density_g_cm3" not in crop.model_fields_set:
         crop = crop.model_copy(update={"density_g_cm3": rig.config.density_g_cm3})
+    if bad_run and rig.bad_specimens:
+        return Specimen(rng.choice(rig.bad_specimens), crop)
     if rig.specimens:
         return Specimen(rng.randrange(rig.specimens), crop)
     return Specimen((line - 1 << 40) + number, crop)

@@ -28,6 +28,7 @@ class Rig:
     count: int | None = None  # for each line; None feeds until it is stopped
     start_ns: int = 0
     specimens: int | None = None  # reuse this many different fruit, to spare rendering
+    bad_specimens: tuple[int, ...] = ()  # if any, a run of bad fruit is drawn from these alone
 
     def seconds(self, at_ns: int) -> float:
         return (at_ns - self.start_ns) / NS_PER_S

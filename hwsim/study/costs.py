@@ -1,6 +1,5 @@
 """What the real cascade finds on a simulated fruit, and how long each step takes here."""
 
-import statistics
 import time
 from collections.abc import Callable
 from functools import partial
@@ -52,10 +51,10 @@ class Tracer:
 
 
 def _timed(work: Callable[[], T]) -> tuple[T, int]:
-    """Processor time, not the clock's, so that other programs do not count."""
+    """The least processor time of a few tries, so that other programs do not count."""
     costs_ns = []
     for _ in range(_REPEATS):
         start_ns = time.thread_time_ns()
         result = work()
         costs_ns.append(time.thread_time_ns() - start_ns)
-    return result, statistics.median_low(costs_ns)
+    return result, min(costs_ns)

@@ -4,14 +4,17 @@ Both machines have the same stage costs, on one processor, so that nothing is ga
 stages side by side. They differ only in when a grade is due.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
+from heapq import nlargest
 from itertools import pairwise
+from statistics import fmean
 
 from gradingd.config.machine import LARGEST_FRUIT_M
 from gradingd.config.service import Workers
+from gradingd.control.recipe import judge
 from gradingd.fruit import NS_PER_MS
-from hwsim.crop import Crop
 from hwsim.impeller import FIRST_TRIGGER_S, Impeller
 from hwsim.rig import Launch, Rig
 from hwsim.scenario import BadFruit
@@ -26,12 +29,11 @@ RUN_LENGTHS = (1, 2, 4, 8, 16, 32, 64)
 _RATE_AXIS, _RUN_AXIS = SETTINGS[Study.PAPER].label, "difficult fruit in a row"
 _DELAYED, _SLOT, _UNHURRIED = "delayed decisions", "fixed time slot", "unhurried"
 _SAME_ACCURACY = 0.01
-_RUN_LOAD = 0.9  # runs are tried at this share of the rate that delayed decisions sustain
+_RUN_LOAD = 0.95  # runs are tried at this share of the rate that delayed decisions sustain
 _BROKEN = 0.05  # of a run's fruit is late
 _RUNS = 30
 _RECOVERY_FRUIT = 40
-# No grade III, which can be given up early: each of these needs every step on every view.
-_DIFFICULT = Crop(shares=(0.5, 0.5, 0), every_view_blemished=True)
+_DIFFICULT_SHARE = 0.05
 _AMPLE = 8
 
 
@@ -45,9 +47,12 @@ class PaperStudy:
 
     def points(self, rates: Sequence[float]) -> Iterator[Point]:
         """Yield both machines at each rate, and then the runs of difficult fruit."""
-        rig = replace(self.rig, lines=self.rig.lines[:1])
-        costs_ms = self._costs_ms(rig, rig.scenario.crop)
-        slowdown = MEAN_COST_MS * len(costs_ms) / sum(costs_ms)
+        scenario = self.rig.scenario.model_copy(update={"faults": ()})
+        rig = self.rig = replace(self.rig, scenario=scenario, lines=self.rig.lines[:1])
+        launches = [event for event in Impeller(rig).play_out() if isinstance(event, Launch)]
+        difficult = self._difficult(launches)
+        rig = replace(rig, bad_specimens=tuple(launch.specimen.number for launch in difficult))
+        slowdown = MEAN_COST_MS / fmean(map(self._cost_ms, launches))
         grader = replace(self.grader, slowdown=slowdown, cores=1)
         unhurried = VirtualRun(rig, replace(grader, slowdown=0)).run().total
         yield Point(_RATE_AXIS, _UNHURRIED, None, unhurried)
@@ -62,11 +67,10 @@ class PaperStudy:
                 yield Point(_RATE_AXIS, series, rate, counts)
             limits[series] = _last_rate(shares, unhurried.right / unhurried.fruit - _SAME_ACCURACY)
 
-        hard_ms = self._costs_ms(rig, _DIFFICULT)
+        difficult_ms = slowdown * fmean(map(self._cost_ms, difficult))
         self.conclusions = (
             f"Stage costs are {slowdown:.0f} times this computer's, on one processor: "
-            f"{MEAN_COST_MS} ms for the mean fruit, {slowdown * max(costs_ms):.0f} ms for the "
-            f"worst, and {slowdown * sum(hard_ms) / len(hard_ms):.0f} ms for a difficult one.",
+            f"{MEAN_COST_MS} ms for the mean fruit, and {difficult_ms:.0f} ms for a difficult one.",
         )
         slot, delayed = limits[_SLOT], limits[_DELAYED]
         if slot is None or delayed is None:
@@ -85,7 +89,7 @@ class PaperStudy:
             faults = tuple(
                 BadFruit(
                     kind="bad_fruit",
-                    crop=_DIFFICULT,
+                    crop=rig.scenario.crop,
                     start_s=FIRST_TRIGGER_S + (run * period + _RECOVERY_FRUIT - 0.5) / rate,
                     duration_s=length / rate,
                 )
@@ -102,12 +106,20 @@ class PaperStudy:
             f"At {rate:g} a second, {breaks} difficult fruit is over {_BROKEN:.0%} late.",
         )
 
-    def _costs_ms(self, rig: Rig, crop: Crop) -> list[float]:
-        """Return the unscaled time of the whole cascade on each of a run's fruit."""
-        rig = replace(rig, scenario=rig.scenario.model_copy(update={"crop": crop}))
-        launches = (event for event in Impeller(rig).play_out() if isinstance(event, Launch))
-        traces = (self.grader.trace(rig, launch) for launch in launches)
-        return [sum(step.cost_ns for step in trace) / NS_PER_MS for trace in traces]
+    def _cost_ms(self, launch: Launch) -> float:
+        """Return the unscaled time of the whole cascade on a fruit."""
+        return sum(step.cost_ns for step in self.grader.trace(self.rig, launch)) / NS_PER_MS
+
+    def _difficult(self, launches: list[Launch]) -> list[Launch]:
+        """Return the costliest fruit that needs a jet, since the rest lands right even if late."""
+        recipe = self.grader.true_recipe
+        wanted = [
+            launch
+            for launch in launches
+            if (verdict := judge(recipe, launch.truth, None))
+            and verdict.lane != recipe.default_lane
+        ] or launches
+        return nlargest(math.ceil(_DIFFICULT_SHARE * len(wanted)), wanted, key=self._cost_ms)
 
 
 def _slotted(rig: Rig, grader: Grader) -> tuple[Rig, Grader]:

@@ -58,6 +58,8 @@ def write_plot(points: Sequence[Point], path: Path) -> None:
     figure = Figure(figsize=(2 + 4.2 * len(columns), 5.6), layout="constrained")
     grid = figure.subplots(2, len(columns), sharex="col", squeeze=False)
     figure.suptitle("Simulated machine, real scheduler", fontsize="medium")
+    names = dict.fromkeys(point.series for point in points if point.value is not None)
+    colours = {series: f"C{number}" for number, series in enumerate(names)}
     for column, panels in zip(columns, grid.T, strict=True):
         for name, panel in zip(("right", "late"), panels, strict=True):
             for series, group in groupby(column, attrgetter("series")):
@@ -66,7 +68,8 @@ def write_plot(points: Sequence[Point], path: Path) -> None:
                 if line[0].value is None:
                     panel.axhline(shares[0], label=series, color="grey", linestyle="--")
                 else:
-                    panel.plot([point.value for point in line], shares, "o-", ms=4, label=series)
+                    values = [point.value for point in line]
+                    panel.plot(values, shares, "o-", ms=4, color=colours[series], label=series)
             low, high = panel.get_ylim()
             # A flat line must not be magnified into a trend, nor a share run past its range.
             panel.set_ylim(

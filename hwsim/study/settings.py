@@ -35,5 +35,5 @@ SETTINGS = {
     Study.VALVE_DELAY: Setting("valve delay, ms", 0, 200, (6, 12, 24, 48, 72, 96)),
     Study.SLOWDOWN: Setting("times slower than this computer", 0, 1e6, (1, 50, 100, 200, 400)),
     Study.FIXED_PULSE: Setting("fixed pulse, ms", 0.1, 1000, (3, 4, 5, 6, 7, 8, 10, 12)),
-    Study.PAPER: Setting(_RATE, 1, 20, tuple(half / 2 for half in range(6, 24))),
+    Study.PAPER: Setting(_RATE, 1, 20, (2, 3, *(half / 2 for half in range(8, 23)))),
 }

@@ -64,14 +64,16 @@ def test_a_slot_must_fit_the_worst_fruit_but_a_delay_only_the_mean(monkeypatch):
     study = PaperStudy(rig(count=300), KNOWING)
     late = {
         (point.series.split()[0], point.value): point.counts.late / point.counts.fruit
-        for point in study.points((7, 8.5, 11))
+        for point in study.points((7, 8.5, 9.5, 11))
     }
     # About six fruit in ten have a defect and cost 5 units, the rest 2: the worst is 130 ms.
     assert late["fixed", 7] == late["delayed", 7] == late["delayed", 8.5] == 0
     assert late["fixed", 8.5] > 0.5
     assert late["delayed", 11] > 0.05
     assert "fixed time slot sustains 7.0" in study.conclusions[1]
-    assert len(study.conclusions) == 3
+    assert late["delayed", 1] == 0
+    assert late["delayed", 32] > 0.05
+    assert "a run of 32 difficult fruit" in study.conclusions[2]
 
 
 def hwsim(*arguments, cwd):
