@@ -12,6 +12,7 @@ class Records(Table):
 
     keep_downgraded: bool = True  # the views of fruit below the best grade, or with no grade
     sample_pct: float = Field(default=2, ge=0, le=100)  # the share of the other fruit's views
+    views_mb_per_s: float = Field(default=25, ge=1, le=1e6)  # more than this is shed, and counted
     record_streams: bool = False
     budget_mb: float = Field(default=2000, ge=0, le=1e9)  # for views and recordings together
     reserve_mb: float = Field(default=1000, ge=0, le=1e9)  # free space that they must leave

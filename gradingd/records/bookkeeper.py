@@ -16,7 +16,7 @@ from gradingd.records.ledger import Entry, Missing
 from gradingd.records.ledger_writer import LedgerWriter
 from gradingd.records.log_writer import LogWriter
 from gradingd.records.stream_keeper import StreamKeeper
-from gradingd.records.views_keeper import ViewsKeeper
+from gradingd.records.views_keeper import OVER_RATE, ViewsKeeper
 
 _TALLY_S = 1.0
 _QUIET_S = 10.0
@@ -124,7 +124,7 @@ class Bookkeeper:
                 cause=missing.cause,
             )
             # Under load, views are meant to give way. That is counted, but it is no fault.
-            if (missing.record, missing.cause) != ("views", TOO_SLOW):
+            if missing.record != "views" or missing.cause not in (TOO_SLOW, OVER_RATE):
                 self._losses[missing.record] = (missing.cause, time.monotonic())
 
 

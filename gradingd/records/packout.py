@@ -4,6 +4,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import product
 from typing import NamedTuple, TypeVar
 
 from gradingd.control.recipe import Recipe, parse_recipe
@@ -277,6 +278,8 @@ def _count(packout: Packout, kind: _Kind, tally: Tally) -> None:
 
 
 def _sort(packout: Packout) -> None:
+    for pair in product(packout.grades, packout.sizes):
+        packout.grade_sizes[pair] = packout.grade_sizes.pop(pair, Tally())
     for tallies in (packout.downgraded, packout.not_inspected, packout.jet_not_confirmed):
         _commonest_first(tallies)
     if packout.what_if:

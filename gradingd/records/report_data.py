@@ -78,6 +78,9 @@ def as_csv(packout: Packout) -> str:
     for section in sections(packout):
         for row in section.rows:
             write(section.key, row.name, None, row.fruit, round(row.share_pct, 2), row.mass_kg)
+    for (grade, size), tally in packout.grade_sizes.items():
+        share = round(100 * tally.count / packout.total.count, 2)
+        write("grade_size", f"{grade}, size {size}", None, tally.count, share, tally.mass_kg)
     for period in packout.trend:
         counts = {grade: period.grades.get(grade, 0) for grade in packout.grades}
         for name, count in (*counts.items(), (NOT_INSPECTED, period.not_inspected)):

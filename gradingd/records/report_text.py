@@ -34,10 +34,11 @@ def print_packout(packout: Packout) -> None:
                 f"{row.fruit:,}",
                 f"{row.share_pct:.1f}%",
                 "–" if row.mass_kg is None else f"{row.mass_kg:,.1f}",
+                *(f"{counts[place]:,}" for counts in section.columns.values()),
             )
-            for row in section.rows
+            for place, row in enumerate(section.rows)
         ]
-        _print_table(console, (section.title, "Fruit", "Share", "kg"), rows)
+        _print_table(console, (section.title, "Fruit", "Share", "kg", *section.columns), rows)
     trend = []
     for period in packout.trend:
         counts = [*(period.grades.get(grade, 0) for grade in packout.grades), period.not_inspected]

@@ -26,6 +26,7 @@ class Section(NamedTuple):
     key: str
     title: str
     rows: list[Row]
+    columns: dict[str, list[int]]  # further counts, one for each row, under these headings
 
 
 def sections(packout: Packout) -> list[Section]:
@@ -36,18 +37,15 @@ def sections(packout: Packout) -> list[Section]:
             Row(name, tally.count, 100 * tally.count / packout.total.count, tally.mass_kg)
             for name, tally in tallies
         ]
-        return Section(key, title, rows)
+        return Section(key, title, rows, {})
 
     what_if = packout.what_if
     ungraded = [(NOT_INSPECTED, total_of(packout.not_inspected.values()))]
     unknown = [(UNKNOWN, what_if.unknown)] if what_if and what_if.unknown.count else []
     lanes = [(str(lane), tally) for lane, tally in packout.lanes.items()]
-    grade_sizes = [
-        (f"{grade}, size {size}", packout.grade_sizes[grade, size])
-        for grade in packout.grades
-        for size in packout.sizes
-        if (grade, size) in packout.grade_sizes
-    ]
+    sizes = section("size", "Size", packout.sizes.items())
+    for grade in packout.grades:
+        sizes.columns[grade] = [packout.grade_sizes[grade, size].count for size in packout.sizes]
     found = [section("grade", "Grade", [*packout.grades.items(), *ungraded, *unknown])]
     if what_if:
         moves = [(f"{_place(a)} → {_place(b)}", tally) for (a, b), tally in what_if.moves.items()]
@@ -60,8 +58,7 @@ def sections(packout: Packout) -> list[Section]:
         section("downgraded", "Downgraded for", packout.downgraded.items()),
         section("not_inspected", "Not inspected", packout.not_inspected.items()),
         section("jet_not_confirmed", "Jet not confirmed", packout.jet_not_confirmed.items()),
-        section("size", "Size", packout.sizes.items()),
-        section("grade_size", "Grade and size", grade_sizes),
+        sizes,
     ]
     return [section for section in found if section.rows]
 

@@ -1,5 +1,6 @@
 """Chooses the fruit whose views are kept, and writes them off the recorder's own thread."""
 
+import time
 from pathlib import Path
 
 from gradingd.capture import Pixels
@@ -8,11 +9,12 @@ from gradingd.fruit import Decision, Reason
 from gradingd.protocol.events import Graded
 from gradingd.protocol.ring import Rings
 from gradingd.records.backlog import Backlog
-from gradingd.records.budget import DiskBudget
+from gradingd.records.budget import BYTES_PER_MB, DiskBudget
 from gradingd.records.gaps import TOO_SLOW, Gaps
 from gradingd.records.kept import views_name, write_views
 
-_LIMIT_BYTES = 16 << 20
+OVER_RATE = "records.views_mb_per_s was reached"
+_LIMIT_BYTES = 32 << 20
 
 
 class ViewsKeeper:
@@ -27,12 +29,16 @@ class ViewsKeeper:
         self._rings = rings
         self._gaps = gaps
         self._backlog = Backlog(self._write, _LIMIT_BYTES)
+        self._paid_until_s = 0.0
         self._owed_pct: dict[int, float] = {}  # by line, so that the sample is even on each
 
     def keep(self, graded: Graded) -> str | None:
         """Keep a fruit's views if they are wanted, and return the name of their file."""
         decision, handle = graded.decision, graded.views
         if handle is None or not self._wants(decision):
+            return None
+        if not self._may_write(handle.size):
+            self._gaps.note("views", OVER_RATE, decision.lot, decision.fruit.line)
             return None
         buffer = self._rings.copy(handle) if self._backlog.has_room(handle.size) else None
         if buffer is None:
@@ -56,6 +62,15 @@ class ViewsKeeper:
             self._owed_pct.get(line, 0) + self._settings.sample_pct, 100
         )
         return due > 0
+
+    def _may_write(self, size_bytes: int) -> bool:
+        """Hold the mean rate down, but let a second's worth through at once."""
+        now_s = time.monotonic()
+        if self._paid_until_s > now_s + 1:
+            return False
+        cost_s = size_bytes / (self._settings.views_mb_per_s * BYTES_PER_MB)
+        self._paid_until_s = max(self._paid_until_s, now_s) + cost_s
+        return True
 
     def _write(self, item: tuple[Decision, Pixels]) -> None:
         decision, buffer = item

@@ -1,0 +1,31 @@
+# Any Debian 12 or later will do as the base: docs/install.md shows how to use your own.
+ARG BASE=docker.io/library/debian:12-slim
+
+FROM ${BASE} AS python
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends python3 \
+    && rm -rf /var/lib/apt/lists/*
+
+FROM python AS build
+RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates python3-venv
+WORKDIR /source
+COPY pyproject.toml constraints.txt README.md ./
+COPY gradingd gradingd
+COPY hwsim hwsim
+RUN python3 -m venv /opt/gradingd \
+    && /opt/gradingd/bin/pip install --no-cache-dir --constraint constraints.txt .
+
+FROM python
+COPY --from=build /opt/gradingd /opt/gradingd
+RUN useradd --uid 10001 --user-group --home-dir /var/lib/gradingd --shell /usr/sbin/nologin gradingd \
+    && install --directory --owner gradingd --group gradingd --mode 750 /run/gradingd /var/lib/gradingd
+# Kernels are compiled for the processor that runs them, so they are cached in the volume.
+ENV PATH=/opt/gradingd/bin:$PATH \
+    GRADINGD_RUNTIME_DIR=/run/gradingd \
+    GRADINGD_STATE_DIR=/var/lib/gradingd \
+    NUMBA_CACHE_DIR=/var/lib/gradingd/cache
+USER 10001:10001
+VOLUME /var/lib/gradingd
+HEALTHCHECK --interval=10s --timeout=5s --start-period=180s CMD ["gradingd", "status"]
+ENTRYPOINT ["gradingd"]
+CMD ["run"]
