@@ -27,8 +27,13 @@ from hwsim.traits import Drawn, Record, Records, pack, record_type
 from hwsim.vectors import dot, mix, plus, ramp, scaled, times, triple, unit
 
 # A lamp's `towards` is in the view's axes: right, down, and out at the camera. Its glare falls to
-# a quarter where the surface tilts `spread` radians from the mirror angle.
-_LAMP = record_type({}, ["strength", "wrap", "glare", "spread", "sheen"], ["towards", "halfway"])
+# a quarter where the surface tilts `spread` radians from the mirror angle. A tube or a softbox
+# mirrors over `length` more radians, either way `along`; a ring light, at `ring` radians all round.
+_LAMP = record_type(
+    {},
+    ["strength", "wrap", "glare", "spread", "sheen", "length", "ring"],
+    ["towards", "halfway", "along"],
+)
 _VIEW = record_type(
     {},
     [
@@ -44,9 +49,11 @@ _VIEW = record_type(
         "glow",
         "relief",
         "glare_blue",
+        "rim",
     ],
-    ["across", "down", "out", "gains"],
+    ["across", "down", "out", "gains", "table"],
 )
+_ROUND = {"length": 0.0, "ring": 0.0}
 _SHEEN = 1 / 0.3**2  # the broad lustre around any glare
 _PEEL, _STEM, _BLOSSOM = int(Label.PEEL), int(Label.STEM), int(Label.BLOSSOM)
 _TYPES = (from_dtype(_VIEW), reads(from_dtype(_LAMP), 1), writes(uint8, 3), writes(uint8, 2))
@@ -82,6 +89,8 @@ class Lighting(NamedTuple):
     glare_blue: float  # below 1, glare is yellowish, as some cameras show it
     gains: Vector
     lamps: list[Drawn]
+    rim: float = 0.0  # a pale table or backdrop, mirrored at the limb
+    table: Vector = (0.0, 0.0, 0.0)  # the side on which that is strongest
 
 
 @inlined
@@ -89,7 +98,8 @@ def _lit(skin: Skin, normal: Vector, view: Record, lamps: Records) -> Vector:
     slope = plus(skin.slope, normal, -dot(skin.slope, normal))
     matt, shiny = plus(normal, slope, -view.relief), unit(plus(normal, slope, -1.0))
     light = view.ambient + view.front * max(dot(matt, triple(view.out)), 0.0)
-    glare = 0.0
+    grazing = min(max(1.0 - dot(shiny, triple(view.out)), 0.0), 0.8)
+    glare = view.rim * grazing**3 * max(1.0 + dot(normal, triple(view.table)), 0.0)
     for index in range(len(lamps)):
         lamp = lamps[index]
         facing = dot(matt, triple(lamp.towards))
@@ -97,7 +107,13 @@ def _lit(skin: Skin, normal: Vector, view: Record, lamps: Records) -> Vector:
         # No lamp is a point, so the edge of its shadow is soft.
         light += lamp.strength * max(facing, min(max(facing + 0.3, 0.0), 0.6) ** 2 / 1.2)
         tilt = 2.0 * (1.0 - dot(shiny, triple(lamp.halfway)))  # squared, in radians
-        miss = tilt / lamp.spread**2
+        miss = tilt
+        if lamp.length > 0.0:
+            along = abs(dot(shiny, triple(lamp.along)))
+            miss = max(miss - along**2, 0.0) + max(along - lamp.length, 0.0) ** 2
+        if lamp.ring > 0.0:
+            miss = (math.sqrt(max(miss, 0.0)) - lamp.ring) ** 2
+        miss /= lamp.spread**2
         glare += lamp.glare / (1.0 + miss * miss) ** 2 + lamp.sheen / (1.0 + _SHEEN * tilt) ** 2
     light = max(light, 0.002)
     seeping = view.glow * max(1.0 - light, 0.0) * (skin.colour[0] - skin.colour[1]) / 100.0
@@ -250,11 +266,14 @@ def draw_fruit(
     for lamp in lighting.lamps:
         towards = lamp["towards"] @ in_body
         halfway = towards + in_body[2]
-        lamps.append(
-            lamp | {"towards": towards, "halfway": halfway / (math.hypot(*halfway) + 1e-9)}
-        )
+        halfway /= math.hypot(*halfway) + 1e-9
+        turn = lamp.get("turn", 0.0)
+        along = np.cross(halfway, math.cos(turn) * in_body[0] + math.sin(turn) * in_body[1])
+        along /= math.hypot(*along) + 1e-9
+        lamps.append(_ROUND | lamp | {"towards": towards, "halfway": halfway, "along": along})
     view = lighting._asdict() | within._asdict()
     view |= dict(zip(("across", "down", "out"), in_body, strict=True))
+    view["table"] = lighting.table @ in_body
     view |= {"x": centre_px[0], "y": centre_px[1], "mm_per_px": mm_per_px / fruit.scale}
     target = (pack(_VIEW, [view])[0], pack(_LAMP, lamps), pixels, labels)
     peel, ends, blemishes = fruit.surface

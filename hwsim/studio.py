@@ -62,6 +62,9 @@ _LAMP: Traits = {
     "glare": Log(0.02, 0.2),
     "spread": (0.1, 0.28),
     "sheen": (0.0, 0.03),
+    "length": Sometimes(0.35, 0.1, 0.6),
+    "ring": Sometimes(0.12, 0.15, 0.55),
+    "turn": (0.0, math.pi),
 }
 _SCENE: Traits = {
     "weight": 1.0,
@@ -71,6 +74,7 @@ _SCENE: Traits = {
     "glow": (0.0, 0.5),
     "relief": (0.4, 1.1),
     "glare_blue": (0.45, 1.15),
+    "rim": Sometimes(0.6, 0.03, 0.5),
     "exposure": (0.7, 1.1),  # of the best-lit peel, where 1 shows its colour as tabled
     "saturation": (0.92, 1.15),
     "gamma": Log(0.85, 1.25),
@@ -85,14 +89,17 @@ _SCENE: Traits = {
 }
 SCENES: dict[str, Traits] = {
     "light box": {
-        "weight": 2.5,
+        "weight": 3.5,
         "lamps": (2, 5),
+        "length": Sometimes(0.7, 0.1, 0.7),
+        "ring": Sometimes(0.3, 0.15, 0.6),
+        "rim": Sometimes(0.3, 0.03, 0.3),
         "ambient": (0.08, 0.4),
         "front": (0.3, 0.6),
         "strength": (0.04, 0.14),
-        "tilt": (0.3, 1.1),
-        "glare": Log(0.03, 0.2),
-        "spread": (0.07, 0.2),
+        "tilt": (0.0, 1.1),
+        "glare": Log(0.015, 0.14),
+        "spread": Log(0.06, 0.35),
         "sheen": (0.01, 0.05),
         "glow": (0.4, 1.0),
         "exposure": (1.08, 1.34),
@@ -116,6 +123,8 @@ SCENES: dict[str, Traits] = {
         "strength": 0.8,
         "glare": Log(0.5, 4.0),
         "spread": (0.06, 0.15),
+        "length": Sometimes(0.15, 0.05, 0.3),
+        "ring": 0.0,
         "sheen": (0.04, 0.2),
         "exposure": Log(0.5, 1.08),
     },
@@ -229,6 +238,8 @@ def _lighting(traits: Traits, settings: Drawn, rng: Random) -> Lighting:
         glare_blue=settings["glare_blue"],
         gains=(gain * (1 + warmth), gain * (1 + settings["tint"]), gain * (1 - 2 * warmth)),
         lamps=lamps,
+        rim=settings["rim"],
+        table=(rng.gauss(0, 0.7), rng.gauss(0, 0.7), 0.0),
     )
 
 

@@ -12,13 +12,14 @@ from gradingd.vision.model import Model, make_model
 from gradingd.vision.model_header import StoredModel
 from gradingd.vision.network import Network
 from gradingd.vision.regions import join_tiles
+from gradingd.vision.summary import SUMMARY
 from gradingd.vision.views import Floats, Indices, Records
 from gradingd.vision.zernike import DISC
 
 Report = Callable[[str], None]
 
-HISTOGRAM = Design(tuple(range(histogram.FEATURES)), (48, 16), epochs=30, penalty=0.02)
-SCREEN = Design(tuple(range(masks.SUMMARY)), (32,), epochs=8)
+HISTOGRAM = Design(tuple(range(histogram.FEATURES)), (32, 16), epochs=30, penalty=0.02)
+SCREEN = Design(tuple(range(SUMMARY)), (16, 8), epochs=12)
 MASKS = Design(tuple(range(masks.FEATURES)), (96, 48, 32), epochs=20, penalty=0.01)
 STEM = Design(stem.INVARIANT_FEATURES, (96, 32), epochs=20, penalty=0.3)
 
@@ -45,17 +46,23 @@ def require(what: str, count: int) -> None:
         )
 
 
-def view_samples(examples: Sequence[Example]) -> tuple[Floats, Indices]:
+def view_samples(
+    examples: Sequence[Example], screen: Network | None = None
+) -> tuple[Floats, Indices]:
     """Return each view's histogram features, and whether it is blemished."""
-    features = np.concatenate([histogram.Histograms(e.views).features for e in examples])
+    features = np.concatenate([histogram.Histograms(e.views, screen).features for e in examples])
     return features, np.array([e.is_blemished(view) for e, view in each_view(examples)], int)
 
 
 def train_histogram(
-    design: Design, examples: Sequence[Example], missed: float, seed: int
+    design: Design,
+    examples: Sequence[Example],
+    missed: float,
+    seed: int,
+    screen: Fitted | None = None,
 ) -> Fitted:
     """Fit the first network, and bias it towards downgrading on views that it has not seen."""
-    features, blemished = view_samples(examples)
+    features, blemished = view_samples(examples, screen and Network.load(screen.stored(), SUMMARY))
     require("sound views", np.count_nonzero(blemished == 0))
     require("blemished views", np.count_nonzero(blemished))
     held = np.arange(len(features)) % 35 < 7
@@ -110,7 +117,8 @@ def train_masks(examples: Sequence[Example], screen: Fitted, seed: int) -> Fitte
 def candidates_of(example: Example, screen: Network | None, network: Network) -> Records:
     """Return the regions that the stem network would be asked about."""
     views = example.views
-    tiles = masks.blemished_tiles(views, tuple(range(views.count)), screen, network)
+    suspects = np.flatnonzero(histogram.Histograms(views, screen).suspect)
+    tiles = masks.blemished_tiles(views, suspects, network)
     return stem.choose_candidates(views, join_tiles(views, tiles)[0], network.widths[-1] > 2)
 
 
@@ -119,7 +127,7 @@ def stem_samples(
 ) -> tuple[Floats, Indices]:
     """Return candidates' Zernike features, turned, scaled and shifted, and which are stems."""
     rng, rows, stems = np.random.default_rng(seed), [], []
-    sieve = screen and Network.load(screen.stored(), masks.SUMMARY)
+    sieve = screen and Network.load(screen.stored(), SUMMARY)
     tiles = Network.load(network.stored(), masks.FEATURES)
     for example in examples:
         candidates = candidates_of(example, sieve, tiles)
@@ -136,10 +144,10 @@ def stem_samples(
 
 def train_networks(examples: Sequence[Example], seed: int, report: Report) -> Model:
     """Return the default configuration of the cascade, trained on these examples."""
-    report("histogram network")
-    first = train_histogram(HISTOGRAM, examples, _VIEWS_MISSED, seed)
     report("screening network")
     screen = train_screen(examples, seed)
+    report("histogram network")
+    first = train_histogram(HISTOGRAM, examples, _VIEWS_MISSED, seed, screen)
     report("mask network")
     second = train_masks(examples, screen, seed)
     report("stem network")

@@ -79,17 +79,21 @@ def stem_odds(model: Model, views: Views, candidates: Records) -> list[float]:
 
 
 def _clear_sound_views(model: Model, views: Views, inspection: Inspection) -> Inspection:
-    histograms = Histograms(views)
+    histograms = Histograms(views, model.screen)
     logits = model.histogram(histograms.features).tolist()
     flagged = tuple(view for view, (sound, blemished) in enumerate(logits) if not sound > blemished)
     known = replace(inspection.measurements, green_pct=histograms.green_pct)
     if flagged:
-        return Inspection(known, flagged_views=flagged)
+        for view in set(range(views.count)).difference(flagged):
+            histograms.suspect[view] = False
+        suspects = np.flatnonzero(histograms.suspect).astype(np.int16)
+        return Inspection(known, flagged_views=flagged, notes=suspects.tobytes())
     return Inspection(_conclude(model, views, known, _NO_REGIONS, _NO_REGIONS), flagged_views=())
 
 
 def _search_flagged_views(model: Model, views: Views, inspection: Inspection) -> Inspection:
-    tiles = masks.blemished_tiles(views, inspection.flagged_views or (), model.screen, model.masks)
+    suspects = np.frombuffer(inspection.notes, np.int16).astype(np.int64)
+    tiles = masks.blemished_tiles(views, suspects, model.masks)
     regions, owners = join_tiles(views, tiles)
     candidates = stem_candidates(model, views, regions)
     if len(candidates):

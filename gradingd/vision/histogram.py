@@ -1,30 +1,35 @@
 """The first step: colour histograms of a view, and how they depart from a Gaussian.
 
-The normalised red and green are those of Recce et al., section 3. Three more histograms hold each
-cell's contrast with its surroundings, in which a small blemish is not hidden by uneven ripeness.
+The normalised red and green are those of Recce et al., section 3. A small blemish hides in them
+behind uneven ripeness, so a model may add a third histogram: of how suspect each tile looks to a
+screening network. Only suspect tiles then go on to the masks.
 """
 
 import math
 
 import numpy as np
-from numba import float32, uint8
+from numba import boolean, float32, int64, uint8
+from numpy.typing import NDArray
 
 from gradingd.capture import Pixels
 from gradingd.vision import planes
 from gradingd.vision.kernel import inlined, kernel, reads, writes
-from gradingd.vision.planes import CELLS, GREEN, LIGHTNESS, MARGIN, RED, ROUGHNESS
-from gradingd.vision.views import TILES, Floats, Views
+from gradingd.vision.network import Network, forward
+from gradingd.vision.planes import CELLS, GREEN, LIGHTNESS, RED, ROUGHNESS
+from gradingd.vision.summary import SUMMARY, searched_tiles, summarise
+from gradingd.vision.views import TILES, Floats, Indices, Views
 
 BINS = 128
-NAMES = ("red", "green", "red contrast", "green contrast", "lightness contrast")
-RANGES = np.array([(0.2, 0.8), (0.15, 0.6), (-0.12, 0.12), (-0.08, 0.08), (-0.8, 0.8)], np.float32)
+NAMES = ("red", "green", "suspicion")
+RANGES = np.array([(0.2, 0.8), (0.15, 0.6), (-6, 14)], np.float32)
+_SUSPICION = 2
 HISTOGRAMS = len(NAMES)
 
 # Segments end at these distances from the mean, in standard deviations.
 SEGMENT_ENDS = np.array([-2.0, -0.7, 0.7, 2.0], np.float32)
 SEGMENTS = len(SEGMENT_ENDS) + 1
 # The ends of a histogram are given as the depths at which its tails hold these shares.
-_TAILS = np.array([0.0003, 0.002, 0.01, 0.05], np.float32)
+_TAILS = np.array([0.0005, 0.004, 0.01, 0.04], np.float32)
 _PER_HISTOGRAM = SEGMENTS + 2 + 2 * len(_TAILS)
 FEATURES = HISTOGRAMS * _PER_HISTOGRAM + 2
 PAPER_FEATURES = (*range(SEGMENTS), *range(_PER_HISTOGRAM, _PER_HISTOGRAM + SEGMENTS))
@@ -40,42 +45,32 @@ def _bin(value: float, histogram: int) -> int:
 
 
 @inlined
-def _count(cells: Floats, means: Floats, area_mm2: Floats, out: Floats) -> tuple[float, ...]:
-    """Fill the histograms with areas. Return the green area, and sums of two more planes."""
-    out[:] = 0
+def _count_colours(
+    cells: Floats, area_mm2: Floats, tiles: Indices, out: Floats
+) -> tuple[float, ...]:
+    """Add areas to the red and green histograms. Return the green area, and two planes' sums."""
+    flat, areas, size = cells.reshape(-1), area_mm2.reshape(-1), CELLS * CELLS
+    bins = np.empty((2, size), np.uint8)
+    red, green = flat[RED * size :], flat[GREEN * size :]
+    for cell in range(size):
+        bins[0, cell], bins[1, cell] = _bin(red[cell], RED), _bin(green[cell], GREEN)
+    # Neighbours mostly share a bin; a histogram for each corner keeps them from waiting in turn.
+    counts = np.zeros((4, 2, BINS), np.float32)
     green_mm2 = lightness = roughness = float32(0)
-    around = np.empty((3, CELLS), np.float32)
-    weights = np.empty(CELLS, np.float32)
-    bins = np.empty((HISTOGRAMS, CELLS), np.uint8)
-    for row in range(TILES):
-        first, last = 0, TILES
-        while first < last and area_mm2[row, first] == 0:
-            first += 1
-        while first < last and area_mm2[row, last - 1] == 0:
-            last -= 1
-        if first == last:
-            continue
-        for x in range(TILES):
-            weights[2 * x] = weights[2 * x + 1] = area_mm2[row, x] * float32(0.25)
-        for plane in range(3):
-            wide = means[2, plane, MARGIN + row, MARGIN:]
-            for x in range(TILES):
-                around[plane, 2 * x] = around[plane, 2 * x + 1] = wide[x]
-        for y in range(2 * row, 2 * row + 2):
-            red, green = cells[RED, y], cells[GREEN, y]
-            light, rough = cells[LIGHTNESS, y], cells[ROUGHNESS, y]
-            for x in range(CELLS):
-                bins[0, x], bins[1, x] = _bin(red[x], 0), _bin(green[x], 1)
-                bins[2, x] = _bin(red[x] - around[RED, x], 2)
-                bins[3, x] = _bin(green[x] - around[GREEN, x], 3)
-                bins[4, x] = _bin(light[x] - around[LIGHTNESS, x], 4)
-                is_green = green[x] > float32(_GREEN_OVER_RED) * red[x]
-                green_mm2 += weights[x] if is_green else float32(0)
-                lightness += weights[x] * light[x]
-                roughness += weights[x] * rough[x]
-            for x in range(np.uint64(2 * first), np.uint64(2 * last)):
-                for histogram in range(HISTOGRAMS):
-                    out[histogram, bins[histogram, x]] += weights[x]
+    for tile in tiles:
+        weight, first = areas[tile] * float32(0.25), 2 * (tile // TILES * CELLS + tile % TILES)
+        if weight > 0:
+            for corner in range(4):
+                cell = np.uint64(first + corner // 2 * CELLS + corner % 2)
+                counts[corner, 0, bins[0, cell]] += weight
+                counts[corner, 1, bins[1, cell]] += weight
+            green_mm2 += areas[tile] * (green[first] > float32(_GREEN_OVER_RED) * red[first])
+            lightness += areas[tile] * flat[LIGHTNESS * size + first]
+            roughness += areas[tile] * flat[ROUGHNESS * size + first]
+    for k in range(BINS):
+        for colour in range(2):
+            out[colour, k] = counts[0, colour, k] + counts[1, colour, k]
+            out[colour, k] += counts[2, colour, k] + counts[3, colour, k]
     return green_mm2, lightness, roughness
 
 
@@ -112,15 +107,33 @@ def _describe(shares: Floats, out: Floats) -> None:
             out[SEGMENTS + 2 + side * len(_TAILS) + tail] = np.sqrt(abs(k - mean))
 
 
-@kernel(reads(uint8, 4), reads(float32, 3), writes(float32, 3), writes(float32, 2))
-def _analyse(pixels: Pixels, area_mm2: Floats, shares: Floats, features: Floats) -> float:
+@kernel(
+    *(reads(uint8, 4), reads(float32, 3), reads(float32, 3)),
+    *(reads(int64, 1), reads(float32, 1)),
+    *(writes(float32, 3), writes(float32, 2), writes(boolean, 2)),
+)
+def _analyse(
+    pixels: Pixels,
+    facing: Floats,
+    area_mm2: Floats,
+    widths: Indices,
+    weights: Floats,
+    shares: Floats,
+    features: Floats,
+    suspect: NDArray[np.bool_],
+) -> float:
     cells = np.empty(planes.CELLS_SHAPE, np.float32)
     means = np.empty(planes.MEANS_SHAPE, np.float32)
     green_mm2 = whole_mm2 = 0.0
     for view in range(len(pixels)):
         planes.fill_planes(pixels[view], cells, means)
-        green, lightness, roughness = _count(cells, means, area_mm2[view], shares[view])
-        view_mm2 = max(shares[view, 0].sum(), 1e-6)
+        tiles, areas = searched_tiles(facing[view]), area_mm2[view].reshape(-1)
+        green, lightness, roughness = _count_colours(cells, area_mm2[view], tiles, shares[view])
+        suspicion = forward(summarise(cells, means, facing[view], tiles), widths, weights)
+        for k in range(len(tiles)):
+            shares[view, _SUSPICION, _bin(suspicion[k, 0], _SUSPICION)] += areas[tiles[k]]
+            suspect[view, tiles[k]] = not suspicion[k, 0] <= 0
+        view_mm2 = max(shares[view, RED].sum(), 1e-6)
         green_mm2, whole_mm2 = green_mm2 + green, whole_mm2 + view_mm2
         for histogram in range(HISTOGRAMS):
             counts = shares[view, histogram]
@@ -131,13 +144,23 @@ def _analyse(pixels: Pixels, area_mm2: Floats, shares: Floats, features: Floats)
     return min(100 * green_mm2 / whole_mm2, 100.0)
 
 
+# No weights and a bias of one.
+_SUSPECT_ALL = Network(np.array([SUMMARY, 1]), np.array([0] * SUMMARY + [1], np.float32))
+
+
 class Histograms:
     """The histograms of all of a fruit's views, and the inputs that they give a network."""
 
-    def __init__(self, views: Views) -> None:
-        self.shares: Floats = np.empty((views.count, HISTOGRAMS, BINS), np.float32)
+    def __init__(self, views: Views, screen: Network | None = None) -> None:
+        self.shares: Floats = np.zeros((views.count, HISTOGRAMS, BINS), np.float32)
         self.features: Floats = np.empty((views.count, FEATURES), np.float32)
-        self.green_pct = _analyse(views.pixels, views.area_mm2, self.shares, self.features)
+        self.suspect = np.zeros((views.count, TILES * TILES), bool)
+        screen = screen or _SUSPECT_ALL
+        self.green_pct = _analyse(
+            *(views.pixels, views.facing, views.area_mm2),
+            *(screen.widths, screen.weights),
+            *(self.shares, self.features, self.suspect),
+        )
 
     def gaussian(self, view: int, histogram: int) -> Floats:
         """Return the share of each bin under a histogram's fitted Gaussian."""

@@ -10,9 +10,10 @@ from numba import float32, int64, uint8
 
 from gradingd.capture import Pixels
 from gradingd.vision import planes
-from gradingd.vision.kernel import inlined, kernel, reads, writes
-from gradingd.vision.network import Network, forward
-from gradingd.vision.planes import CELLS, GREEN, GRID, LIGHTNESS, MARGIN, PLANES, RED
+from gradingd.vision.kernel import inlined, kernel, reads
+from gradingd.vision.network import Network
+from gradingd.vision.planes import CELLS, GREEN, GRID, MARGIN, PLANES, RED
+from gradingd.vision.summary import SUMMARY, summarise
 from gradingd.vision.views import TILES, Floats, Indices, Views
 
 
@@ -42,9 +43,7 @@ MASKS = _mask_bank()
 _BANK = np.ascontiguousarray(MASKS.reshape(len(MASKS), 16).T)
 SIZES = 4  # of 4, 8, 16 and 32 cells
 
-# A tile's features are a summary, which the screening network reads too, and then the masks.
-_PER_PLANE = 7
-SUMMARY = PLANES * _PER_PLANE + 4
+# A tile's features are its summary, and then the masks.
 _RESPONSES = SIZES * PLANES * len(MASKS)
 FEATURES = SUMMARY + _RESPONSES
 PAPER_FEATURES = tuple(
@@ -55,68 +54,7 @@ PAPER_FEATURES = tuple(
 
 # The columns of a blemished tile: its number over all views, then the share of it under each class.
 PLACE, LIGHT, SEVERE, DECAY, STEM = range(5)
-MIN_COVER = 0.08
-
-
-@inlined
-def _searched_tiles(facing: Floats) -> Indices:
-    tiles, count = np.empty(TILES * TILES, np.int64), 0
-    flat = facing.reshape(-1)
-    for tile in range(TILES * TILES):
-        tiles[count] = tile
-        count += flat[tile] > 0
-    return tiles[:count]
-
-
-@inlined
-def _peel(means: Floats, facing: Floats) -> Floats:
-    """Return each plane's mean and spread over the view, with outlying colours counting less."""
-    out = np.zeros((2, PLANES), np.float32)
-    for sweep in range(2):
-        red, green = out[0, RED], out[0, GREEN]
-        tightness = float32(sweep / (out[1, RED] ** 2 + out[1, GREEN] ** 2 + 1e-5))
-        out[:], total = 0, float32(1e-6)
-        for y in range(1, TILES, 2):
-            for x in range(1, TILES, 2):
-                if facing[y, x] > 0:
-                    at = means[1, :, MARGIN + y, MARGIN + x]
-                    off = (at[RED] - red) ** 2 + (at[GREEN] - green) ** 2
-                    weight = facing[y, x] / (float32(1) + off * tightness) ** 2
-                    total += weight
-                    for plane in range(PLANES):
-                        out[0, plane] += weight * at[plane]
-                        out[1, plane] += weight * at[plane] * at[plane]
-        for plane in range(PLANES):
-            out[0, plane] /= total
-            out[1, plane] = np.sqrt(max(out[1, plane] / total - out[0, plane] ** 2, 0.0))
-    return out
-
-
-@kernel(reads(float32, 3), reads(float32, 4), reads(float32, 2), reads(int64, 1))
-def _summarise(cells: Floats, means: Floats, facing: Floats, tiles: Indices) -> Floats:
-    """Return each tile's contrast with wider and wider surroundings, and the peel's colour."""
-    out = np.empty((len(tiles), SUMMARY), np.float32)
-    peel = _peel(means, facing)
-    fine, coarse = cells.reshape(-1), means.reshape(-1)
-    level = PLANES * GRID * GRID
-    for k in range(len(tiles)):
-        y, x = (tiles[k] // TILES) & (TILES - 1), tiles[k] & (TILES - 1)
-        for plane in range(PLANES):
-            cell = (plane * CELLS + 2 * y) * CELLS + 2 * x
-            a, b, c, d = fine[cell], fine[cell + 1], fine[cell + CELLS], fine[cell + CELLS + 1]
-            tile = (a + b + c + d) * float32(0.25)
-            at, column = (plane * GRID + MARGIN + y) * GRID + MARGIN + x, plane * _PER_PLANE
-            out[k, column] = tile - peel[0, plane]
-            out[k, column + 1] = tile - coarse[level + at]
-            out[k, column + 2] = tile - coarse[2 * level + at]
-            out[k, column + 3] = tile - coarse[3 * level + at]
-            out[k, column + 4] = tile - min(a, b, c, d)
-            out[k, column + 5] = max(a, b, c, d) - tile
-            out[k, column + 6] = peel[0, plane]
-        out[k, SUMMARY - 4] = facing[y, x]
-        for plane in (RED, GREEN, LIGHTNESS):
-            out[k, SUMMARY - 3 + plane] = peel[1, plane]
-    return out
+_MIN_COVER = 0.08
 
 
 @inlined
@@ -129,9 +67,13 @@ def _gather(grid: Floats, corner: int, across: int, down: int, size: int, out: F
                 out[plane * 16 + j * 4 + i] = grid[at]
 
 
-@kernel(reads(float32, 3), reads(float32, 4), reads(int64, 1), reads(float32, 2))
-def _with_masks(cells: Floats, means: Floats, tiles: Indices, summary: Floats) -> Floats:
-    """Return whole rows of features: the summary, then every mask at every size on every plane."""
+@inlined
+def _fill_features(pixels: Pixels, facing: Floats, tiles: Indices, out: Floats) -> None:
+    """Write each tile's summary, then every mask at every size on every plane."""
+    cells = np.empty(planes.CELLS_SHAPE, np.float32)
+    means = np.empty(planes.MEANS_SHAPE, np.float32)
+    planes.fill_planes(pixels, cells, means)
+    summary = summarise(cells, means, facing, tiles)
     blocks = np.empty((len(tiles), SIZES, PLANES * 16), np.float32)
     fine, coarse = cells.reshape(-1), means.reshape(planes.LEVELS, -1)
     for k in range(len(tiles)):
@@ -155,91 +97,54 @@ def _with_masks(cells: Floats, means: Floats, tiles: Indices, summary: Floats) -
                 grid = coarse[size - 1]
                 _gather(grid, corner, across * step, down * step, GRID * GRID, blocks[k, size])
     responses = np.dot(blocks.reshape(-1, 16), _BANK).reshape(len(tiles), _RESPONSES)
-    out = np.empty((len(tiles), FEATURES), np.float32)
     for k in range(len(tiles)):
         for column in range(SUMMARY):
             out[k, column] = summary[k, column]
         for column in range(_RESPONSES):
             out[k, SUMMARY + column] = responses[k, column]
+
+
+@kernel(reads(uint8, 4), reads(float32, 3), reads(int64, 1))
+def _features(pixels: Pixels, facing: Floats, places: Indices) -> Floats:
+    out, first = np.empty((len(places), FEATURES), np.float32), 0
+    while first < len(places):
+        view, last = places[first] // (TILES * TILES), first
+        if not 0 <= view < len(pixels):
+            raise ValueError("a tile lies outside the views")
+        while last < len(places) and places[last] // (TILES * TILES) == view:
+            last += 1
+        tiles = places[first:last] % (TILES * TILES)
+        _fill_features(pixels[view], facing[view], tiles, out[first:last])
+        first = last
     return out
 
 
-@kernel(reads(float32, 2), writes(float32, 2))
-def cover(logits: Floats, out: Floats) -> None:
-    """Turn the mask network's outputs into the share of each tile under each class."""
-    for k in range(len(logits)):
+@kernel(reads(float32, 2), reads(int64, 1))
+def _covered(logits: Floats, places: Indices) -> Floats:
+    """Turn the network's outputs into shares of each tile, and keep the blemished tiles."""
+    out, count = np.zeros((len(places), STEM + 1), np.float32), 0
+    for k in range(len(places)):
         if logits.shape[1] == 2:  # as published: a defect or not, and how severe
-            defect, severe = 1 / (1 + np.exp(-logits[k, 0])), 1 / (1 + np.exp(-logits[k, 1]))
-            out[k, LIGHT], out[k, SEVERE] = defect * (1 - severe), defect * severe
-            out[k, DECAY] = out[k, STEM] = 0
+            cover, severe = 1 / (1 + np.exp(-logits[k, 0])), 1 / (1 + np.exp(-logits[k, 1]))
+            out[count, LIGHT], out[count, SEVERE] = cover * (1 - severe), cover * severe
         else:
             total = float32(1)
             for kind in range(LIGHT, STEM + 1):
-                out[k, kind] = np.exp(min(logits[k, kind] - logits[k, 0], float32(60)))
-                total += out[k, kind]
+                out[count, kind] = np.exp(min(logits[k, kind] - logits[k, 0], float32(60)))
+                total += out[count, kind]
             for kind in range(LIGHT, STEM + 1):
-                out[k, kind] /= total
+                out[count, kind] /= total
+            cover = 1 - 1 / total
+        out[count, PLACE] = places[k]
+        count += cover >= _MIN_COVER
+    return out[:count]
 
 
-@kernel(
-    reads(uint8, 4),
-    reads(float32, 3),
-    reads(int64, 1),
-    *(reads(int64, 1), reads(float32, 1)) * 2,
-)
-def _search(
-    pixels: Pixels,
-    facing: Floats,
-    flagged: Indices,
-    screen_widths: Indices,
-    screen_weights: Floats,
-    widths: Indices,
-    weights: Floats,
-) -> Floats:
-    cells = np.empty(planes.CELLS_SHAPE, np.float32)
-    means = np.empty(planes.MEANS_SHAPE, np.float32)
-    found, count = np.empty((len(flagged) * TILES * TILES, STEM + 1), np.float32), 0
-    for view in flagged:
-        planes.fill_planes(pixels[view], cells, means)
-        tiles = _searched_tiles(facing[view])
-        summary = _summarise(cells, means, facing[view], tiles)
-        if len(screen_widths):
-            suspicion, kept = forward(summary, screen_widths, screen_weights), 0
-            for k in range(len(tiles)):
-                if suspicion[k, 0] > 0:
-                    tiles[kept] = tiles[k]
-                    for column in range(SUMMARY):
-                        summary[kept, column] = summary[k, column]
-                    kept += 1
-            tiles = tiles[:kept]
-        rows = found[count : count + len(tiles)]
-        cover(forward(_with_masks(cells, means, tiles, summary), widths, weights), rows)
-        for k in range(len(tiles)):
-            if rows[k, LIGHT] + rows[k, SEVERE] + rows[k, DECAY] + rows[k, STEM] >= MIN_COVER:
-                for kind in range(LIGHT, STEM + 1):
-                    found[count, kind] = rows[k, kind]
-                found[count, PLACE] = view * TILES * TILES + tiles[k]
-                count += 1
-    return found[:count]
-
-
-_NO_SCREEN = Network(np.empty(0, np.int64), np.empty(0, np.float32))
-
-
-def blemished_tiles(
-    views: Views, flagged: tuple[int, ...], screen: Network | None, network: Network
-) -> Floats:
-    """Return a row (PLACE, LIGHT, SEVERE, DECAY, STEM) for each tile that is not sound."""
-    if not all(0 <= view < views.count for view in flagged):
-        raise ValueError(f"there is no view for each of {flagged}")
-    screen = screen or _NO_SCREEN
-    nets = (screen.widths, screen.weights, network.widths, network.weights)
-    return _search(views.pixels, views.facing, np.array(flagged, np.int64), *nets)
+def blemished_tiles(views: Views, places: Indices, network: Network) -> Floats:
+    """Return a row (PLACE, LIGHT, SEVERE, DECAY, STEM) for each of these tiles that is not sound."""
+    return _covered(network(_features(views.pixels, views.facing, places)), places)
 
 
 def tile_features(views: Views, view: int, tiles: Indices) -> Floats:
     """Return the features of some of a view's tiles, which are numbered row by row."""
-    cells = np.empty(planes.CELLS_SHAPE, np.float32)
-    means = np.empty(planes.MEANS_SHAPE, np.float32)
-    planes.fill_planes(views.pixels[view], cells, means)
-    return _with_masks(cells, means, tiles, _summarise(cells, means, views.facing[view], tiles))
+    return _features(views.pixels, views.facing, view * TILES * TILES + tiles)

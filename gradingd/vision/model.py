@@ -7,7 +7,7 @@ import numpy as np
 
 from gradingd.errors import InputError
 from gradingd.fruit import TaughtGrades
-from gradingd.vision import calyx, histogram, masks, score, stem
+from gradingd.vision import calyx, histogram, masks, score, stem, summary
 from gradingd.vision.model_header import (
     DEFAULT_MODEL,
     ModelHeader,
@@ -51,7 +51,7 @@ def _prepare(header: ModelHeader, name: str) -> Model:
         stored,
         header.hash,
         network(stored.histogram, histogram.FEATURES, 2),
-        stored.screen and network(stored.screen, masks.SUMMARY, 1),
+        stored.screen and network(stored.screen, summary.SUMMARY, 1),
         network(stored.masks, masks.FEATURES, 2, 5),
         network(stored.stem, stem_features, 1, 2),
         stored.head and network(stored.head, score.FEATURES, 1),

@@ -15,19 +15,21 @@ from gradingd.vision.views import Floats, Indices
 @kernel(reads(float32, 2), reads(int64, 1), reads(float32, 1))
 def forward(inputs: Floats, widths: Indices, weights: Floats) -> Floats:
     """Return a network's raw outputs for rows of inputs. Hidden units are rectified."""
+    # A unit's values for all samples lie in a row, which makes the loops between layers long.
     start = widths[0] * widths[1]
-    values = np.dot(inputs, weights[:start].reshape(widths[0], widths[1]))
+    values = np.dot(weights[:start].reshape(widths[0], widths[1]).T, inputs.T)
     for layer in range(1, len(widths)):
         width, last = widths[layer], layer == len(widths) - 1
-        bias, floor = weights[start : start + width], float32(-np.inf if last else 0)
-        for row in range(len(values)):
-            for unit in range(width):
-                values[row, unit] = max(values[row, unit] + bias[unit], floor)
+        floor = float32(-np.inf if last else 0)
+        for unit in range(width):
+            row, bias = values[unit], weights[start + unit]
+            for k in range(len(row)):
+                row[k] = max(row[k] + bias, floor)
         if not last:
             stop = start + width + width * widths[layer + 1]
-            values = np.dot(values, weights[start + width : stop].reshape(width, -1))
+            values = np.dot(weights[start + width : stop].reshape(width, -1).T, values)
             start = stop
-    return np.asarray(values)
+    return np.ascontiguousarray(values.T)
 
 
 @dataclass(frozen=True, slots=True)
