@@ -7,6 +7,7 @@ impeller ── launches ──► chamber ── frames ──► sorter ◄─
 
 import gc
 import os
+import shutil
 import sys
 import threading
 from dataclasses import dataclass
@@ -69,7 +70,7 @@ class Station:
 
     def __init__(self) -> None:
         self.orders = ORDERS.validate_json(sys.stdin.buffer.readline())
-        threading.Thread(target=_end_with_parent, daemon=True).start()
+        threading.Thread(target=self._end_with_parent, daemon=True).start()
         self.inbox = sockets.open_socket(zmq.PULL)
         self.inbox.bind(self._address(sys.argv[1]))
         self._outboxes: dict[str, sockets.Socket] = {}
@@ -89,7 +90,7 @@ class Station:
     def _address(self, name: str) -> str:
         return f"ipc://{self.orders.folder / name}"
 
-
-def _end_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(0)
+    def _end_with_parent(self) -> None:
+        os.read(sys.stdin.fileno(), 1)
+        shutil.rmtree(self.orders.folder, ignore_errors=True)
+        os._exit(0)
