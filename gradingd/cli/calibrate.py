@@ -4,10 +4,12 @@ import sys
 import tomllib
 from itertools import islice
 from pathlib import Path
+from textwrap import wrap
 from typing import Annotated
 
 import typer
 
+from gradingd.cli.options import refuse_nan
 from gradingd.errors import InputError
 
 MAX_FRAMES = 100
@@ -18,7 +20,9 @@ def calibrate(
         list[Path],
         typer.Argument(help="Frames of a plain grey ball: images, a folder or a stream."),
     ],
-    ball_mm: Annotated[float, typer.Option(min=10, max=150, help="The ball's diameter.")],
+    ball_mm: Annotated[
+        float, typer.Option(min=10, max=150, callback=refuse_nan, help="The ball's diameter.")
+    ],
     out: Annotated[
         Path, typer.Option(help="The config to write. The overlay goes beside it, as PNG.")
     ] = Path("rig.toml"),
@@ -56,7 +60,7 @@ def calibrate(
         problems.add,
     )
     heading = [f"Measured by gradingd calibrate on {rig.frames} frames of a {ball_mm:g} mm ball."]
-    comments = "".join(f"# {line}\n" for line in heading + rig.doubts)
+    comments = "".join(f"# {line}\n" for note in heading + rig.doubts for line in wrap(note, 98))
     settings["chamber"] = rig.chamber.model_dump()
     out.write_text(f"{comments}\n{tomli_w.dumps(settings)}", encoding="utf-8")
     Image.fromarray(draw_overlay(rig)).save(overlay)

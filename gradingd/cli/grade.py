@@ -7,7 +7,14 @@ from typing import Annotated
 
 import typer
 
-from gradingd.cli.options import ConfigOption, JsonOption, ModelOption, RecipeOption, ScaleOption
+from gradingd.cli.options import (
+    ConfigOption,
+    JsonOption,
+    ModelOption,
+    RecipeOption,
+    ScaleOption,
+    ViewsOption,
+)
 
 
 def grade(
@@ -16,9 +23,7 @@ def grade(
     model: ModelOption = None,
     recipe: RecipeOption = None,
     mm_per_px: ScaleOption = None,
-    views: Annotated[
-        bool, typer.Option("--views", help="Take a folder of two to six photos as one fruit.")
-    ] = False,
+    views: ViewsOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Grade streams, photos or folders at full speed, with no service."""
@@ -33,7 +38,7 @@ def grade(
     for _, decision in grader.decide_all(inputs, problems):
         log_decision(decision)
         counts[decision.verdict.grade] += 1
-    shares = [f"{counts[one.name]} {one.name}" for one in grader.recipe.grades]
+    shares = [f"{counts[name]} in {name}" for name in grader.grades]
     summary = f"{counts.total()} fruit: {', '.join(shares)}, {counts[None]} with no grade."
     if problems.count:
         summary += f" Left out, as named above: {problems.count}."

@@ -3,12 +3,15 @@
 from gradingd.cli.app import run_commands
 from gradingd.cli.calibrate import calibrate
 from gradingd.cli.check import check
+from gradingd.cli.evaluate import evaluate
+from gradingd.cli.explain import explain
 from gradingd.cli.feed import feed
 from gradingd.cli.grade import grade
 from gradingd.cli.lot import lot
 from gradingd.cli.report import report
 from gradingd.cli.run import run
 from gradingd.cli.status import status
+from gradingd.cli.train import train
 
 
 def main() -> None:
@@ -23,4 +26,7 @@ def main() -> None:
         grade,
         calibrate,
         check,
+        train,
+        evaluate,
+        explain,
     )

@@ -1,9 +1,18 @@
 """Options that several commands share."""
 
+import math
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+
+def refuse_nan(value: float | None) -> float | None:
+    """A range alone lets "nan" through."""
+    if value is not None and math.isnan(value):
+        raise typer.BadParameter("this is not a number.")
+    return value
+
 
 ConfigOption = Annotated[
     Path | None, typer.Option("--config", help="Machine file (TOML). Default: the reference one.")
@@ -18,6 +27,21 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Write JSON Lines to st
 ScaleOption = Annotated[
     float | None,
     typer.Option(
-        "--mm-per-px", min=1e-4, max=10, help="The photos' scale. Without it, sizes are null."
+        "--mm-per-px",
+        min=1e-4,
+        max=10,
+        callback=refuse_nan,
+        help="The photos' scale. Without it, sizes are null.",
     ),
+]
+SortedArgument = Annotated[
+    Path,
+    typer.Argument(help="A folder with one sub-folder for each grade, or a stream with truth."),
+]
+GradesOption = Annotated[
+    str | None,
+    typer.Option("--grades", help="The true grades, best first, such as sell,discount,throwaway."),
+]
+ViewsOption = Annotated[
+    bool, typer.Option("--views", help="Take a folder of two to six photos as one fruit.")
 ]

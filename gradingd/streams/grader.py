@@ -32,6 +32,11 @@ class Grader:
         rules = load_recipe(recipe or config.line(1).recipe, loaded.taught, config.default_lane)
         return cls(config, loaded, rules)
 
+    @property
+    def grades(self) -> tuple[str, ...]:
+        """Return the names of the grades that it gives, best first."""
+        return tuple(grade.name for grade in self.recipe.grades)
+
     def inspect(self, capture: Capture | None) -> tuple[Views | None, Inspection]:
         """Run the whole cascade. There are no views of a fruit that cannot be inspected."""
         if capture is None:

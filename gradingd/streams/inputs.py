@@ -45,6 +45,11 @@ class Input:
     capture: Callable[[], Capture | None]  # frees the GIL; None if the stream lost the frame
     truth: Truth | None = None
 
+    @property
+    def name(self) -> str:
+        """Return what to call this fruit in a message."""
+        return self.source or f"{self.path}, line {self.fruit.line}, fruit {self.fruit.number}"
+
 
 class Problems:
     """Names each file that cannot be used on standard error, so that the rest can go on."""
@@ -92,7 +97,7 @@ def read_frames(paths: Iterable[Path], problems: Problems) -> Iterator[tuple[str
                 continue
             for fruit in _read_stream(path, 1, False, problems):
                 if isinstance(capture := fruit.capture(), MirrorCapture):
-                    yield f"{path}, fruit {fruit.fruit.number}", capture.frame
+                    yield fruit.name, capture.frame
         except InputError as error:
             problems.add(str(error))
 

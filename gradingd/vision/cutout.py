@@ -29,7 +29,7 @@ _MIN_EDGE = 0.4  # on the scale of _snapped, 0 to 1
 _RAYS = 120
 _ANGLES = np.arange(_RAYS) * (2 * np.pi / _RAYS)
 _DIRECTIONS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=1)
-_REACHES = np.linspace(0.72, 1.08, 37)  # where an edge is looked for, against the rough outline
+_REACHES = np.linspace(0.62, 1.08, 47)  # where an edge is looked for, against the rough outline
 
 
 class _Disc(NamedTuple):
@@ -81,8 +81,9 @@ def _outline(pixels: Pixels) -> Mask | Reason:
     red, green, blue = cv2.split(cv2.blur(pixels, (3, 3)))
     strongest = cv2.max(red, green)
     level = np.asarray(cv2.max(strongest, blue))
-    # The constant keeps the noise of black from looking coloured.
-    warmth = (strongest.astype(np.float32) - blue) / (level + np.float32(24))
+    # This keeps the noise of black, and deep shadows that the peel tints, from looking warm.
+    floor = np.float32(20 + 0.2 * np.median(_border(level)))
+    warmth = (strongest.astype(np.float32) - blue) / (level + floor)
     border = _border(warmth)
     # The background is a low quantile of the border, which the fruit may cover in part, or in a
     # close-up almost wholly.
@@ -262,7 +263,7 @@ def _snapped(rough: Mask, pixels: Pixels) -> Mask | Reason:
     edge[beyond[:, 2:]] = 0.45
     # Between equal edges the outer one wins, so a blemish at the limb stays in.
     inset = np.maximum(radii[:, None] / broad[:, None] - _REACHES[1:-1], 0)
-    path = _best_path((edge - 0.45 * inset).astype(np.float32), 0.04)
+    path = _best_path((edge - 0.35 * inset).astype(np.float32), 0.04)
     rays_seen = np.flatnonzero(~beyond[np.arange(_RAYS), path + 2])
     if len(rays_seen) < 8 or np.median(edge[rays_seen, path[rays_seen]]) < _MIN_EDGE:
         return Reason.NO_FRUIT

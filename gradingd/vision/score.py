@@ -14,9 +14,9 @@ from numba import float32, uint8
 from gradingd.capture import Pixels
 from gradingd.fruit import Measurements
 from gradingd.vision import planes
-from gradingd.vision.kernel import inlined, kernel, reads
+from gradingd.vision.kernel import inlined, kernel, reads, writes
 from gradingd.vision.planes import CELLS, GREEN, LIGHTNESS, MARGIN, PLANES, RED, ROUGHNESS
-from gradingd.vision.views import TILES, Floats, Views
+from gradingd.vision.views import TILE_PX, TILES, Floats, Views
 
 _BANDS = 5
 _POWERS = 5  # the root of the size, then the square and the fourth power of each sign
@@ -24,7 +24,10 @@ _PAIRS = PLANES * (PLANES - 1) // 2
 _PER_BAND = PLANES * _POWERS + _PAIRS
 _PEEL_FEATURES = PLANES + _BANDS * _PER_BAND
 FEATURES = _PEEL_FEATURES + 5
+# A difference that is too small to mean anything: in mean colour, texture, area and shape.
+RESOLUTION = np.repeat([0.002, 0.01, 0.2, 0.01], [PLANES, _BANDS * _PER_BAND, 4, 1])
 
+_STEM_RIM_PX = 6
 _FLOOR = 2e-4  # far below sensor noise; it keeps the logarithms finite
 
 
@@ -103,8 +106,17 @@ def _normalise(sums: Floats, total: float, out: Floats) -> None:
             pair += 1
 
 
-@kernel(reads(uint8, 4), reads(float32, 3), reads(float32, 3))
-def _describe_peel(pixels: Pixels, area_mm2: Floats, facing: Floats) -> Floats:
+@kernel(writes(float32, 2), float32, float32, float32)
+def _leave_out(weights: Floats, x: float, y: float, radius_px: float) -> None:
+    """Give no weight to the tiles under and around a circle on the view's picture."""
+    for row, column in np.ndindex(TILES, TILES):
+        across, down = (column + 0.5) * TILE_PX - x, (row + 0.5) * TILE_PX - y
+        if across * across + down * down < (radius_px + _STEM_RIM_PX) ** 2:
+            weights[row, column] = 0
+
+
+@kernel(reads(uint8, 4), reads(float32, 3))
+def _describe_peel(pixels: Pixels, tile_weights: Floats) -> Floats:
     cells = np.empty(planes.CELLS_SHAPE, np.float32)
     means = np.empty(planes.MEANS_SHAPE, np.float32)
     ladder = np.empty((planes.LEVELS, PLANES, TILES * TILES), np.float32)
@@ -112,8 +124,7 @@ def _describe_peel(pixels: Pixels, area_mm2: Floats, facing: Floats) -> Floats:
     sums, out = np.zeros((_BANDS, _PER_BAND), np.float32), np.zeros(FEATURES, np.float32)
     total = float32(1e-6)
     for view in range(len(pixels)):
-        # Towards the limb, texture is squeezed and shading passes for it.
-        weights = (area_mm2[view] * facing[view] * facing[view] * facing[view]).reshape(-1)
+        weights = tile_weights[view].reshape(-1)
         first, last = 0, TILES
         while first < last and not weights[first * TILES : (first + 1) * TILES].any():
             first += 1
@@ -149,7 +160,13 @@ def _describe_peel(pixels: Pixels, area_mm2: Floats, facing: Floats) -> Floats:
 
 def describe(views: Views, measured: Measurements) -> Floats:
     """Return the FEATURES values that a taught head reads."""
-    features = _describe_peel(views.pixels, views.area_mm2, views.facing)
+    # Towards the limb, texture is squeezed and shading passes for it.
+    weights = views.area_mm2 * views.facing * np.sqrt(views.facing)
+    # A stem would outweigh any blemish, and it shows in some photos only.
+    for mark in measured.marks:
+        if mark.kind == "stem":
+            _leave_out(weights[mark.view], *views.to_picture(mark))
+    features = _describe_peel(views.pixels, weights)
     areas_mm2 = (measured.light_mm2 or 0, measured.severe_mm2 or 0, measured.decay_mm2 or 0)
     # Specks of a few square millimetres are as often noise as not.
     features[_PEEL_FEATURES:] = (

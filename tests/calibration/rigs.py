@@ -1,26 +1,15 @@
 """A simulated rig that differs from the reference in size, layout, facing and lamp colour."""
 
+from pathlib import Path
+
 import numpy as np
 
-from gradingd.config.chamber import Chamber, Window
+from gradingd.config.settings import load_config
 from hwsim.optics import Conditions, render
 
 LAMP = Conditions(lamp_colour=(1.08, 1.0, 0.78))
-OTHER_RIG = Chamber(
-    width=700,
-    height=1000,
-    windows=tuple(
-        Window(x=x, y=y, width=320, height=320, mm_per_px=scale, side=side, right=right, down=down)
-        for x, y, scale, side, right, down in [
-            (10, 5, 0.58, "-z", "-y", "+x"),
-            (360, 15, 0.48, "+y", "+z", "+x"),
-            (20, 335, 0.48, "-x", "-z", "-y"),
-            (370, 345, 0.43, "+z", "+x", "-y"),
-            (5, 670, 0.48, "+x", "+y", "+z"),
-            (350, 675, 0.48, "-y", "+x", "+z"),
-        ]
-    ),
-)
+OTHER_RIG_FILE = Path(__file__).parents[2] / "scripts" / "other-rig.toml"
+OTHER_RIG = load_config(OTHER_RIG_FILE).chamber
 
 
 def frames(bodies, chamber, conditions=LAMP, scatter_mm=1.0):

@@ -1,0 +1,46 @@
+"""gradingd evaluate"""
+
+import json
+
+import typer
+
+from gradingd.cli.options import (
+    ConfigOption,
+    GradesOption,
+    JsonOption,
+    ModelOption,
+    RecipeOption,
+    ScaleOption,
+    SortedArgument,
+)
+from gradingd.cli.progress import counted
+
+
+def evaluate(
+    path: SortedArgument,
+    grades: GradesOption = None,
+    config: ConfigOption = None,
+    model: ModelOption = None,
+    recipe: RecipeOption = None,
+    mm_per_px: ScaleOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Score a model on sorted fruit, or on a stream with truth."""
+    from gradingd.learning.evaluation import score_decisions
+    from gradingd.learning.sorted_fruit import choose_grades, read_sorted
+    from gradingd.streams.grader import Grader
+    from gradingd.streams.inputs import Problems
+
+    grader, problems = Grader.load(config, model, recipe), Problems()
+    names = choose_grades(path, grades, grader.grades)
+    inputs = read_sorted(path, names, grader.config, problems, mm_per_px)
+    result = score_decisions(grader, names, counted("Grading", grader.decide_all(inputs, problems)))
+    if as_json:
+        sizes = {"diameter_rms_mm": result.diameter_rms_mm, "mass_rms_pct": result.mass_rms_pct}
+        print(json.dumps({**result.confusion.as_json(), **sizes, "model": grader.model.hash}))
+    else:
+        print(result.confusion.as_text())
+        if result.diameter_rms_mm is not None:
+            print(f"RMS error {result.diameter_rms_mm:.2f} mm in diameter", end=", ")
+            print(f"{result.mass_rms_pct:.1f}% in mass")
+    raise typer.Exit(1 if problems.count else 0)

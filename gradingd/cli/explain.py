@@ -1,0 +1,118 @@
+"""gradingd explain"""
+
+import sys
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gradingd.cli.options import (
+    ConfigOption,
+    ModelOption,
+    RecipeOption,
+    ScaleOption,
+    ViewsOption,
+)
+from gradingd.errors import InputError
+
+if TYPE_CHECKING:
+    from gradingd.fruit import Decision
+    from gradingd.records.kept import Kept
+    from gradingd.streams.grader import Grader
+    from gradingd.streams.inputs import Input
+
+
+def explain(
+    path: Annotated[
+        Path | None,
+        typer.Argument(help="A photo, folder or stream. Default: the views that the service kept."),
+    ] = None,
+    fruit: Annotated[
+        int | None, typer.Option(help="Its number. Default: a file's first, or the latest kept.")
+    ] = None,
+    line: Annotated[int | None, typer.Option(help="The fruit's line.")] = None,
+    lot: Annotated[
+        str | None, typer.Option(help="A kept fruit's lot. Default: the latest.")
+    ] = None,
+    out: Annotated[Path, typer.Option(help="The picture: PNG, SVG or PDF.")] = Path("explain.png"),
+    config: ConfigOption = None,
+    model: ModelOption = None,
+    recipe: RecipeOption = None,
+    mm_per_px: ScaleOption = None,
+    views: ViewsOption = False,
+) -> None:
+    """Draw why one fruit got its grade."""
+    if out.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise typer.BadParameter("end it in .png, .svg or .pdf.", param_hint="--out")
+    if path and out.resolve() == path.resolve():
+        raise typer.BadParameter("it would replace the photo.", param_hint="--out")
+    if path and lot:
+        raise typer.BadParameter(
+            "it chooses among kept fruit, so give no path.", param_hint="--lot"
+        )
+    if recipe and not path:
+        raise typer.BadParameter("kept fruit has the recipe that judged it.", param_hint="--recipe")
+
+    from gradingd.paths import state_dir
+    from gradingd.records.explain import verdict_in_words
+    from gradingd.records.kept import find_kept
+    from gradingd.streams.grader import Grader
+    from gradingd.streams.inputs import Problems, read_inputs
+
+    warnings.filterwarnings("ignore", "Glyph .* missing from font")
+    grader = Grader.load(config, model, recipe)
+    if path is None:
+        name, decision = _draw_kept(out, grader, find_kept(state_dir(), lot, line, fruit))
+    else:
+        problems = Problems()
+        for one in read_inputs([path], grader.config, problems, mm_per_px=mm_per_px, views=views):
+            if fruit in (None, one.fruit.number) and line in (None, one.fruit.line):
+                name, decision = _draw_input(out, grader, one)
+                break
+        else:
+            if problems.count:
+                raise typer.Exit(1)
+            raise InputError(f"{path}: it holds no such fruit. gradingd grade lists those it has.")
+    outcome, why = verdict_in_words(decision)
+    print(f"{name}: {outcome} ({why}). Wrote {out}.")
+
+
+def _draw_input(out: Path, grader: "Grader", fruit: "Input") -> tuple[str, "Decision"]:
+    from gradingd.capture import MirrorCapture
+    from gradingd.records.explain import draw_explanation, draw_unfit
+
+    capture = fruit.capture()
+    views, inspection = grader.inspect(capture)
+    decision = grader.decide(fruit, inspection)
+    if views:
+        rules = (grader.recipe, grader.model.taught)
+        draw_explanation(out, fruit.name, decision, *rules, views, inspection)
+    elif isinstance(capture, MirrorCapture):
+        draw_unfit(out, fruit.name, decision, [capture.frame])
+    else:
+        photos = capture.photos if capture else ()
+        draw_unfit(out, fruit.name, decision, [photo.pixels for photo in photos])
+    return fruit.name, decision
+
+
+def _draw_kept(out: Path, grader: "Grader", kept: "Kept") -> tuple[str, "Decision"]:
+    """The verdict and its measurements are the ledger's. Tiles and marks are found again."""
+    from gradingd.fruit import Measurements
+    from gradingd.inspection import Inspection
+    from gradingd.records.explain import draw_explanation
+    from gradingd.vision.cascade import finish
+    from gradingd.vision.views import Views
+
+    decision, views = kept.decision, Views(kept.buffer)
+    if decision.model_hash != grader.model.hash:
+        print(
+            f"This fruit was graded by model {decision.model_hash}, but its tiles and marks are "
+            f"drawn by {grader.model.hash}. Give --model to match them.",
+            file=sys.stderr,
+        )
+    name = f"line {decision.fruit.line}, fruit {decision.fruit.number}"
+    name = f"lot {decision.lot}, {name}" if decision.lot else name
+    inspection = finish(grader.model, views, Inspection(Measurements()))
+    draw_explanation(out, name, decision, kept.recipe, kept.taught, views, inspection)
+    return name, decision

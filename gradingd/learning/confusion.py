@@ -1,0 +1,70 @@
+"""How given grades compare with true ones."""
+
+import io
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from gradingd.learning.intervals import mean_interval, share, wilson
+
+NO_GRADE = "no_grade"
+
+
+@dataclass(frozen=True, slots=True)
+class Confusion:
+    """Counts by true and given grade. A fruit that got no grade counts as an error."""
+
+    grades: tuple[str, ...]  # best first
+    counts: Counter[tuple[str, str | None]] = field(default_factory=Counter)
+
+    def add(self, true: str, given: str | None) -> None:
+        """Count one fruit."""
+        self.counts[true, given] += 1
+
+    def as_json(self) -> dict[str, Any]:
+        """Return the figures, with shares from 0 to 1."""
+        tallies = self._tallies()
+        right, count = map(sum, zip(*tallies, strict=True))
+        return {
+            "count": count,
+            "right": right,
+            "accuracy": right / count,
+            "accuracy_interval": wilson(right, count),
+            "balanced_accuracy": sum(hits / total for hits, total in tallies) / len(tallies),
+            "balanced_accuracy_interval": mean_interval(tallies),
+            "grades": self.grades,
+            "confusion": {
+                true: dict(zip((*self.grades, NO_GRADE), self._row(true), strict=True))
+                for true in self.grades
+            },
+        }
+
+    def as_text(self) -> str:
+        """Return the counts, a row for each true grade, and both accuracies with intervals."""
+        table = Table("true \\ given", box=None, pad_edge=False)
+        for name in (*self.grades, "no grade", "right"):
+            table.add_column(Text(name), justify="right")
+        for true in self.grades:
+            row = self._row(true)
+            right = f"{self.counts[true, true] / sum(row):.1%}" if any(row) else "-"
+            table.add_row(Text(true), *map(str, row), right)
+        text = io.StringIO()
+        Console(file=text, width=1000, color_system=None).print(table)
+        figures = self.as_json()
+        low, high = figures["balanced_accuracy_interval"]
+        return (
+            f"{text.getvalue()}accuracy {share(figures['right'], figures['count'])}\n"
+            f"balanced accuracy {figures['balanced_accuracy']:.1%} "
+            f"(95% interval {100 * low:.1f}–{100 * high:.1f})"
+        )
+
+    def _row(self, true: str) -> list[int]:
+        return [self.counts[true, given] for given in (*self.grades, None)]
+
+    def _tallies(self) -> list[tuple[int, int]]:
+        rows = ((self.counts[true, true], sum(self._row(true))) for true in self.grades)
+        return [(hits, total) for hits, total in rows if total]

@@ -1,0 +1,60 @@
+"""Score a model and a recipe on fruit whose truth is known."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from gradingd.control.recipe import judge
+from gradingd.errors import InputError
+from gradingd.fruit import Decision
+from gradingd.learning.confusion import Confusion
+from gradingd.learning.sorted_fruit import true_grade
+from gradingd.streams.grader import Grader
+from gradingd.streams.inputs import Input
+
+
+@dataclass(frozen=True, slots=True)
+class Evaluation:
+    """The errors of size are None unless the truth and the model both give it."""
+
+    confusion: Confusion
+    diameter_rms_mm: float | None
+    mass_rms_pct: float | None
+
+
+def score_decisions(
+    grader: Grader, grades: tuple[str, ...], decided: Iterable[tuple[Input, Decision]]
+) -> Evaluation:
+    """Compare decisions with their truth.
+
+    True grades that the recipe does not know stand for its own grades in order, and the last of
+    them for all that are left.
+    """
+    own = grader.grades
+    if len(grades) > len(own):
+        raise InputError(
+            f"--grades lists {len(grades)} grades, but this model and recipe give only "
+            f"{', '.join(own)}. List {len(own)} at most, or teach a model with gradingd train."
+        )
+    names = {
+        name: name if set(grades) == set(own) else grades[min(rank, len(grades) - 1)]
+        for rank, name in enumerate(own)
+    }
+    confusion, diameter_errors, mass_errors = Confusion(grades), [], []
+    for fruit, decision in decided:
+        assert fruit.truth is not None
+        grade, true, measured = fruit.truth.grade, fruit.truth.measurements, decision.measurements
+        # Where the true areas are known, the true grade is what this recipe makes of them.
+        if not grader.model.taught and (verdict := judge(grader.recipe, true, None)):
+            grade = names.get(verdict.grade or "", grade)
+        confusion.add(true_grade(fruit, grade, grades), names.get(decision.verdict.grade or ""))
+        if true.diameter_mm and true.mass_g and measured.diameter_mm and measured.mass_g:
+            diameter_errors.append(measured.diameter_mm - true.diameter_mm)
+            mass_errors.append(100 * (measured.mass_g / true.mass_g - 1))
+    if not confusion.counts:
+        raise InputError("no fruit could be read, so there is nothing to score.")
+    return Evaluation(confusion, _rms(diameter_errors), _rms(mass_errors))
+
+
+def _rms(errors: list[float]) -> float | None:
+    return math.hypot(*errors) / math.sqrt(len(errors)) if errors else None
