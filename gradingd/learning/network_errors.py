@@ -84,13 +84,13 @@ class NetworkErrors:
             self.stem.add([mark.kind == "defect"], [all(self._defects(views, near))])
 
     def _flagged(self, views: Views) -> list[bool]:
-        logits = self.model.histogram(Histograms(views).features).tolist()
+        logits = self.model.histogram(Histograms(views, self.model.screen).features).tolist()
         return [not sound > blemished for sound, blemished in logits]
 
     def _search(self, views: Views) -> tuple[Floats, Records]:
         """Return the share of each tile that counts as blemished, and the regions."""
-        every_view = tuple(range(views.count))
-        tiles = masks.blemished_tiles(views, every_view, self.model.screen, self.model.masks)
+        suspects = np.flatnonzero(Histograms(views, self.model.screen).suspect)
+        tiles = masks.blemished_tiles(views, suspects, self.model.masks)
         regions, owners = join_tiles(views, tiles)
         found, counted = np.zeros_like(views.facing), tiles[owners >= 0]
         found.flat[counted[:, masks.PLACE].astype(int)] = counted[:, masks.LIGHT :].sum(axis=1)

@@ -26,6 +26,9 @@ from gradingd.vision.zernike import ORDERS
 # Recce et al. give no hidden layers, so each network has one, of a size that 2,000 samples allow.
 _HIDDEN = (12,)
 _VIEWS_MISSED = 0.02  # the paper's own bias towards downgrading
+# The paper learnt from cut-out samples, among which sound peel is scarcer than on fruit. At full
+# weight the network finds only the plainest edges; at this one its down error is near the paper's.
+_SOUND_TILE_WEIGHT = 0.25
 _SOUND_TILES_KEPT = 0.05
 _LIGHT = 1 + BLEMISHES.index(Label.LIGHT)  # among the columns of a tile's cover
 
@@ -121,7 +124,7 @@ class PaperModels:
         networks.require("severe tiles", np.count_nonzero(severe))
         design = Design(masks.PAPER_FEATURES, _HIDDEN)
         defect = fit(design, features[rows], blemished, self._seed, weights)
-        defect.shift(math.log(_SOUND_TILES_KEPT))
+        defect.shift(math.log(_SOUND_TILES_KEPT / _SOUND_TILE_WEIGHT))
         severity = fit(design, features[rows[blemished]], severe, self._seed, weights[blemished])
         return _side_by_side(defect, severity)
 
