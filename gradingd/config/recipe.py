@@ -60,7 +60,7 @@ Percent = Annotated[float, Field(ge=0, le=100, strict=True)]
 
 
 class SizeTable(Table):
-    """A band of diameters, from min_mm up to but not including max_mm."""
+    """A band of diameters, from min_mm to max_mm. Where two meet, the larger has the edge."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)  # size codes are numbers
 

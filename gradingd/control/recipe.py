@@ -108,8 +108,9 @@ def _verdict(
 ) -> Verdict:
     size, lane = None, grade.lane
     if recipe.sizes and measurements.diameter_mm is not None:
-        band = bisect_right(recipe.size_edges_mm, measurements.diameter_mm) - 1
-        if 0 <= band < len(recipe.sizes):
+        edges_mm = recipe.size_edges_mm
+        if edges_mm[0] <= measurements.diameter_mm <= edges_mm[-1]:
+            band = bisect_right(edges_mm, measurements.diameter_mm, hi=len(recipe.sizes)) - 1
             size = recipe.sizes[band]
             lane = grade.size_lanes.get(size, lane)
     if failed is None:
@@ -117,10 +118,12 @@ def _verdict(
     value = getattr(measurements, failed.field)
     if value is None:
         words = f"{failed.label} not measured"
-    elif value < failed.low:
-        words = f"{failed.label} {value:.5g} < {failed.low:.5g}"
     else:
-        words = f"{failed.label} {value:.5g} > {failed.high:.5g}"
+        sign, bound = ("<", failed.low) if value < failed.low else (">", failed.high)
+        shown, bound_shown = f"{value:.4g}", f"{bound:.4g}"
+        if shown == bound_shown or value >= 1e4:  # four digits would not do
+            shown, bound_shown = f"{value:.9g}", f"{bound:.9g}"
+        words = f"{failed.label} {shown} {sign} {bound_shown}"
     return Verdict(grade.name, lane, failed.reason, size, words)
 
 

@@ -20,7 +20,7 @@ from gradingd.records.views_keeper import OVER_RATE, ViewsKeeper
 
 _TALLY_S = 1.0
 _QUIET_S = 10.0
-_CLOSE_S = 0.6  # four such waits fit into the time that the parent gives us
+_PATIENCE_S = 0.6  # four such waits fit into the time that the parent gives us
 _LOSSES = {
     "log": "Decisions are missing from the log",
     "views": "Views are not being kept",
@@ -87,12 +87,12 @@ class Bookkeeper:
         }
         return {"ledger": self._ledger.fault, **alarms}
 
-    def close(self) -> None:
+    def close(self, patience_s: float = _PATIENCE_S) -> None:
         """Finish what there is time for, and store how much there was not."""
-        self._streams.close(_CLOSE_S)
-        self._views.close(_CLOSE_S)
+        self._streams.close(patience_s)
+        self._views.close(patience_s)
         self._tally_losses()
-        self._log.close(_CLOSE_S)
+        self._log.close(patience_s)
         self._tally_losses()
         self._ledger.close()
 

@@ -30,7 +30,7 @@ class DiskBudget:
         self._open: dict[str, int] = {}
         self._used_bytes = 0
         self._scanned = False
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def make_room(self, size_bytes: int) -> None:
         """Delete our oldest files until this much more fits, or raise OSError."""
@@ -53,10 +53,15 @@ class DiskBudget:
 
     def account(self, path: Path, size_bytes: int, *, closed: bool = True) -> None:
         """Note a file's present size. It can be deleted only once it is closed."""
-        name = str(path)
         with self._lock:
-            self._used_bytes += size_bytes - self._open.pop(name, 0) - self._closed.pop(name, 0)
-            (self._closed if closed else self._open)[name] = size_bytes
+            self.forget(path)
+            self._used_bytes += size_bytes
+            (self._closed if closed else self._open)[str(path)] = size_bytes
+
+    def forget(self, path: Path) -> None:
+        """Note that a file has gone."""
+        with self._lock:
+            self._used_bytes -= self._open.pop(str(path), 0) + self._closed.pop(str(path), 0)
 
     def _scan(self) -> None:
         found = []

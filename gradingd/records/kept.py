@@ -98,7 +98,7 @@ def find_kept(state_dir: Path, lot: str | None, line: int | None, fruit: int | N
     if entry.views is None:
         raise InputError(
             f"{name} has no kept views. Those of downgraded fruit are kept, and "
-            "records.sample_pct of the rest, unless the camera found no fruit to cut out."
+            "records.sample_pct of the rest, unless the frame was unfit or they were shed."
         )
     path = state_dir / VIEWS_FOLDER / views_name(decision.fruit)
     if not path.exists():

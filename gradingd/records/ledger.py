@@ -171,7 +171,8 @@ def choose_lot(ledger: sqlite3.Connection, lot: str | None) -> str | None:
         latest: str | None = row[0]
         return latest
     # The empty name, which no lot can have, asks for the fruit that is in none.
-    found = ledger.execute("SELECT 1 FROM decisions WHERE lot IS ?", (lot or None,)).fetchone()
+    name = lot.encode(errors="replace").decode() or None  # a command line may hold any bytes
+    found = ledger.execute("SELECT 1 FROM decisions WHERE lot IS ?", (name,)).fetchone()
     if found is None:
         raise InputError(f"The ledger has no lot named {lot!r}. See gradingd report --list.")
-    return lot or None
+    return name

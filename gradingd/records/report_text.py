@@ -22,7 +22,8 @@ def print_packout(packout: Packout) -> None:
     """Print a lot's report."""
     console = _console()
     mass = "" if packout.total.mass_kg is None else f", {packout.total.mass_kg:,.1f} kg"
-    console.print(f"Lot {_lot(packout.lot)}: {packout.total.count:,} fruit{mass}", style="bold")
+    title = f"Lot {_lot(packout.lot)}: {packout.total.count:,} fruit{mass}"
+    console.print(title, style="bold", soft_wrap=True)
     lines = ", ".join(map(str, packout.lines))
     console.print(f"{time_span(packout.first_s, packout.last_s)}, line {lines}")
     for remark in (*remarks(packout), *map(describe_gap, packout.gaps)):

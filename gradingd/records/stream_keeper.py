@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from gradingd.capture import Pixels
 from gradingd.config.chamber import Chamber
@@ -88,6 +89,12 @@ class StreamKeeper:
             track.end_file()
 
 
+class _File(NamedTuple):
+    path: Path
+    lot: str | None
+    writer: StreamWriter
+
+
 class _Track:
     """One line of one connection. Several cameras finish out of turn, but a stream may not."""
 
@@ -104,7 +111,7 @@ class _Track:
         self._gaps = gaps
         self._held: dict[int, tuple[Trigger, str | None, PackedFrame]] = {}
         self._next: int | None = None
-        self._file: tuple[Path, str | None, StreamWriter] | None = None
+        self._file: _File | None = None
 
     def hold(self, trigger: Trigger, lot: str | None, frame: PackedFrame) -> None:
         """Take a frame, and write it as soon as those before it are written."""
@@ -148,20 +155,29 @@ class _Track:
 
     def _write(self, trigger: Trigger, lot: str | None, frame: PackedFrame | None) -> None:
         self._next = trigger.fruit + 1
-        if self._file and (self._file[1] != lot or self._file[2].size_bytes >= self.file_bytes):
+        if self._file and (
+            self._file.lot != lot or self._file.writer.size_bytes >= self.file_bytes
+        ):
             self.end_file()
+        starting = self._file is None
+        path = self._file.path if self._file else self._new_path(trigger.line, lot)
         try:
             # The spare room is for the file's header, and for its index when it is closed.
             self._budget.make_room(8 * _NOTE_BYTES + (len(frame.zstd) if frame else 0))
-            path, _, writer = self._file = self._file or self._start_file(trigger.line, lot)
-            writer.write_fruit(trigger, frame)
-            self._budget.account(path, writer.size_bytes, closed=False)
+            if self._file is None:
+                self._folder.mkdir(exist_ok=True)
+                self._file = _File(path, lot, StreamWriter(path, {trigger.line: self._chamber}))
+            self._file.writer.write_fruit(trigger, frame)
+            self._budget.account(path, self._file.writer.size_bytes, closed=False)
         except OSError as error:
             self.end_file()
+            if starting:  # or a full disk would collect one empty file for every fruit
+                with suppress(OSError):
+                    path.unlink()
+                    self._budget.forget(path)
             if frame:
                 self._gaps.note("stream", error, lot, trigger.line)
 
-    def _start_file(self, line: int, lot: str | None) -> tuple[Path, str | None, StreamWriter]:
-        self._folder.mkdir(exist_ok=True)
+    def _new_path(self, line: int, lot: str | None) -> Path:
         name = f"auto-{datetime.now():%Y%m%d-%H%M%S-%f}-line{line}-{file_word(lot)}.mcap"
-        return self._folder / name, lot, StreamWriter(self._folder / name, {line: self._chamber})
+        return self._folder / name
