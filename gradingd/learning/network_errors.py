@@ -72,7 +72,7 @@ class NetworkErrors:
 
     def add_photo(self, views: Views, marks: Sequence[Mark]) -> None:
         """Count a photo with some labelled points. Its other peel is not known to be sound."""
-        self.histogram.add([True], self._flagged(views))
+        self.histogram.add([True], [any(self._flagged(views))])
         found, regions = self._search(views)
         asked = cascade.stem_candidates(self.model, views, regions)
         for mark in marks:

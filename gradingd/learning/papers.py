@@ -104,7 +104,7 @@ class PaperModels:
         """The four columns that the search chose."""
         self._report("search for 4 of 50 Zernike moments")
         (features, stems), columns = self._turned_patches, list(MOMENTS)
-        return tuple(columns[k] for k in select_four(features[:, columns], stems).columns)
+        return tuple(columns[k] for k in select_four(features[:, columns], stems))
 
     def _model(self, third: Fitted, crowding: int = 0) -> Model:
         first, second = self._histogram.stored(), self._masks.stored()

@@ -3,23 +3,13 @@
 This is the selection of Recce et al., section 5.1.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from numba import float32, int64
 
 from gradingd.vision.kernel import inlined, kernel, reads
 from gradingd.vision.views import Floats, Indices
 
-SHORTLIST = 50
-
-
-@dataclass(frozen=True, slots=True)
-class Selection:
-    """Four columns, and the mean of the two classes' error rates with them."""
-
-    columns: tuple[int, ...]
-    error: float
+_SHORTLIST = 50
 
 
 def _standardised(features: Floats) -> Floats:
@@ -44,7 +34,7 @@ def _count_stems(three: Floats, fourth: Floats) -> int:
 
 
 @kernel(reads(float32, 2), int64)
-def _best_four(votes: Floats, stems: int) -> tuple[float, tuple[int, int, int, int]]:
+def _best_four(votes: Floats, stems: int) -> tuple[int, int, int, int]:
     """Try every four rows of features × samples, where the stems come first."""
     features, samples = votes.shape
     three = np.empty(samples, np.float32)
@@ -60,16 +50,19 @@ def _best_four(votes: Floats, stems: int) -> tuple[float, tuple[int, int, int, i
                     error = (1 - found / stems + mistaken / (samples - stems)) / 2
                     if error < least:
                         least, best = error, (a, b, c, d)
-    return least, best
+    return best
 
 
-def select_four(features: Floats, stems: Indices, shortlist: int = SHORTLIST) -> Selection:
-    """Return the four columns of the shortlist with which the nearest class mean errs least."""
+def select_four(features: Floats, stems: Indices, shortlist: int = _SHORTLIST) -> list[int]:
+    """Return the four columns of the shortlist with which the nearest class mean errs least.
+
+    The error is the mean of the two classes' rates.
+    """
     columns = np.argsort(-rank_features(features, stems))[:shortlist]
     scaled = _standardised(features[:, columns])
     stem, defect = scaled[stems == 1], scaled[stems == 0]
     ordered = np.concatenate([stem, defect])
     # Squared distance is a sum over features, so each one's vote is worked out only once.
     votes = (ordered - defect.mean(axis=0)) ** 2 - (ordered - stem.mean(axis=0)) ** 2
-    error, best = _best_four(np.ascontiguousarray(votes.T), len(stem))
-    return Selection(tuple(columns[list(best)].tolist()), error)
+    best = _best_four(np.ascontiguousarray(votes.T), len(stem))
+    return [int(columns[k]) for k in best]

@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from scipy.stats import norm
+
+from gradingd.vision import histogram
+from gradingd.vision.histogram import BINS, PAPER_FEATURES, RANGES, SEGMENT_ENDS, Histograms
+from gradingd.vision.planes import GREEN, RED
+from gradingd.vision.views import SIDE_PX
+from tests.drawn import LIME, ORANGE
+from tests.vision.literal import ball_views, cell_planes, simulated
+
+LEVELS = np.arange(BINS)
+
+
+def gaussian_of(shares):
+    mean = np.average(LEVELS, weights=shares)
+    # A bin's own width adds 1/12, and keeps a histogram of one bin from having no spread.
+    return norm(mean, np.sqrt(np.average((LEVELS - mean) ** 2, weights=shares) + 1 / 12))
+
+
+def painted(colour, noise):
+    scatter = np.random.default_rng(0).normal(0, noise, (3, SIDE_PX, SIDE_PX))
+    return np.clip(np.reshape(colour, (3, 1, 1)) + scatter, 0, 255)
+
+
+@pytest.mark.parametrize("number", range(3))
+def test_histograms_weigh_each_cell_by_its_peel(number):
+    views = simulated(number).views
+    shares = Histograms(views).shares
+    for view, plane in np.ndindex(views.count, 2):
+        values, ends = cell_planes(views.pixels[view])[plane], tuple(RANGES[plane])
+        weights = np.kron(views.area_mm2[view], np.ones((2, 2))) / views.area_mm2[view].sum() / 4
+        # Some values lie on the very edge of a bin, and rounding may put them on either side.
+        most, least = (
+            np.histogram(np.clip(values + nudge, *ends), BINS, ends, weights=weights)[0].cumsum()
+            for nudge in (-1e-6, 1e-6)
+        )
+        below = shares[view, plane].cumsum()
+        np.testing.assert_allclose(below, np.clip(below, least, most), atol=1e-4)
+        assert shares[view, plane].sum() == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.parametrize("number", range(3))
+def test_segment_errors_are_departures_from_the_fitted_gaussian(number):
+    histograms = Histograms(simulated(number).views)
+    for view, features in enumerate(histograms.features):
+        expected = []
+        for plane in (RED, GREEN):
+            shares = histograms.shares[view, plane].astype(float)
+            gaussian = gaussian_of(shares)
+            assert histograms.gaussian(view, plane) == pytest.approx(gaussian.pdf(LEVELS), abs=1e-4)
+            excess = shares - np.diff(gaussian.cdf([-np.inf, *(LEVELS[1:] - 0.5), np.inf]))
+            ends = gaussian.mean() + SEGMENT_ENDS * gaussian.std()
+            expected += list(abs(np.bincount(np.searchsorted(ends, LEVELS + 0.5), excess)))
+        assert len(expected) == 10
+        assert features[list(PAPER_FEATURES)] == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_spot_spoils_the_gaussian_fit_of_its_view_alone():
+    views = ball_views(painted(ORANGE, 12))
+    views.pixels[2, :, 50:70, 50:70] = painted(LIME, 4)[:, :20, :20]
+
+    worst = Histograms(views).features[:, list(PAPER_FEATURES)].max(axis=1)
+
+    assert worst[2] > 0.2
+    assert np.delete(worst, 2).max() < 0.04
+
+
+def test_green_is_a_share_of_the_whole_surface():
+    views = ball_views(painted(ORANGE, 2))
+    views.pixels[:2] = painted(LIME, 2)
+    assert Histograms(views).green_pct == pytest.approx(100 / 3, abs=0.2)
+
+
+@pytest.mark.parametrize("colour", [(0, 0, 0), (255, 0, 0), (0, 255, 0), (255, 255, 255)])
+def test_flat_colours_at_the_ends_of_the_range_give_finite_features(colour):
+    features = Histograms(ball_views(painted(colour, 0))).features
+    assert features.shape == (6, histogram.FEATURES)
+    assert np.isfinite(features).all()
