@@ -15,7 +15,8 @@ from gradingd.protocol.events import Status
 
 MAX_UPLOAD_BYTES = 16 << 20
 
-_PATIENCE_MS = 5000
+_STATUS_MS = 5_000
+_LOT_MS = 60_000  # a new model is tried out first
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +71,7 @@ def ask(request: Request) -> Status | Started:
     with sockets.open_socket(zmq.DEALER) as socket:
         socket.connect(sockets.address(runtime, sockets.CONTROL))
         socket.send(REQUESTS.encode(request))
-        if not socket.poll(_PATIENCE_MS):
+        if not socket.poll(_STATUS_MS if isinstance(request, AskStatus) else _LOT_MS):
             raise InputError(f"The service in {runtime} does not answer. Restart it.")
         answer = ANSWERS.decode(socket.recv())
     if isinstance(answer, Refused):

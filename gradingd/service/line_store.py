@@ -6,6 +6,7 @@ A line uses what `gradingd lot` gave it, or else what its [[lines]] table names,
 
 import hashlib
 import os
+import subprocess
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -19,7 +20,8 @@ from gradingd.errors import InputError
 from gradingd.protocol.control import StartLot, Upload
 from gradingd.protocol.events import Rules
 from gradingd.protocol.stages import LineSetup, Setup
-from gradingd.vision.model_header import DEFAULT_MODEL, ModelHeader, read_header
+from gradingd.service.restarter import spawn
+from gradingd.vision.model_header import DEFAULT_MODEL, ModelHeader, encode_model, read_header
 
 
 class Sources(NamedTuple):
@@ -52,7 +54,9 @@ class LineStore:
         self._choices = self._read_saved()
         self._loaded: dict[Sources, Rules] = {}
         self._headers: dict[Path | None, ModelHeader] = {}
+        self._in_service = False
         self.setup = self._load(self._choices)
+        self._in_service = True
 
     @property
     def lines_with_uploads(self) -> list[int]:
@@ -154,14 +158,16 @@ class LineStore:
 
     def _copy_model(self, path: Path, copy: Path, header: ModelHeader) -> None:
         try:
-            copy.write_bytes(path.read_bytes())
-            if read_header(copy) == header:
-                return
-            cause = "it changed while it was read"
-        except (OSError, InputError) as error:
-            cause = str(error)
-        copy.unlink(missing_ok=True)
-        raise InputError(f"{path}: the service could not copy this model: {cause}. Try again.")
+            _write_whole(copy, encode_model(header.stored))
+        except OSError as error:
+            raise InputError(f"{path}: the service cannot copy it: {error.strerror}.") from error
+        # A model can be whole and still not fit this release. At the start, the workers tell.
+        if self._in_service:
+            trial = spawn(["gradingd.service.model_trial", str(copy)], stderr=subprocess.PIPE)
+            _, complaint = trial.communicate()
+            if trial.returncode:
+                copy.unlink()
+                raise InputError(complaint.decode().strip().replace(str(copy), str(path)))
 
 
 def _write_whole(path: Path, content: bytes) -> None:

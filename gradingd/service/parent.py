@@ -91,7 +91,10 @@ class _Parent:
             self._tick()
             if self._stops:
                 return
-            if all(child.settled for child in children) and self._desk.staffed:
+            for child in children:
+                if child.restarts and child.process.essential:
+                    raise InputError(f"The {child.process.name} process failed to start.")
+            if all(child.up or child.restarts for child in children) and self._desk.staffed:
                 break
             if tick == _SLOW_START_TICKS:
                 print("Still starting. The first start compiles the kernels.", file=sys.stderr)

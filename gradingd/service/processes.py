@@ -19,6 +19,7 @@ class Process:
     module: str
     stage: Stage | None = None
     essential: bool = True
+    disk_wait_s: float = 0  # so long a silence is not yet a hang
 
     @property
     def views_ring(self) -> str:
@@ -36,7 +37,7 @@ PROCESSES = (
     Process("dsp", "gradingd.service.dsp", Stage.DSP),
     Process("neuro", "gradingd.service.neuro", Stage.NEURO),
     Process(SUPERVISOR, "gradingd.service.supervisor"),
-    Process(RECORDER, "gradingd.service.recorder", essential=False),
+    Process(RECORDER, "gradingd.service.recorder", essential=False, disk_wait_s=5),
     Process(MONITOR, "gradingd.service.monitor", essential=False),
 )
 

@@ -18,7 +18,6 @@ TICK_S = 0.1
 MAX_RESTARTS = 5  # in a minute
 
 _START_S = 300  # a first start compiles the kernels
-_DISK_S = 5  # the recorder may have to wait for its disk
 _PAUSE_S = 10  # before trying again with a process that is not essential and keeps failing
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl
@@ -56,7 +55,7 @@ class Restarter:
         self.process = process
         self.up = False
         self.restarts = 0
-        self._hang_s = hang_s if process.essential else max(hang_s, _DISK_S)
+        self._hang_s = max(hang_s, process.disk_wait_s)
         self._shared = shared
         self._child: subprocess.Popen[bytes] | None = None
         self._heartbeat = -1
@@ -73,11 +72,6 @@ class Restarter:
     def running(self) -> bool:
         """Whether there is a process, ready or not."""
         return self._child is not None
-
-    @property
-    def settled(self) -> bool:
-        """Whether the service need not wait for it any longer."""
-        return self.up or (self.restarts > 0 and not self.process.essential)
 
     @property
     def exhausted(self) -> bool:

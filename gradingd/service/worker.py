@@ -1,5 +1,6 @@
 """The loop of the camera, dsp and neuro processes: jobs in, results out."""
 
+import sys
 import time
 import traceback
 from collections.abc import Callable, Mapping
@@ -7,6 +8,7 @@ from functools import lru_cache
 
 import zmq
 
+from gradingd.errors import InputError
 from gradingd.fruit import NS_PER_MS, Measurements, Reason
 from gradingd.inspection import Inspection
 from gradingd.protocol import sockets
@@ -55,8 +57,11 @@ def serve_steps() -> None:
             return Result(job.key, None)
         return Result(job.key, take_step(model(job.model_hash), Views(buffer), job.inspection))
 
-    for rules in child.launch.setup.rules:
-        model(rules.model_hash)
+    try:
+        for rules in child.launch.setup.rules:
+            model(rules.model_hash)
+    except InputError as error:
+        sys.exit(str(error))
     serve(child, step)
 
 
