@@ -19,7 +19,7 @@ from gradingd.vision.zernike import DISC
 Report = Callable[[str], None]
 
 HISTOGRAM = Design(tuple(range(histogram.FEATURES)), (32, 16), epochs=30, penalty=0.02)
-SCREEN = Design(tuple(range(SUMMARY)), (16, 8), epochs=12)
+SCREEN = Design(tuple(range(SUMMARY)), (16, 16), epochs=12)
 MASKS = Design(tuple(range(masks.FEATURES)), (96, 48, 32), epochs=20, penalty=0.01)
 STEM = Design(stem.INVARIANT_FEATURES, (96, 32), epochs=20, penalty=0.3)
 

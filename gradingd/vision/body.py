@@ -68,6 +68,19 @@ def fit_spread(poses: Records, windows: Records, spread: Doubles) -> float:
     return worst
 
 
+@kernel(reads(float64, 2))
+def squared_semi_axes(spread: Doubles) -> Triple:
+    """Return the eigenvalues in rising order, by the cubic's trigonometric solution."""
+    mean = np.trace(spread) / 3
+    d = spread - mean * np.eye(3)
+    size = np.sqrt((d * d).sum() / 6) + 1e-12
+    determinant = d[0, 0] * d[1, 1] * d[2, 2] + 2 * d[0, 1] * d[1, 2] * d[0, 2]
+    determinant -= d[0, 0] * d[1, 2] ** 2 + d[1, 1] * d[0, 2] ** 2 + d[2, 2] * d[0, 1] ** 2
+    angle = np.arccos(min(max(determinant / (2 * size**3), -1.0), 1.0)) / 3
+    low, high = 2 * size * np.cos(angle + 2 * np.pi / 3), 2 * size * np.cos(angle)
+    return mean + low, mean - low - high, mean + high
+
+
 @inlined
 def tile_centre(tile: float) -> float:
     """Return the u or v of a tile's column or row."""

@@ -14,7 +14,8 @@ from gradingd.vision.model import Model
 from gradingd.vision.regions import REGION, join_tiles
 from gradingd.vision.views import Floats, Records, Views
 
-_NO_REGIONS = np.empty(0, REGION)
+_NO_TILES = np.empty((0, masks.STEM + 1), np.float32)
+_NO_STEMS = np.empty(0, REGION)
 
 
 def extract(
@@ -88,7 +89,7 @@ def _clear_sound_views(model: Model, views: Views, inspection: Inspection) -> In
             histograms.suspect[view] = False
         suspects = np.flatnonzero(histograms.suspect).astype(np.int16)
         return Inspection(known, flagged_views=flagged, notes=suspects.tobytes())
-    return Inspection(_conclude(model, views, known, _NO_REGIONS, _NO_REGIONS), flagged_views=())
+    return Inspection(_conclude(model, views, known, _NO_TILES, _NO_STEMS), flagged_views=())
 
 
 def _search_flagged_views(model: Model, views: Views, inspection: Inspection) -> Inspection:
@@ -102,27 +103,25 @@ def _search_flagged_views(model: Model, views: Views, inspection: Inspection) ->
         certain[owners[stem.tiles_under(views, tiles, candidates)]] = False
         known = findings.with_areas(inspection.measurements, views, regions.compress(certain[:-1]))
     else:
-        known = _conclude(model, views, inspection.measurements, regions, _NO_REGIONS)
+        known = _conclude(model, views, inspection.measurements, tiles, _NO_STEMS)
     return Inspection(known, None, (), len(candidates), tiles.tobytes())
 
 
 def _find_stem(model: Model, views: Views, inspection: Inspection) -> Inspection:
     tiles = blemished_tiles(inspection)
-    defects, _ = join_tiles(views, tiles)
-    candidates = stem_candidates(model, views, defects)
+    candidates = stem_candidates(model, views, join_tiles(views, tiles)[0])
     odds = stem_odds(model, views, candidates)
     # A fruit has one stem, the likeliest candidate of all. Each photo may show it again.
     sights = [0] * len(odds) if views.from_mirrors else candidates["view"].tolist()
     best = {sights[k]: k for k in sorted(range(len(odds)), key=odds.__getitem__) if odds[k] > 0}
     stems = candidates.take(np.array(list(best.values()), int))
-    if best:
-        defects, _ = join_tiles(views, tiles[~stem.tiles_under(views, tiles, stems)])
+    defects = tiles.compress(~stem.tiles_under(views, tiles, stems), axis=0)
     known = _conclude(model, views, inspection.measurements, defects, stems)
     return Inspection(known, None, (), 0, inspection.notes)
 
 
 def _conclude(
-    model: Model, views: Views, known: Measurements, defects: Records, stems: Records
+    model: Model, views: Views, known: Measurements, defects: Floats, stems: Records
 ) -> Measurements:
     final = findings.completed(known, views, defects, stems)
     if model.head is None:

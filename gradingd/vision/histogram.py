@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from gradingd.capture import Pixels
 from gradingd.vision import planes
+from gradingd.vision.dense import arrange
 from gradingd.vision.kernel import inlined, kernel, reads, writes
 from gradingd.vision.network import Network, forward
 from gradingd.vision.planes import CELLS, GREEN, LIGHTNESS, RED, ROUGHNESS
@@ -145,7 +146,7 @@ def _analyse(
 
 
 # No weights and a bias of one.
-_SUSPECT_ALL = Network(np.array([SUMMARY, 1]), np.array([0] * SUMMARY + [1], np.float32))
+_SUSPECT_ALL = Network(np.array([SUMMARY, 1]), arrange(np.zeros((SUMMARY, 1)), 1.0).ravel())
 
 
 class Histograms:

@@ -10,6 +10,7 @@ from numba import float32, int64, uint8
 
 from gradingd.capture import Pixels
 from gradingd.vision import planes
+from gradingd.vision.dense import arrange, multiply
 from gradingd.vision.kernel import inlined, kernel, reads
 from gradingd.vision.network import Network
 from gradingd.vision.planes import CELLS, GREEN, GRID, MARGIN, PLANES, RED
@@ -40,7 +41,7 @@ def _mask_bank() -> Floats:
 
 
 MASKS = _mask_bank()
-_BANK = np.ascontiguousarray(MASKS.reshape(len(MASKS), 16).T)
+_BANK = arrange(np.kron(np.eye(2), MASKS.reshape(len(MASKS), 16).T))  # two planes at once
 SIZES = 4  # of 4, 8, 16 and 32 cells
 
 # A tile's features are its summary, and then the masks.
@@ -96,7 +97,7 @@ def _fill_features(pixels: Pixels, facing: Floats, tiles: Indices, out: Floats) 
             else:
                 grid = coarse[size - 1]
                 _gather(grid, corner, across * step, down * step, GRID * GRID, blocks[k, size])
-    responses = np.dot(blocks.reshape(-1, 16), _BANK).reshape(len(tiles), _RESPONSES)
+    responses = multiply(blocks.reshape(-1, 32), _BANK, -np.inf).reshape(len(tiles), _RESPONSES)
     for k in range(len(tiles)):
         for column in range(SUMMARY):
             out[k, column] = summary[k, column]

@@ -48,7 +48,7 @@ def extract_mirrors(
     spread = np.empty((3, 3))
     if not body.fit_spread(views.poses, windows, spread) <= _MAX_DISAGREEMENT:
         return Reason.DOUBLE
-    short2, middle2, long2 = np.linalg.eigvalsh(spread).tolist()
+    short2, middle2, long2 = body.squared_semi_axes(spread)
     if long2 > short2 * _MAX_AXIS_RATIO**2:
         return Reason.DOUBLE
     resample(frame, views.poses, gains, _REACH, views.pixels)

@@ -7,6 +7,7 @@ import numpy as np
 from numba import float32, int64
 from numpy.typing import NDArray
 
+from gradingd.vision.dense import LANES, arrange, multiply
 from gradingd.vision.kernel import kernel, reads
 from gradingd.vision.model_header import StoredNetwork
 from gradingd.vision.views import Floats, Indices
@@ -15,21 +16,17 @@ from gradingd.vision.views import Floats, Indices
 @kernel(reads(float32, 2), reads(int64, 1), reads(float32, 1))
 def forward(inputs: Floats, widths: Indices, weights: Floats) -> Floats:
     """Return a network's raw outputs for rows of inputs. Hidden units are rectified."""
-    # A unit's values for all samples lie in a row, which makes the loops between layers long.
-    start = widths[0] * widths[1]
-    values = np.dot(weights[:start].reshape(widths[0], widths[1]).T, inputs.T)
+    values, start = inputs, 0
     for layer in range(1, len(widths)):
-        width, last = widths[layer], layer == len(widths) - 1
-        floor = float32(-np.inf if last else 0)
-        for unit in range(width):
-            row, bias = values[unit], weights[start + unit]
-            for k in range(len(row)):
-                row[k] = max(row[k] + bias, floor)
-        if not last:
-            stop = start + width + width * widths[layer + 1]
-            values = np.dot(weights[start + width : stop].reshape(width, -1).T, values)
-            start = stop
-    return np.ascontiguousarray(values.T)
+        strips, depth = -(-widths[layer] // LANES), values.shape[1] + 1
+        arranged = weights[start : start + strips * depth * LANES].reshape(strips, depth, LANES)
+        values = multiply(values, arranged, -np.inf if layer == len(widths) - 1 else 0)
+        start += arranged.size
+    out = np.empty((len(inputs), widths[-1]), np.float32)
+    for unit in range(widths[-1]):
+        for row in range(len(inputs)):
+            out[row, unit] = values[row, unit]
+    return out
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,20 +34,25 @@ class Network:
     """A network that reads some columns of a step's features, and gives logits."""
 
     widths: Indices  # of the layers, with every feature of the step in the first
-    weights: Floats  # for each layer its matrix, then its biases
+    weights: Floats  # each layer in turn, as `arrange` gives it
 
     @classmethod
     def load(cls, stored: StoredNetwork, features: int) -> "Network":
         """Spread the first layer over all features, so that no columns are copied at run time."""
-        values = np.frombuffer(stored.weights, "<f4")
-        first = len(stored.columns) * stored.widths[0]
-        matrix = np.zeros((features, stored.widths[0]), np.float32)
-        matrix[list(stored.columns)] = values[:first].reshape(len(stored.columns), -1)
-        weights = np.concatenate([matrix.ravel(), values[first:]])
-        return cls(np.array([features, *stored.widths]), weights)
+        values, layers = np.frombuffer(stored.weights, "<f4"), []
+        used, inputs = list(stored.columns), features
+        for width in stored.widths:
+            layer, values = np.split(values, [(len(used) + 1) * width])
+            matrix = np.zeros((inputs, width), np.float32)
+            matrix[used] = layer[:-width].reshape(-1, width)
+            layers.append(arrange(matrix, layer[-width:]))
+            used, inputs = list(range(width)), len(layers[-1]) * LANES
+        return cls(np.array([features, *stored.widths]), np.concatenate(layers, axis=None))
 
     def __call__(self, features: Floats) -> Floats:
         """Return one row of logits for each row of features."""
+        if features.shape[1] != self.widths[0]:
+            raise ValueError("these are not the features that the network reads")
         return forward(features, self.widths, self.weights)
 
 

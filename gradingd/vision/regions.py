@@ -11,9 +11,6 @@ from gradingd.vision.views import POSE, TILES, Floats, Indices, Records, Views
 REGION = np.dtype(
     [
         ("view", np.int64),
-        ("u", np.float64),
-        ("v", np.float64),
-        ("radius", np.float64),  # in u and v, of a disc with the region's spread
         ("facing", np.float64),
         ("seen_mm2", np.float64),  # all that this view sees of it, past the seams too
         ("light_mm2", np.float64),  # these three: what lies in the view's unique region
@@ -26,13 +23,14 @@ REGION = np.dtype(
 )
 
 # A region needs one tile that is this much blemished. Fainter tiles only add to such a region.
-_MIN_PEAK = 0.3
+MIN_PEAK = 0.3
 # Any decay condemns a fruit, so a smaller patch of it counts as a severe defect.
 _MIN_DECAY_MM2 = 40.0
 
 
 @inlined
-def _blemished(tile: Floats) -> float:
+def blemished(tile: Floats) -> float:
+    """Return the share of a tile that is not sound."""
     return float(tile[LIGHT] + tile[SEVERE] + tile[DECAY] + tile[STEM])
 
 
@@ -82,36 +80,29 @@ def _join(
     owners, members = np.full(len(tiles), -1, np.int64), np.empty(len(tiles) + 1, np.int64)
     seen = np.empty(STEM + 1)
     for seed in range(len(tiles)):
-        if waiting[int(tiles[seed, PLACE])] < 0 or _blemished(tiles[seed]) < _MIN_PEAK:
+        if waiting[int(tiles[seed, PLACE])] < 0 or blemished(tiles[seed]) < MIN_PEAK:
             continue
         region, view = regions[count], int(tiles[seed, PLACE]) // (TILES * TILES)
         flat_mm2 = flat_tile_mm2(poses[view])
         seen[:] = 0
-        owned = total = spread = stem_weight = 0.0
+        owned = total = stem_weight = 0.0
         for k in members[: _flood(tiles, waiting, seed, members)]:
-            owners[k], place, weight = count, int(tiles[k, PLACE]), _blemished(tiles[k])
+            owners[k], place, weight = count, int(tiles[k, PLACE]), blemished(tiles[k])
             y, x = place // TILES % TILES, place % TILES
             u, v, cosine = tile_centre(x), tile_centre(y), facing[view, y, x]
             for kind in range(LIGHT, STEM + 1):
                 seen[kind] += tiles[k, kind] * flat_mm2 / max(cosine, 0.45)
             owned, total = owned + weight * area_mm2[view, y, x], total + weight
-            region["u"] += weight * u
-            region["v"] += weight * v
             region["facing"] += weight * cosine
-            spread += weight * (u * u + v * v)
             # Where nothing looks like a stem, a stem is sought at the region's centre.
             pull = tiles[k, STEM] ** 2 + 1e-4 * weight
             region["stem_u"] += pull * u
             region["stem_v"] += pull * v
             stem_weight += pull
         region["view"], region["seen_mm2"], region["stem_mm2"] = view, seen.sum(), seen[STEM]
-        region["u"] /= total
-        region["v"] /= total
         region["facing"] /= total
         region["stem_u"] /= stem_weight
         region["stem_v"] /= stem_weight
-        variance = max(spread / total - region["u"] ** 2 - region["v"] ** 2, 0.0)
-        region["radius"] = np.sqrt(2 * variance + (tile_centre(1) - tile_centre(0)) ** 2 / 2)
         _share_out(region, owned, seen)
         count += 1
     return regions[:count], owners

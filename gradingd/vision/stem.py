@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gradingd.capture import Pixels
 from gradingd.vision import body
+from gradingd.vision.dense import arrange, multiply
 from gradingd.vision.kernel import inlined, kernel, reads
 from gradingd.vision.masks import PLACE
 from gradingd.vision.planes import GREEN, RED, colour
@@ -44,6 +45,7 @@ INVARIANT_FEATURES = (
     *(moment_column(p, MODULUS if o[1] else REAL, o) for p in range(_PLANES) for o in ORDERS[1:]),
 )
 PAPER_PLANES = (RED, GREEN)
+_BASIS = arrange(BASIS)
 
 
 @kernel(reads(REGION, 1), boolean, int64)
@@ -102,7 +104,7 @@ def sample_patches(pixels: Pixels, poses: Records, candidates: Records, points: 
     return out
 
 
-@kernel(reads(float32, 3), reads(REGION, 1), reads(float32, 2))
+@kernel(reads(float32, 3), reads(REGION, 1), reads(float32, 3))
 def _describe(patches: Floats, candidates: Records, basis: Floats) -> Floats:
     count, samples = len(patches), patches.shape[2]
     out = np.empty((count, FEATURES), np.float32)
@@ -123,11 +125,11 @@ def _describe(patches: Floats, candidates: Records, basis: Floats) -> Floats:
             out[k, 4 + 2 * plane], out[k, 5 + 2 * plane] = mean, np.log(contrast)
             for p in range(samples):
                 values[p] = (values[p] - float32(mean)) * float32(1 / contrast)
-    moments = np.dot(planes.reshape(-1, samples), basis).reshape(count, _PLANES, 2, _MOMENTS)
+    moments = multiply(planes.reshape(-1, samples), basis, -np.inf)
     for k, plane in np.ndindex(count, _PLANES):
-        parts = out[k, _CONTEXT + plane * 3 * _MOMENTS :]
+        row, parts = moments[k * _PLANES + plane], out[k, _CONTEXT + plane * 3 * _MOMENTS :]
         for order in range(_MOMENTS):
-            real, imaginary = moments[k, plane, 0, order], moments[k, plane, 1, order]
+            real, imaginary = row[order], row[_MOMENTS + order]
             parts[REAL * _MOMENTS + order], parts[IMAGINARY * _MOMENTS + order] = real, imaginary
             parts[MODULUS * _MOMENTS + order] = np.sqrt(real * real + imaginary * imaginary)
     return out
@@ -136,7 +138,7 @@ def _describe(patches: Floats, candidates: Records, basis: Floats) -> Floats:
 def zernike_features(views: Views, candidates: Records, points: Floats = DISC) -> Floats:
     """Return each candidate's features. Training passes a turned DISC to turn the patches."""
     return _describe(
-        sample_patches(views.pixels, views.poses, candidates, points), candidates, BASIS
+        sample_patches(views.pixels, views.poses, candidates, points), candidates, _BASIS
     )
 
 

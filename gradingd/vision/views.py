@@ -5,6 +5,8 @@ coordinates, (u, v, w) with u² + v² + w² = 1 is a point of the peel. Lengths 
 of a fruit with the nominal surface, so every mask scales with the fruit.
 """
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -66,10 +68,10 @@ class Views:
         views.buffer[: count * POSE.itemsize] = 0
         return views
 
-    @property
+    @cached_property
     def from_mirrors(self) -> bool:
         """Tell whether it is known how the views lie to each other."""
-        return bool(self.buffer[: POSE.itemsize].view(POSE)["axes"].any())
+        return any(self.poses["axes"][0, 0].tolist())
 
     def picture(self, view: int) -> Pixels:
         """Return one view as an RGB image, black beyond the fruit."""

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from gradingd.vision.views import Floats
 
 ORDER = 16
-PATCH_PX = 28
+PATCH_PX = 26
 ORDERS = tuple((n, m) for n in range(ORDER + 1) for m in range(n % 2, n + 1, 2))
 
 
