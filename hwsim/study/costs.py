@@ -1,5 +1,6 @@
 """What the real cascade finds on a simulated fruit, and how long each step takes here."""
 
+import math
 import time
 from collections.abc import Callable
 from functools import partial
@@ -14,6 +15,7 @@ from hwsim.rig import Launch, Rig
 from hwsim.study.virtual import Trace, Worked
 
 _REPEATS = 3
+_GAP_STEP_MM = 20
 _LAMP_STEPS = 50  # lamps that differ by less than one part in so many give the same frame
 
 T = TypeVar("T")
@@ -28,10 +30,11 @@ class Tracer:
 
     def __call__(self, rig: Rig, launch: Launch) -> Trace:
         optics = conditions_at(rig, launch)
+        gaps_mm = (math.hypot(*offset_mm) for _, offset_mm in launch.neighbours)
         key = (
             launch.specimen,
-            # Neighbours in sight spoil a frame whoever they are, so only their distance counts.
-            tuple(round(offset_mm[0] / 10) for _, offset_mm in launch.neighbours),
+            # Only the nearest neighbour's distance counts, or no crowded frame would recur.
+            round(min(gaps_mm, default=0) / _GAP_STEP_MM),
             tuple(round(_LAMP_STEPS * optics.lamp_gain * gain) for gain in optics.lamp_colour),
             tuple(optics.dirty_mirrors.items()),
             optics.failed_lamps,

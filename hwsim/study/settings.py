@@ -28,7 +28,7 @@ class Setting(NamedTuple):
 
 _RATE = "fruit a second"
 SETTINGS = {
-    Study.FEED_RATE: Setting(f"{_RATE} on each line", 0.1, 100, (5, 10, 15, 20, 25, 30)),
+    Study.FEED_RATE: Setting(f"{_RATE} on each line", 0.1, 100, (5, 10, 15, 20, 25)),
     Study.LINES: Setting("lines", 1, 256, (1, 4, 16, 32, 64)),
     Study.JET_DISTANCE: Setting("first jet's distance, m", 0, 100, (0.3, 0.35, 0.5, 1, 2, 3)),
     Study.BAD_SHARE: Setting("share of grades II and III", 0, 1, (0, 0.25, 0.5, 0.75, 1)),
