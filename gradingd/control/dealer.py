@@ -26,6 +26,8 @@ STAGE_OF = {
 _CREDIT_NS = 10 * NS_PER_MS
 _MAX_CREDIT = 24
 _MAX_BACKLOG = 32  # fruit that waits for a later stage
+_BACKLOG_SHARE = 0.2  # of a fruit's time, once fruit is being lost
+_WARY_NS = 1000 * NS_PER_MS
 _GAIN = 1 / 16
 _NEVER_NS = 1 << 63
 
@@ -70,6 +72,12 @@ class _Queue:
             while heap and not heap[0][2].inspecting:
                 heapq.heappop(heap)
 
+    @property
+    def backlog_ns(self) -> float:
+        """How long the workers need for what they hold and what waits for them."""
+        jobs = len(self.decisive) + sum(len(worker.jobs) for worker in self.workers)
+        return jobs * (self.job_time.mean_ns or 0) / len(self.workers)
+
     def worker_with_credit(self) -> _Worker | None:
         if not self.workers:
             return None
@@ -87,6 +95,8 @@ class Dealer:
         self._queues = {stage: _Queue() for stage in Stage}
         self._workers: dict[str, _Worker] = {}
         self._time_to_grade = {step: _Estimate() for step in STAGE_OF}
+        self._wary_until_ns = 0
+        self._wary_backlog_ns = 0.0
 
     def add_worker(self, name: str, stage: Stage) -> None:
         """Give credit to a new worker."""
@@ -120,27 +130,33 @@ class Dealer:
         return worker.jobs.pop(key)
 
     def learn(self, fruit: Fruit, now_ns: int) -> None:
-        """Note how long a fruit took from each of its steps to its grade."""
+        """Note how long a fruit took from each of its steps to its grade, or to its deadline."""
         for step, dealt_ns in fruit.dealt_ns.items():
             self._time_to_grade[step].add(now_ns - dealt_ns)
+        if fruit.picture and fruit.deadline_ns is not None and now_ns >= fruit.deadline_ns:
+            self._note_loss(fruit, now_ns)
 
     def deal(self, now_ns: int, shed: Callable[[Fruit], None]) -> None:
         """Hand out all that there is credit for. `shed` gets the fruit that is passed over."""
-        backlog = 0
+        backlog, backlog_ns = 0, 0.0
         for stage, queue in reversed(self._queues.items()):
             queue.drop_finished()
             while queue.decisive and (worker := queue.worker_with_credit()):
-                if stage is Stage.CAMERA and backlog >= _MAX_BACKLOG:
+                if stage is Stage.CAMERA and (
+                    backlog >= _MAX_BACKLOG or backlog_ns > self._bearable_ns(now_ns)
+                ):
                     break
                 fruit = heapq.heappop(queue.decisive)[2]
                 queue.drop_finished()
                 # With nobody behind it, even a poor chance costs nothing.
                 if queue.decisive and self._is_hopeless(fruit, now_ns):
+                    self._note_loss(fruit, now_ns)
                     shed(fruit)
                 else:
                     self._assign(worker, fruit, now_ns)
             if queue.workers:
                 backlog += len(queue.decisive)
+                backlog_ns += queue.backlog_ns
         if backlog:
             return
         for queue in self._queues.values():
@@ -148,11 +164,19 @@ class Dealer:
                 self._assign(worker, heapq.heappop(queue.spare)[2], now_ns)
                 queue.drop_finished()
 
+    def _note_loss(self, fruit: Fruit, now_ns: int) -> None:
+        self._wary_until_ns = now_ns + _WARY_NS
+        self._wary_backlog_ns = _BACKLOG_SHARE * _allowance_ns(fruit)
+
+    def _bearable_ns(self, now_ns: int) -> float:
+        """Return the backlog past which new fruit would take the cores from fruit under way."""
+        return self._wary_backlog_ns if now_ns < self._wary_until_ns else _NEVER_NS
+
     def _is_hopeless(self, fruit: Fruit, now_ns: int) -> bool:
         if fruit.deadline_ns is None:
             return False
         # The cap keeps one long stall from turning away all the fruit that could correct it.
-        cap_ns = 0.75 * (fruit.deadline_ns - fruit.trigger_ns)
+        cap_ns = 0.75 * _allowance_ns(fruit)
         return fruit.deadline_ns - now_ns < min(self._time_to_grade[fruit.step].at_most_ns, cap_ns)
 
     def _assign(self, worker: _Worker, fruit: Fruit, now_ns: int) -> None:
@@ -161,6 +185,10 @@ class Dealer:
         worker.jobs[fruit.key] = fruit
         fruit.dealt_ns[fruit.step] = now_ns
         self._outputs.append(Assignment(worker.name, _next_job(fruit)))
+
+
+def _allowance_ns(fruit: Fruit) -> int:
+    return _NEVER_NS if fruit.deadline_ns is None else max(0, fruit.deadline_ns - fruit.trigger_ns)
 
 
 def _next_job(fruit: Fruit) -> Job:

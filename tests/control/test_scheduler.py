@@ -182,6 +182,16 @@ def test_twice_the_capacity_still_grades_nearly_the_capacity_and_then_recovers(s
     assert not world.scheduler.alarms.standing
 
 
+def test_slow_stages_that_share_one_core_finish_the_fruit_that_they_start():
+    world = World(costs_ms=dict.fromkeys(COSTS_MS, 40))
+    world.one_core = True
+    for number in range(100):
+        world.fruit(100 * number, number, "scarred")
+
+    # Ten seconds hold 62 fruit of four steps.
+    assert sum(d.verdict.grade == "II" for d in world.run().decisions) >= 50
+
+
 def test_dead_workers_job_goes_to_another_but_only_once():
     world = World(workers=3, costs_ms=COSTS_MS | {None: 20})
     world.fruit(0, 1)

@@ -60,6 +60,7 @@ class World:
         self.now_ns = 0
         self.costs_ms = costs_ms
         self.brightness = 0.6
+        self.one_core = False
         self.answers = True  # whether the machine acknowledges commands
         self.outputs = []  # (time, output)
         self.kinds = {}  # by (line, number)
@@ -159,7 +160,8 @@ class World:
         else:
             before, step = job.inspection, next_step(job.inspection)
         fruit, life = self._fruit_of[job.key], self._lives[worker]
-        self._free_ns[worker] = max(self._free_ns[worker], self.now_ns) + self.costs_ms[step] * MS
+        free_ns = max(self._free_ns.values()) if self.one_core else self._free_ns[worker]
+        self._free_ns[worker] = max(free_ns, self.now_ns) + self.costs_ms[step] * MS
 
         def finish():
             if life == self._lives[worker] and worker not in self.frozen:
