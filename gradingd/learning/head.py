@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 
 from gradingd.vision.model_header import StoredNetwork
 from gradingd.vision.network import store_network
-from gradingd.vision.score import FEATURES, RESOLUTION
+from gradingd.vision.score import AREAS, FEATURES, RESOLUTION
 from gradingd.vision.views import Floats, Indices
 
 Doubles = NDArray[np.float64]
@@ -21,11 +21,14 @@ _MIXED_UNITS = 256
 _PENALTY = 0.3
 
 
-def fit_head(features: Floats, merits: Indices) -> StoredNetwork:
-    """Fit to each fruit's merit, which is 0 for the worst grade. Every grade weighs the same."""
+def fit_head(features: Floats, merits: Indices, area_say: float) -> StoredNetwork:
+    """Fit to each fruit's merit, which is 0 for the worst grade. Every grade weighs the same.
+
+    `area_say` is how much each defect area counts, against 1 for each other feature.
+    """
     weights = 1 / np.bincount(merits)[merits]
     weights /= weights.sum()
-    matrix, bias = _hidden_layer(features, merits)
+    matrix, bias = _hidden_layer(features, merits, area_say)
     hidden = np.maximum(features @ matrix + bias, 0)
     centre = weights @ hidden
     hidden -= centre
@@ -43,10 +46,11 @@ def fit_head(features: Floats, merits: Indices) -> StoredNetwork:
     return store_network(tuple(range(FEATURES)), layers)
 
 
-def _hidden_layer(features: Floats, merits: Indices) -> tuple[Doubles, Doubles]:
+def _hidden_layer(features: Floats, merits: Indices, area_say: float) -> tuple[Doubles, Doubles]:
     """Give each feature a unit for too much and one for too little, and add random mixtures."""
     typical = np.median(features[merits == merits.max()], axis=0)
     spread = np.hypot(features.std(axis=0), RESOLUTION)
+    spread[AREAS] /= area_say
     rng = np.random.default_rng(0)
     mixtures = rng.normal(size=(FEATURES, _MIXED_UNITS))
     # These scales give the single features and the mixtures an equal say.

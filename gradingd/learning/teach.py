@@ -25,6 +25,7 @@ from gradingd.vision.views import Floats, Indices
 
 FOLDS = 5
 MIN_FRUIT = FOLDS  # of each grade
+_AREA_SAYS = (1, 10)  # some packers sort by the whole look of a fruit, and some by defect area
 _MAX_GAP = 4  # about as many photos as people take of one fruit
 
 
@@ -79,29 +80,41 @@ def teach(base: Model, grades: tuple[str, ...], samples: Sequence[Sample]) -> Le
             "more teach it much better."
         )
     features, merits = np.array(rows), len(grades) - 1 - np.array(ranks)
+    given, (choice, cuts) = _cross_validate(features, merits)
+    for merit, rank in zip(merits, given, strict=True):
+        confusion.add(grades[-1 - merit], grades[rank])
+    taught = TaughtGrades(grades, tuple(cuts.tolist()))
+    stored = replace(
+        base.stored, taught=taught, head=fit_head(features, merits, _AREA_SAYS[choice])
+    )
+    return Lesson(make_model(stored), confusion)
+
+
+def _cross_validate(features: Floats, merits: Indices) -> tuple[Indices, tuple[int, Doubles]]:
+    """Return the rank that each fruit gets while it is unseen, and the settings for all the fruit.
+
+    Settings are chosen on scores of unseen fruit. So that those which a fold is tested with know
+    nothing of it, they come from heads that saw neither that fold nor the scored fruit's own.
+    """
     folds, near = _runs(merits)
 
-    def scores_without(*held: int) -> Floats:
+    def scores_without(*held: int) -> Doubles:
         rest = ~near[list(held)].any(axis=0)
-        return Network.load(fit_head(features[rest], merits[rest]), score.FEATURES)(features)[:, 0]
+        heads = (fit_head(features[rest], merits[rest], say) for say in _AREA_SAYS)
+        return np.hstack([Network.load(head, score.FEATURES)(features) for head in heads])
 
-    # Cut points come from scores of unseen fruit. So that a fold's own cut points know nothing of
-    # it either, row k holds the scores of heads that saw neither fold k nor the fruit's own.
-    unseen = np.empty((FOLDS, len(merits)))
+    inner = np.empty((FOLDS, len(merits), len(_AREA_SAYS)))
     for one, other in combinations(range(FOLDS), 2):
         scores = scores_without(one, other)
-        unseen[one, folds == other] = scores[folds == other]
-        unseen[other, folds == one] = scores[folds == one]
-    tested = np.empty(len(merits))
+        inner[one, folds == other] = scores[folds == other]
+        inner[other, folds == one] = scores[folds == one]
+    outer, given = np.empty_like(inner[0]), np.empty_like(merits)
     for fold in range(FOLDS):
         held, rest = folds == fold, ~near[fold]
-        tested[held] = scores_without(fold)[held]
-        given = (tested[held, None] < _cuts(unseen[fold, rest], merits[rest])).sum(axis=1)
-        for merit, rank in zip(merits[held], given, strict=True):
-            confusion.add(grades[-1 - merit], grades[rank])
-    taught = TaughtGrades(grades, tuple(_cuts(tested, merits).tolist()))
-    stored = replace(base.stored, taught=taught, head=fit_head(features, merits))
-    return Lesson(make_model(stored), confusion)
+        outer[held] = scores_without(fold)[held]
+        choice, cuts = _settings(inner[fold, rest], merits[rest])
+        given[held] = (outer[held, choice, None] < cuts).sum(axis=1)
+    return given, _settings(outer, merits)
 
 
 def _runs(merits: Indices) -> tuple[Indices, NDArray[np.bool_]]:
@@ -119,9 +132,13 @@ def _runs(merits: Indices) -> tuple[Indices, NDArray[np.bool_]]:
     return folds, near
 
 
-def _cuts(scores: Doubles, merits: Indices) -> Doubles:
-    """Return the points halfway between neighbouring grades' mean scores, the highest first."""
-    capped = np.clip(scores, 0, merits.max())
-    means = np.sort(np.bincount(merits, capped) / np.bincount(merits))
+def _settings(scores: Doubles, merits: Indices) -> tuple[int, Doubles]:
+    """Return which column of scores fits best, and its cut points, the highest first."""
+    capped, counts = np.clip(scores, 0, merits.max()), np.bincount(merits)
+    errors = (1 / counts[merits]) @ (capped - merits[:, None]) ** 2
+    # With few fruit the comparison is noisy, so the first stands unless it is clearly worse.
+    choice = int(errors[1] < 0.9 * errors[0])
+    means = np.sort(np.bincount(merits, capped[:, choice]) / counts)
     # A recipe needs cut points that differ, even where the grades cannot be told apart.
-    return np.round((means[1:] + means[:-1]) / 2 + 0.002 * np.arange(len(means) - 1), 3)[::-1]
+    cuts = (means[1:] + means[:-1]) / 2 + 0.002 * np.arange(len(means) - 1)
+    return choice, np.round(cuts, 3)[::-1]

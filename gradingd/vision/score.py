@@ -24,6 +24,7 @@ _PAIRS = PLANES * (PLANES - 1) // 2
 _PER_BAND = PLANES * _POWERS + _PAIRS
 _PEEL_FEATURES = PLANES + _BANDS * _PER_BAND
 FEATURES = _PEEL_FEATURES + 5
+AREAS = slice(_PEEL_FEATURES, _PEEL_FEATURES + 4)
 # A difference that is too small to mean anything: in mean colour, texture, area and shape.
 RESOLUTION = np.repeat([0.002, 0.01, 0.2, 0.01], [PLANES, _BANDS * _PER_BAND, 4, 1])
 

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import binomtest
+
+from gradingd.learning.intervals import mean_interval, wilson
+from gradingd.learning.teach import Sample, teach
+from gradingd.vision.model import load_model
+from gradingd.vision.score import FEATURES
+
+
+def lesson(rows_by_grade):
+    samples = [
+        Sample(grade, row.astype(np.float32))
+        for grade, rows in rows_by_grade.items()
+        for row in rows
+    ]
+    return teach(load_model(None), tuple(rows_by_grade), samples)
+
+
+def test_repeated_photos_of_one_fruit_do_not_flatter_the_cross_validation():
+    rng = np.random.default_rng(0)
+    # Each fruit is its own noise, so only a split that leaks its twins can beat chance.
+    twins = {grade: rng.normal(size=(23, FEATURES)).repeat(4, axis=0) for grade in "ab"}
+
+    model, confusion = lesson(twins)
+
+    assert (model.head(twins["a"].astype(np.float32)) >= model.taught.cuts[0]).mean() > 0.8
+    assert confusion.as_json()["balanced_accuracy"] < 0.68
+
+
+def test_five_grades_of_unequal_size_come_out_in_order():
+    rng = np.random.default_rng(0)
+    wear = np.arange(FEATURES) < 40
+    sizes = {"a": 40, "b": 6, "c": 20, "d": 5, "e": 10}
+    model, confusion = lesson(
+        {
+            grade: 0.3 * rng.normal(size=(count, FEATURES)) + rank * wear
+            for rank, (grade, count) in enumerate(sizes.items())
+        }
+    )
+    assert model.taught.cuts == pytest.approx((3.5, 2.5, 1.5, 0.5), abs=0.3)
+    assert confusion.as_json()["balanced_accuracy"] > 0.9
+
+
+def test_grades_that_look_the_same_still_get_distinct_cut_points():
+    model, confusion = lesson({grade: np.ones((5, FEATURES)) for grade in "abc"})
+    assert model.taught.cuts[0] > model.taught.cuts[1]
+    assert confusion.as_json()["balanced_accuracy"] == pytest.approx(1 / 3)
+
+
+@given(st.integers(0, 300), st.integers(1, 300))
+def test_intervals_agree_with_scipy(hits, misses):
+    expected = binomtest(hits, hits + misses).proportion_ci(method="wilson")
+    assert wilson(hits, hits + misses) == pytest.approx(expected, abs=1e-6)
+    assert mean_interval([(hits, hits + misses)]) == pytest.approx(expected, abs=1e-6)
+
+
+def test_the_interval_of_a_balanced_accuracy_covers_the_truth():
+    counts, true = (190, 87, 31), (0.9, 0.65, 0.8)
+    draws = np.random.default_rng(0).binomial(counts, true, (2000, 3))
+    intervals = [mean_interval(list(zip(hits, counts, strict=True))) for hits in draws]
+    assert 0.93 < np.mean([low < np.mean(true) < high for low, high in intervals]) < 0.97
