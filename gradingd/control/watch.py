@@ -57,7 +57,10 @@ class Watch:
             self._alarms.flash(alarm[0], number, alarm[1], now_ns)
         self._poor.append(verdict.reason in _POOR_CAPTURE or valve is ValveOutcome.CROWDED)
         if self._poor[-1] and self._poor.count(True) >= _POOR_CAPTURES:
-            text = "Fruit is often missing, doubled or off centre. Check feed, lamps and mirrors."
+            text = (
+                "Fruit is often missing, doubled, off centre or too close. "
+                "Check the feed, the lamps and the mirrors."
+            )
             self._alarms.flash("feed", number, text, now_ns)
         if verdict.grade is None:
             return

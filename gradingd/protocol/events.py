@@ -88,6 +88,11 @@ class Alarm:
     text: str
     since_ns: int
 
+    @property
+    def is_advice(self) -> bool:
+        """Whether it may only describe the fruit, while the grader works as it should."""
+        return self.name in ("feed", "bad_run")
+
 
 @dataclass(frozen=True, slots=True)
 class StageStatus:
@@ -141,8 +146,9 @@ class Status:
 
     @property
     def healthy(self) -> bool:
-        """Whether every stage is up and no alarm stands."""
-        return bool(self.stages) and all(stage.up for stage in self.stages) and not self.alarms
+        """Whether every stage is up and no alarm stands, other than advice."""
+        running = bool(self.stages) and all(stage.up for stage in self.stages)
+        return running and all(alarm.is_advice for alarm in self.alarms)
 
 
 STATUS: Codec[Status] = Codec(Status)

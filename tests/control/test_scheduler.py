@@ -362,6 +362,7 @@ def test_run_of_poor_fruit_raises_one_alarm(kind, alarm):
         world.fruit(100 * number, number, kind)
 
     assert world.run().logged("alarm", "name") == [alarm]
+    assert world.scheduler.alarms.standing[0].is_advice
 
 
 def test_machine_that_returns_may_use_the_same_numbers():
