@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import count
@@ -18,10 +19,18 @@ from gradingd.service import runtime, systemd
 from gradingd.service.desk import Desk
 from gradingd.service.line_store import LineStore, Sources
 from gradingd.service.processes import SUPERVISOR, processes
-from gradingd.service.restarter import MAX_RESTARTS, TICK_S, Restarter, memory_file, spawn
+from gradingd.service.restarter import (
+    CLEAN_EXIT,
+    MAX_RESTARTS,
+    TICK_S,
+    Restarter,
+    memory_file,
+    spawn,
+)
 
 _CHORES_TICKS = 5
 _SLOW_START_TICKS = 80
+_SAME_SIGNAL_S = 0.3
 _EXIT_S = 5  # for a process to finish by itself
 
 
@@ -49,7 +58,9 @@ class _Parent:
         }
         self._ticks = count(1)
         self._closing = False  # the supervisor has been asked to finish
-        self._stops = 0
+        self._stop_s: float | None = None
+        self._hurry = False  # nothing more is waited for
+        self._failure: str | None = None
         self._reload = False
 
     def run(self, simulator: Sequence[str] | None) -> int:
@@ -63,33 +74,40 @@ class _Parent:
             stack.callback(summary.seek, 0)
             stack.callback(self._end_children)
             self._start()
-            if self._stops:
+            if self._stopping:
                 return 0
             status = 0
             if simulator is None:
-                while not self._stops:
+                while not self._stopping:
                     self._tick()
             else:
-                hwsim = spawn(
-                    ["hwsim", "run", *simulator], stdin=subprocess.DEVNULL, stdout=summary
-                )
+                command = ["hwsim", "run", *simulator]
+                hwsim = spawn(command, stdin=subprocess.DEVNULL, stdout=summary)
                 stack.callback(hwsim.kill)
                 status = self._attend(hwsim)
             self._finish_fruit()
-            return status
+        if self._failure:
+            raise InputError(self._failure)
+        return status
+
+    @property
+    def _stopping(self) -> bool:
+        return self._stop_s is not None or self._failure is not None
 
     def _note_signal(self, number: int, _frame: object) -> None:
         if number == signal.SIGHUP:
             self._reload = True
-        # Tools repeat SIGTERM, but a second Ctrl-C is a person who will not wait.
-        elif number == signal.SIGINT or not self._stops:
-            self._stops += 1
+        elif self._stop_s is None:
+            self._stop_s = time.monotonic()
+        # Tools such as timeout send a signal twice. A later Ctrl-C is a person who will not wait.
+        elif number == signal.SIGINT and time.monotonic() - self._stop_s > _SAME_SIGNAL_S:
+            self._hurry = True
 
     def _start(self) -> None:
         children = self._children.values()
         for tick in count():
             self._tick()
-            if self._stops:
+            if self._stopping:
                 return
             for child in children:
                 if child.restarts and child.process.essential:
@@ -107,21 +125,21 @@ class _Parent:
         systemd.notify("READY=1")
 
     def _attend(self, hwsim: subprocess.Popen[bytes]) -> int:
-        while hwsim.poll() is None and not self._stops:
+        while hwsim.poll() is None and not self._stopping:
             self._tick()
         hwsim.send_signal(signal.SIGINT)
-        while hwsim.poll() is None and self._stops < 2:
+        while hwsim.poll() is None and not self._hurry:
             self._tick()
-        return 1 if hwsim.returncode and not self._stops else 0
+        return 1 if hwsim.returncode and not self._stopping else 0
 
     def _finish_fruit(self) -> None:
         systemd.notify("STOPPING=1")
         supervisor = self._children[SUPERVISOR]
-        while not supervisor.up and self._stops < 2:
+        while not supervisor.up and not self._hurry:
             self._tick()
         self._closing = True
         supervisor.terminate()
-        while supervisor.running and self._stops < 2:
+        while supervisor.running and not self._hurry:
             self._tick()
 
     def _end_children(self) -> None:
@@ -149,11 +167,14 @@ class _Parent:
         name, was_up = child.process.name, child.up
         cause = child.tick()
         if self._closing and name == SUPERVISOR:
+            if cause not in (None, CLEAN_EXIT):
+                self._failure = f"The supervisor failed ({cause}) before its last fruit was done."
             return
         if cause:
             self._desk.log("stage_died", "error", stage=name, cause=cause)
             if child.process.essential and child.exhausted:
-                raise InputError(
+                self._hurry |= name == SUPERVISOR
+                self._failure = (
                     f"The {name} process needed more than {MAX_RESTARTS} restarts in a minute "
                     f"(last: {cause}), so the service stops. Its errors, if any, are above."
                 )

@@ -68,6 +68,7 @@ def test_ctrl_c_ends_a_simulation_with_both_summaries_and_no_orphans(service):
     service.decisions(3, lot="demo")
     family = psutil.Process(service.process.pid).children(recursive=True)
 
+    service.process.send_signal(signal.SIGINT)  # twice, as timeout sends it
     assert service.end(signal.SIGINT)[0] == 0
     *_, summary, landings = map(json.loads, service.log.read_text().splitlines())
     assert (summary["event"], landings["event"]) == ("summary", "landings")

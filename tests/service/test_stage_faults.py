@@ -92,6 +92,7 @@ def test_sixth_restart_in_a_minute_ends_the_service():
             killed.add(pid := wait_for(lambda: {service.stage("dsp").pid} - killed - {None}).pop())
             os.kill(pid, signal.SIGKILL)
         status, errors = service.end()
+        assert len(service.events("stage_died")) == 6 and service.events("summary")
 
     assert status == 1
     assert "dsp process needed more than 5 restarts" in errors
