@@ -119,9 +119,8 @@ class PaperModels:
         rows, kinds = np.nonzero(cover)
         weights, blemished = cover[rows, kinds], kinds > 0
         severe = kinds[blemished] != _LIGHT
-        networks.require("sound tiles", np.count_nonzero(~blemished))
-        networks.require("light tiles", np.count_nonzero(~severe))
-        networks.require("severe tiles", np.count_nonzero(severe))
+        for name, tiles in (("sound", ~blemished), ("light", ~severe), ("severe", severe)):
+            networks.require(f"{name} tiles", int(tiles.sum()))
         design = Design(masks.PAPER_FEATURES, _HIDDEN)
         defect = fit(design, features[rows], blemished, self._seed, weights)
         defect.shift(math.log(_SOUND_TILES_KEPT / _SOUND_TILE_WEIGHT))

@@ -64,8 +64,8 @@ def dark_part(grey: Floats) -> Pixels:
     """Return 1 for the object and 0 for the background, by iterative spatial thresholding."""
     levels, around = grey.ravel(), _sums_of_nine(grey).ravel()
     size, total, squares = len(levels), 0.0, 0.0
-    for level in levels:
-        total, squares = total + level, squares + np.float64(level) * level
+    for k in range(size):
+        total, squares = total + levels[k], squares + np.float64(levels[k]) * levels[k]
     dark = np.empty(size, np.uint8)
     for k in range(size):
         dark[k] = levels[k] < total / size

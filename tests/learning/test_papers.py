@@ -50,6 +50,12 @@ def test_networks_have_the_published_inputs_and_outputs(models):
     assert ingrassia.stem_features == "calyx"
 
 
+def test_each_method_selects_its_own_configuration(trained, models, monkeypatch):
+    monkeypatch.setattr(papers, "PaperModels", lambda *_: trained)
+    for name, model in models.items():
+        assert train_method(Method(name), [], 0, print).hash == model.hash
+
+
 def test_first_two_networks_learn_and_the_first_leans_towards_downgrading(models):
     errors = errors_of(models["recce"], UNSEEN)
     views, squares = errors.histogram, errors.defect
