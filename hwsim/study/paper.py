@@ -24,13 +24,13 @@ from hwsim.study.sweep import Point, vary
 from hwsim.study.virtual import Grader, VirtualRun
 
 MEAN_COST_MS = 100  # the paper's best rate, ten fruit a second, with no time to spare
-RUN_LENGTHS = (1, 2, 4, 8, 16, 32, 64)
+RUN_LENGTHS = (1, 2, 4, 8, 16, 32)
+RUN_RATES = (8, 9)  # at which ordinary fruit keeps the processor 80% and 90% busy
 
 _RATE_AXIS, _RUN_AXIS = SETTINGS[Study.PAPER].label, "difficult fruit in a row"
 _DELAYED, _SLOT, _UNHURRIED = "delayed decisions", "fixed time slot", "unhurried"
-_SAME_ACCURACY = 0.01
-_RUN_LOAD = 0.95  # runs are tried at this share of the rate that delayed decisions sustain
-_BROKEN = 0.05  # of a run's fruit is late
+_LOSSES_PCT = (1, 3)  # of the unhurried right-lane share, at which the machines are compared
+_BROKEN = 0.1  # of a run's fruit is late
 _RUNS = 30
 _RECOVERY_FRUIT = 40
 _DIFFICULT_SHARE = 0.05
@@ -57,30 +57,31 @@ class PaperStudy:
         unhurried = VirtualRun(rig, replace(grader, slowdown=0)).run().total
         yield Point(_RATE_AXIS, _UNHURRIED, None, unhurried)
 
-        limits = {}
-        for series in (_SLOT, _DELAYED):
-            shares = []
+        curves: dict[str, list[tuple[float, float]]] = {_SLOT: [], _DELAYED: []}
+        for series, shares in curves.items():
             for rate in sorted(rates):
                 trial = vary(Study.FEED_RATE, rate, rig, grader)
                 counts = VirtualRun(*(_slotted(*trial) if series == _SLOT else trial)).run().total
                 shares.append((rate, counts.right / counts.fruit))
                 yield Point(_RATE_AXIS, series, rate, counts)
-            limits[series] = _last_rate(shares, unhurried.right / unhurried.fruit - _SAME_ACCURACY)
 
         difficult_ms = slowdown * fmean(map(self._cost_ms, difficult))
         self.conclusions = (
             f"Stage costs are {slowdown:.0f} times this computer's, on one processor: "
             f"{MEAN_COST_MS} ms for the mean fruit, and {difficult_ms:.0f} ms for a difficult one.",
         )
-        slot, delayed = limits[_SLOT], limits[_DELAYED]
-        if slot is None or delayed is None:
-            self.conclusions += ("These rates do not span both limits. Widen --values.",)
-            return
-        self.conclusions += (
-            f"Within one point of the unhurried accuracy, a fixed time slot sustains {slot:.1f} "
-            f"fruit a second, and delayed decisions {delayed:.1f}: {delayed / slot - 1:+.0%}.",
-        )
-        yield from self._runs(*vary(Study.FEED_RATE, round(_RUN_LOAD * delayed, 1), rig, grader))
+        for loss_pct in _LOSSES_PCT:
+            least = unhurried.right / unhurried.fruit - loss_pct / 100
+            slot, delayed = (_last_rate(shares, least) for shares in curves.values())
+            finding = "these rates do not span both limits. Widen --values"
+            if slot and delayed:
+                finding = (
+                    f"a fixed time slot sustains {slot:.1f} fruit a second, "
+                    f"and delayed decisions {delayed:.1f}: {delayed / slot - 1:+.0%}"
+                )
+            self.conclusions += (f"With {least:.1%} in the right lane, {finding}.",)
+        for rate in RUN_RATES:
+            yield from self._runs(*vary(Study.FEED_RATE, rate, rig, grader))
 
     def _runs(self, rig: Rig, grader: Grader) -> Iterator[Point]:
         rate, broken = rig.config.belt.fruit_per_s, None

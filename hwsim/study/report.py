@@ -76,7 +76,7 @@ def write_plot(points: Sequence[Point], path: Path) -> None:
                 (min(low, high - 0.1), 1.01) if name == "right" else (-0.005, max(high, 0.1))
             )
             panel.set_ylabel(_SHARES[name])
-            panel.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+            panel.yaxis.set_major_formatter(PercentFormatter(1))
             panel.grid(alpha=0.3)
         panels[0].legend()
         panels[1].set_xlabel(column[0].axis)

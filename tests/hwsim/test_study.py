@@ -60,6 +60,7 @@ def test_an_impossible_value_is_refused_before_any_run():
 
 def test_a_slot_must_fit_the_worst_fruit_but_a_delay_only_the_mean(monkeypatch):
     monkeypatch.setattr(paper, "RUN_LENGTHS", (1, 32))
+    monkeypatch.setattr(paper, "RUN_RATES", (9,))
     monkeypatch.setattr(paper, "_RUNS", 3)
     study = PaperStudy(rig(count=300), KNOWING)
     late = {
@@ -73,7 +74,7 @@ def test_a_slot_must_fit_the_worst_fruit_but_a_delay_only_the_mean(monkeypatch):
     assert "fixed time slot sustains 7.0" in study.conclusions[1]
     assert late["delayed", 1] == 0
     assert late["delayed", 32] > 0.05
-    assert "a run of 32 difficult fruit" in study.conclusions[2]
+    assert "a run of 32 difficult fruit" in study.conclusions[3]
 
 
 def hwsim(*arguments, cwd):
