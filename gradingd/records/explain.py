@@ -152,7 +152,7 @@ def _draw_limits(
     table.auto_set_column_width(range(len(heading)))
     for place, cell in table.get_celld().items():
         cell.set(edgecolor="lightgrey", height=min(1 / (len(rows) + 1), 0.2))
-        cell.set_text_props(ha="right")
+        cell.set_text_props(ha="right", text=f"     {cell.get_text().get_text()}")
         if place in failed:
             cell.set_text_props(color=_FAILED, weight="bold")
 
