@@ -30,7 +30,7 @@ from gradingd.protocol.machine import (
 
 _HEARTBEAT_NS = NS_PER_S // 2
 _LAUNCH_S = 2  # for a service that was started in the same breath as we were
-_START_NS = 300 * NS_PER_S  # a first start compiles the kernels
+_START_NS = 600 * NS_PER_S  # a first start compiles the kernels
 _RESTART_NS = 15 * NS_PER_S
 _FRAME_FILE_BYTES = 128 << 20
 

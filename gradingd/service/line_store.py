@@ -6,7 +6,7 @@ A line uses what `gradingd lot` gave it, or else what its [[lines]] table names,
 
 import hashlib
 import os
-import subprocess
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -20,7 +20,8 @@ from gradingd.errors import InputError
 from gradingd.protocol.control import StartLot, Upload
 from gradingd.protocol.events import Rules
 from gradingd.protocol.stages import LineSetup, Setup
-from gradingd.service.restarter import spawn
+from gradingd.service.processes import model_copy
+from gradingd.service.trial import try_models
 from gradingd.vision.model_header import DEFAULT_MODEL, ModelHeader, encode_model, read_header
 
 
@@ -54,21 +55,29 @@ class LineStore:
         self._choices = self._read_saved()
         self._loaded: dict[Sources, Rules] = {}
         self._headers: dict[Path | None, ModelHeader] = {}
-        self._in_service = False
+        self._origins: dict[Path, Path] = {}  # of the models' copies
+        self._tried: set[Path] = set()
         self.setup = self._load(self._choices)
-        self._in_service = True
 
     @property
     def lines_with_uploads(self) -> list[int]:
         """The lines whose model or recipe was given with a lot."""
         return sorted(line for line, each in self._choices.items() if each.model or each.recipe)
 
+    def try_out(self, setup: Setup, meanwhile: Callable[[], bool] | None = None) -> Setup:
+        """Return a setup, once its new models have been loaded in a trial."""
+        copies = {model_copy(self._private, rules.model_hash) for rules in setup.rules}
+        if untried := copies - self._tried:
+            try_models({copy: self._origins[copy] for copy in untried}, meanwhile)
+            self._tried |= untried
+        return setup
+
     def reload(self) -> None:
         """Read every model and recipe again."""
         before = self._loaded, self._headers
         self._loaded, self._headers = {}, {}
         try:
-            self.setup = self._load(self._choices)
+            self.setup = self.try_out(self._load(self._choices))
         except InputError:
             self._loaded, self._headers = before
             raise
@@ -87,7 +96,7 @@ class LineStore:
             for line in request.lines
         }
         try:
-            self.setup = self._load(choices)
+            self.setup = self.try_out(self._load(choices))
         except InputError as error:
             message = str(error)
             for ours, theirs in uploads.items():
@@ -149,25 +158,15 @@ class LineStore:
 
     def _header(self, path: Path | None) -> ModelHeader:
         if path not in self._headers:
-            header = read_header(path)
-            copy = self._private / f"{header.hash}.model"
-            if not copy.exists():
-                self._copy_model(path or DEFAULT_MODEL, copy, header)
-            self._headers[path] = header
+            header, origin = read_header(path), path or DEFAULT_MODEL
+            copy = model_copy(self._private, header.hash)
+            try:
+                if not copy.exists():
+                    _write_whole(copy, encode_model(header.stored))
+            except OSError as error:
+                raise InputError(f"{origin}: it cannot be copied: {error.strerror}.") from error
+            self._headers[path], self._origins[copy] = header, origin
         return self._headers[path]
-
-    def _copy_model(self, path: Path, copy: Path, header: ModelHeader) -> None:
-        try:
-            _write_whole(copy, encode_model(header.stored))
-        except OSError as error:
-            raise InputError(f"{path}: the service cannot copy it: {error.strerror}.") from error
-        # A model can be whole and still not fit this release. At the start, the workers tell.
-        if self._in_service:
-            trial = spawn(["gradingd.service.model_trial", str(copy)], stderr=subprocess.PIPE)
-            _, complaint = trial.communicate()
-            if trial.returncode:
-                copy.unlink()
-                raise InputError(complaint.decode().strip().replace(str(copy), str(path)))
 
 
 def _write_whole(path: Path, content: bytes) -> None:

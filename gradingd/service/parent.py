@@ -7,8 +7,8 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
-from itertools import count
 from pathlib import Path
+from typing import IO
 
 from gradingd import paths
 from gradingd.config.settings import Config
@@ -29,7 +29,7 @@ from gradingd.service.restarter import (
 )
 
 _CHORES_TICKS = 5
-_SLOW_START_TICKS = 80
+_SLOW_START_TICKS = 50
 _SAME_SIGNAL_S = 0.3
 _EXIT_S = 5  # for a process to finish by itself
 
@@ -56,7 +56,8 @@ class _Parent:
             name: Restarter(process, config.service.hang_s, shared)
             for name, process in processes(config).items()
         }
-        self._ticks = count(1)
+        self._ticks = 0
+        self._warm = False  # the kernels are compiled, so the workers may start
         self._closing = False  # the supervisor has been asked to finish
         self._stop_s: float | None = None
         self._hurry = False  # nothing more is waited for
@@ -74,18 +75,7 @@ class _Parent:
             stack.callback(summary.seek, 0)
             stack.callback(self._end_children)
             self._start()
-            if self._stopping:
-                return 0
-            status = 0
-            if simulator is None:
-                while not self._stopping:
-                    self._tick()
-            else:
-                command = ["hwsim", "run", *simulator]
-                hwsim = spawn(command, stdin=subprocess.DEVNULL, stdout=summary)
-                stack.callback(hwsim.kill)
-                status = self._attend(hwsim)
-            self._finish_fruit()
+            status = 0 if self._stopping else self._serve(simulator, summary)
         if self._failure:
             raise InputError(self._failure)
         return status
@@ -104,25 +94,42 @@ class _Parent:
             self._hurry = True
 
     def _start(self) -> None:
-        children = self._children.values()
-        for tick in count():
-            self._tick()
-            if self._stopping:
+        children, store = self._children.values(), self._desk.store
+        store.try_out(store.setup, meanwhile=self._tick_while_starting)
+        self._warm = True
+        while not (all(child.up or child.restarts for child in children) and self._desk.staffed):
+            if not self._tick_while_starting():
                 return
-            for child in children:
-                if child.restarts and child.process.essential:
-                    raise InputError(f"The {child.process.name} process failed to start.")
-            if all(child.up or child.restarts for child in children) and self._desk.staffed:
-                break
-            if tick == _SLOW_START_TICKS:
-                print("Still starting. The first start compiles the kernels.", file=sys.stderr)
-        store = self._desk.store
         rules = store.setup.rules[0]
         self._desk.log("ready", "info", model=rules.model_hash, recipe=rules.recipe_hash)
         if lines := store.lines_with_uploads:
             text = "These lines keep the model or recipe that gradingd lot gave them."
             self._desk.log("restored", "info", lines=",".join(map(str, lines)), text=text)
         systemd.notify("READY=1")
+
+    def _tick_while_starting(self) -> bool:
+        """Tell whether to go on."""
+        if self._stopping:
+            return False
+        self._tick()
+        for name, child in self._children.items():
+            if child.restarts and child.process.essential:
+                self._failure = f"The {name} process failed to start."
+        if self._ticks == _SLOW_START_TICKS and not self._warm:
+            print("Compiling the kernels. Only the first start takes so long.", file=sys.stderr)
+        return not self._stopping
+
+    def _serve(self, simulator: Sequence[str] | None, summary: IO[bytes]) -> int:
+        status = 0
+        if simulator is None:
+            while not self._stopping:
+                self._tick()
+        else:
+            hwsim = spawn(["hwsim", "run", *simulator], stdin=subprocess.DEVNULL, stdout=summary)
+            status = self._attend(hwsim)
+            hwsim.kill()
+        self._finish_fruit()
+        return status
 
     def _attend(self, hwsim: subprocess.Popen[bytes]) -> int:
         while hwsim.poll() is None and not self._stopping:
@@ -157,7 +164,8 @@ class _Parent:
         if self._reload:
             self._reload = False
             self._desk.reload()
-        if next(self._ticks) % _CHORES_TICKS == 0:
+        self._ticks += 1
+        if self._ticks % _CHORES_TICKS == 0:
             frame_file.sweep(self._folder / sockets.FRAME_FILES)
             if all(child.up for child in self._children.values() if child.process.essential):
                 systemd.notify("WATCHDOG=1")
@@ -180,7 +188,7 @@ class _Parent:
                 )
         elif child.up and not was_up and child.restarts:
             self._desk.log("stage_restarted", "info", stage=name, restarts=child.restarts)
-        if child.due:
+        if child.due and (self._warm or not child.process.stage):
             desk = self._desk
             launch = Launch(self._config_json, self._as_json, desk.store.setup, desk.checkpoint)
             child.start(LAUNCH.encode(launch))

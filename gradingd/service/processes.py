@@ -1,6 +1,7 @@
 """The whole service, in one table."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from gradingd.config.settings import Config
 from gradingd.protocol.jobs import Stage
@@ -52,3 +53,8 @@ def processes(config: Config) -> dict[str, Process]:
             count = getattr(config.service.workers, process.stage)
             wanted += [replace(process, name=f"{process.name}-{n}") for n in range(2, count + 1)]
     return {process.name: process for process in wanted}
+
+
+def model_copy(private: Path, model_hash: str) -> Path:
+    """Return where the parent puts a model for the workers."""
+    return private / f"{model_hash}.model"

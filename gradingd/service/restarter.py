@@ -18,7 +18,7 @@ TICK_S = 0.1
 MAX_RESTARTS = 5  # in a minute
 CLEAN_EXIT = "exit status 0"
 
-_START_S = 300  # a first start compiles the kernels
+_START_S = 300  # with nowhere to cache them, every start compiles the kernels
 _PAUSE_S = 10  # before trying again with a process that keeps failing
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl

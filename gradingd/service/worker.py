@@ -1,6 +1,5 @@
 """The loop of the camera, dsp and neuro processes: jobs in, results out."""
 
-import sys
 import time
 import traceback
 from collections.abc import Callable, Mapping
@@ -8,7 +7,6 @@ from functools import lru_cache
 
 import zmq
 
-from gradingd.errors import InputError
 from gradingd.fruit import NS_PER_MS, Measurements, Reason
 from gradingd.inspection import Inspection
 from gradingd.protocol import sockets
@@ -16,6 +14,7 @@ from gradingd.protocol.jobs import Job, Result, StepJob
 from gradingd.protocol.ring import Rings
 from gradingd.protocol.stages import TO_WORKER
 from gradingd.service.child import BEAT_MS, Child
+from gradingd.service.processes import model_copy
 from gradingd.vision.cascade import take_step
 from gradingd.vision.model import Model, load_model
 from gradingd.vision.views import Views
@@ -47,7 +46,7 @@ def serve_steps() -> None:
 
     @lru_cache(maxsize=64)
     def model(model_hash: str) -> Model:
-        return load_model(child.private / f"{model_hash}.model")
+        return load_model(model_copy(child.private, model_hash))
 
     def step(job: Job) -> Result:
         assert isinstance(job, StepJob)
@@ -57,11 +56,8 @@ def serve_steps() -> None:
             return Result(job.key, None)
         return Result(job.key, take_step(model(job.model_hash), Views(buffer), job.inspection))
 
-    try:
-        for rules in child.launch.setup.rules:
-            model(rules.model_hash)
-    except InputError as error:
-        sys.exit(str(error))
+    for rules in child.launch.setup.rules:
+        model(rules.model_hash)
     serve(child, step)
 
 
