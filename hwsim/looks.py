@@ -175,9 +175,23 @@ STEMS: dict[str, Traits] = {
     "brown socket": {
         **_SOCKET,
         **dict.fromkeys(_PARTS, DRY_TANS + CREAMS[:2] + _DULL_TANS),
+        "radius_mm": (1.7, 4.2),
+        "edge_mm": (0.3, 1.4),
+        "opacity": (0.5, 1.0),
         "lines": (0.1, 0.35),
         "grain": (0.04, 0.14),
         "shadow": (0.1, 0.4),
+    },
+    "faint socket": {
+        **_SOCKET,
+        **dict.fromkeys(_PARTS, [*PITHS, (235, 170, 95), (225, 160, 80)]),
+        "centre": [*PITHS, (235, 175, 110), (170, 145, 80), (150, 120, 70)],
+        "radius_mm": (1.8, 4.0),
+        "opacity": (0.5, 0.9),
+        "lines": (0.05, 0.4),
+        "grain": (0.01, 0.06),
+        "shadow": (0.05, 0.35),
+        "grooves": (0.08, 0.35),
     },
 }
 STEM_SHARES = {
@@ -185,8 +199,9 @@ STEM_SHARES = {
     "pale": 0.12,
     "dry": 0.13,
     "dark": 0.22,
-    "socket": 0.23,
-    "brown socket": 0.1,
+    "socket": 0.17,
+    "brown socket": 0.09,
+    "faint socket": 0.07,
 }
 
 _BLOSSOM: Traits = {

@@ -47,11 +47,12 @@ _UNRIPE_SHARE = 0.1
 _ROUGHNESS = Log(0.7, 1.9)  # times the variety's fine relief
 _STEM_SHARE, _BLOSSOM_SHARE = 0.35, 0.15  # of photographs, where the caller leaves it to chance
 _SOUND_SHARE = 0.3
+_SOAKED_SHARE = 0.03  # soft rot over most of the fruit, which only its colour gives away
 # For each class, how many defects a blemished fruit has on average, and their areas in mm².
 _DEFECTS = {
     Label.LIGHT: (1.0, Log(8, 2500)),
     Label.SEVERE: (0.8, Log(5, 400)),
-    Label.DECAY: (0.25, Log(1.3 * MIN_DECAY_MM2, 2 * NOMINAL_AREA_MM2)),
+    Label.DECAY: (0.3, Log(MIN_DECAY_MM2, 2 * NOMINAL_AREA_MM2)),
 }
 
 # Strengths are linear light; `tilt` is a lamp's angle from the camera, in radians.
@@ -207,6 +208,9 @@ def _pose(facing: Facing | None, kind: str | None, rng: Random) -> Fruit:
         raise KeyError(kind)
     blemishes: list[Drawn] = []
     blemished = facing == "blemish" or rng.random() > _SOUND_SHARE
+    if not kind and rng.random() < _SOAKED_SHARE:
+        area = rng.uniform(0.3, 1.2) * NOMINAL_AREA_MM2
+        blemishes += draw_defect(Label.DECAY, area, peel, rng, "soft rot", near(front, 0.7, rng))
     while blemished and not blemishes:
         for label, (mean_count, area_mm2) in _DEFECTS.items():
             if kind and kind not in KINDS[label]:

@@ -38,9 +38,13 @@ class Fitted:
         """Return the form that a model file holds."""
         return store_network(self.columns, self.layers)
 
+    def network(self, features: int) -> Network:
+        """Return it ready to run, in a step that has this many features."""
+        return Network.load(self.stored(), features)
+
     def __call__(self, features: Floats) -> Floats:
         """Return logits for whole rows of a step's features."""
-        return Network.load(self.stored(), features.shape[1])(features)
+        return self.network(features.shape[1])(features)
 
     def shift(self, log_odds: float) -> None:
         """Lean a network with one output towards yes."""

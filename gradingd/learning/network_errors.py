@@ -16,6 +16,7 @@ from gradingd.vision import cascade, masks, stem
 from gradingd.vision.histogram import Histograms
 from gradingd.vision.model import Model
 from gradingd.vision.regions import REGION, join_tiles
+from gradingd.vision.review import find_blemishes
 from gradingd.vision.views import RADIUS_PX, SIDE_PX, TILE_PX, TILES, Floats, Records, Views
 
 # A square is what the paper's masks span: about 10 mm across, and 95 mm².
@@ -90,7 +91,7 @@ class NetworkErrors:
     def _search(self, views: Views) -> tuple[Floats, Records]:
         """Return the share of each tile that counts as blemished, and the regions."""
         suspects = np.flatnonzero(Histograms(views, self.model.screen).suspect)
-        tiles = masks.blemished_tiles(views, suspects, self.model.masks)
+        tiles = find_blemishes(views, suspects, self.model.masks, self.model.review)
         regions, owners = join_tiles(views, tiles)
         found, counted = np.zeros_like(views.facing), tiles[owners >= 0]
         found.flat[counted[:, masks.PLACE].astype(int)] = counted[:, masks.LIGHT :].sum(axis=1)

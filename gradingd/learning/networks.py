@@ -7,7 +7,7 @@ import numpy as np
 from gradingd.errors import InputError
 from gradingd.learning.examples import Example
 from gradingd.learning.fitting import Design, Fitted, fit
-from gradingd.vision import histogram, masks, stem
+from gradingd.vision import histogram, masks, review, stem
 from gradingd.vision.model import Model, make_model
 from gradingd.vision.model_header import StoredModel
 from gradingd.vision.network import Network
@@ -20,14 +20,17 @@ Report = Callable[[str], None]
 
 HISTOGRAM = Design(tuple(range(histogram.FEATURES)), (32, 16), epochs=30, penalty=0.02)
 SCREEN = Design(tuple(range(SUMMARY)), (16, 16), epochs=12)
-MASKS = Design(tuple(range(masks.FEATURES)), (96, 48, 32), epochs=20, penalty=0.01)
+MASKS = Design(tuple(range(masks.FEATURES)), (96, 48, review.HIDDEN), epochs=20, penalty=0.01)
+REVIEW = Design(tuple(range(review.FEATURES)), (48, 32), epochs=30, penalty=1.0)
 STEM = Design(stem.INVARIANT_FEATURES, (96, 32), epochs=20, penalty=0.3)
 
 # Of what is blemished, the share that each of the two sieves may let pass as sound.
 _VIEWS_MISSED = 0.005
 _TILES_MISSED = 0.01
 # A wholly rotten view says little more than a few of its tiles do.
-_MOST_TILES = 60
+_MOST_TILES = 100
+_SOUND_SUSPECTS_KEPT = 0.5
+_DECISIVE_MM2 = 120  # larger regions count no more towards the review
 _STEM_COPIES = 4
 _MIN_EXAMPLES = 10
 
@@ -62,7 +65,7 @@ def train_histogram(
     screen: Fitted | None = None,
 ) -> Fitted:
     """Fit the first network, and bias it towards downgrading on views that it has not seen."""
-    features, blemished = view_samples(examples, screen and Network.load(screen.stored(), SUMMARY))
+    features, blemished = view_samples(examples, screen and screen.network(SUMMARY))
     require("sound views", np.count_nonzero(blemished == 0))
     require("blemished views", np.count_nonzero(blemished))
     held = np.arange(len(features)) % 35 < 7
@@ -79,19 +82,29 @@ def tile_samples(
     Tiles fall across blemishes at every offset, so these are the paper's translated samples.
     """
     rng, rows, covers = np.random.default_rng(seed), [], []
-    sieve = screen and Network.load(screen.stored(), masks.FEATURES)
+    sieve = screen and screen.network(SUMMARY)
     for example, view in each_view(examples):
+        if view == 0:
+            suspect = histogram.Histograms(example.views, sieve).suspect
         tiles = np.flatnonzero(example.views.facing[view])
         cover = example.cover(view)[tiles]
         sound = cover[:, 0] == 1
         whole = cover[:, 0] == 0
         chance = np.where(sound, sound_share, np.where(whole, _MOST_TILES / (whole.sum() + 1), 1))
-        keep = rng.random(len(tiles)) < chance
-        features, cover = masks.tile_features(example.views, view, tiles[keep]), cover[keep]
-        passed = sieve(features)[:, 0] > 0 if sieve else slice(None)
-        rows.append(features[passed])
-        covers.append(cover[passed])
+        keep = (rng.random(len(tiles)) < chance) & suspect[view, tiles]
+        rows.append(masks.tile_features(example.views, view, tiles[keep]))
+        covers.append(cover[keep])
     return np.concatenate(rows), np.concatenate(covers)
+
+
+def _fit_shares(design: Design, features: Floats, shares: Floats, seed: int) -> Fitted:
+    """Fit probabilities to weighted shares, by showing a row once for each class in it."""
+    for kind, name in enumerate(
+        ("sound peel", "light defects", "severe defects", "decay", "stems")
+    ):
+        require(f"samples of {name}", np.count_nonzero(shares[:, kind]))
+    rows, kinds = np.nonzero(shares)
+    return fit(design, features[rows], kinds, seed, shares[rows, kinds])
 
 
 def train_screen(examples: Sequence[Example], seed: int) -> Fitted:
@@ -107,30 +120,52 @@ def train_screen(examples: Sequence[Example], seed: int) -> Fitted:
 
 def train_masks(examples: Sequence[Example], screen: Fitted, seed: int) -> Fitted:
     """Fit the mask network, so that its probabilities are shares of a tile's area."""
-    features, cover = tile_samples(examples, screen, 1.0, seed)
-    for kind, name in enumerate(("sound", "light", "severe", "decayed", "stem")):
-        require(f"{name} tiles", np.count_nonzero(cover[:, kind]))
-    rows, kinds = np.nonzero(cover)
-    return fit(MASKS, features[rows], kinds, seed, cover[rows, kinds])
+    features, cover = tile_samples(examples, screen, _SOUND_SUSPECTS_KEPT, seed)
+    cover[cover[:, 0] == 1] /= _SOUND_SUSPECTS_KEPT
+    return _fit_shares(MASKS, features, cover, seed)
 
 
-def candidates_of(example: Example, screen: Network | None, network: Network) -> Records:
+def _suspects(example: Example, screen: Network | None) -> Indices:
+    return np.flatnonzero(histogram.Histograms(example.views, screen).suspect)
+
+
+def train_review(examples: Sequence[Example], screen: Network, tiles: Network, seed: int) -> Fitted:
+    """Fit the network that corrects a region, to the true areas under the region's tiles."""
+    rows, targets, sizes = [], [], []
+    for example in examples:
+        views = example.views
+        found, hidden = masks.apply_masks(views, _suspects(example, screen), tiles)
+        regions, owners = join_tiles(views, found)
+        true = np.concatenate([example.cover(view) for view in range(views.count)])
+        true = true[found[:, masks.PLACE].astype(int)]
+        true[:, 0] = found[:, masks.LIGHT :].sum(axis=1) * review.HEADROOM
+        sums = np.zeros((len(regions), true.shape[1]), np.float32)
+        np.add.at(sums, owners, true)
+        sums[:, 0] = np.maximum(sums[:, 0] - sums[:, 1:].sum(axis=1), 0)
+        rows.append(review.region_features(found, hidden, regions, owners))
+        targets.append(sums / sums.sum(axis=1, keepdims=True))
+        sizes.append(regions["seen_mm2"])
+    shares = np.concatenate(targets)
+    weights = np.minimum(np.concatenate(sizes), _DECISIVE_MM2).astype(np.float32) ** 0.7
+    return _fit_shares(REVIEW, np.concatenate(rows), shares * weights[:, None], seed)
+
+
+def candidates_of(
+    example: Example, screen: Network | None, tiles: Network, reviewer: Network | None = None
+) -> Records:
     """Return the regions that the stem network would be asked about."""
     views = example.views
-    suspects = np.flatnonzero(histogram.Histograms(views, screen).suspect)
-    tiles = masks.blemished_tiles(views, suspects, network)
-    return stem.choose_candidates(views, join_tiles(views, tiles)[0], network.widths[-1] > 2)
+    found = review.find_blemishes(views, _suspects(example, screen), tiles, reviewer)
+    return stem.choose_candidates(views, join_tiles(views, found)[0], tiles.widths[-1] > 2)
 
 
 def stem_samples(
-    examples: Sequence[Example], screen: Fitted | None, network: Fitted, seed: int
+    examples: Sequence[Example], candidates_in: Callable[[Example], Records], seed: int
 ) -> tuple[Floats, Indices]:
     """Return candidates' Zernike features, turned, scaled and shifted, and which are stems."""
     rng, rows, stems = np.random.default_rng(seed), [], []
-    sieve = screen and Network.load(screen.stored(), SUMMARY)
-    tiles = Network.load(network.stored(), masks.FEATURES)
     for example in examples:
-        candidates = candidates_of(example, sieve, tiles)
+        candidates = candidates_in(example)
         for _ in range(_STEM_COPIES if len(candidates) else 0):
             turn = rng.uniform(0.85, 1.15) * np.exp(1j * rng.uniform(0, 2 * np.pi))
             points = (DISC[0] + 1j * DISC[1]) * turn + complex(*rng.normal(0, 0.04, 2))
@@ -150,6 +185,12 @@ def train_networks(examples: Sequence[Example], seed: int, report: Report) -> Mo
     first = train_histogram(HISTOGRAM, examples, _VIEWS_MISSED, seed, screen)
     report("mask network")
     second = train_masks(examples, screen, seed)
+    report("review network")
+    sieve, tiles = screen.network(SUMMARY), second.network(masks.FEATURES)
+    reviewer = train_review(examples, sieve, tiles, seed)
     report("stem network")
-    third = fit(STEM, *stem_samples(examples, screen, second, seed), seed).with_two_outputs()
-    return make_model(StoredModel(first.stored(), screen.stored(), second.stored(), third.stored()))
+    nets = sieve, tiles, reviewer.network(review.FEATURES)
+    samples = stem_samples(examples, lambda example: candidates_of(example, *nets), seed)
+    third = fit(STEM, *samples, seed).with_two_outputs()
+    stored = first.stored(), screen.stored(), second.stored(), third.stored()
+    return make_model(StoredModel(*stored, review=reviewer.stored()))

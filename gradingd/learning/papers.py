@@ -1,8 +1,8 @@
 """The published methods, trained as configurations of the one cascade."""
 
 import math
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -19,8 +19,7 @@ from gradingd.learning.search import rank_features, select_four
 from gradingd.vision import calyx, histogram, masks, stem
 from gradingd.vision.model import Model, make_model
 from gradingd.vision.model_header import StoredModel
-from gradingd.vision.network import Network
-from gradingd.vision.views import Floats, Indices
+from gradingd.vision.views import Floats, Indices, Records
 from gradingd.vision.zernike import ORDERS
 
 # Recce et al. give no hidden layers, so each network has one, of a size that 2,000 samples allow.
@@ -129,16 +128,21 @@ class PaperModels:
 
     @cached_property
     def _turned_patches(self) -> tuple[Floats, Indices]:
-        return networks.stem_samples(self._examples, None, self._masks, self._seed)
+        return networks.stem_samples(self._examples, self._candidates, self._seed)
+
+    @cached_property
+    def _candidates(self) -> Callable[[Example], Records]:
+        return partial(
+            networks.candidates_of, screen=None, tiles=self._masks.network(masks.FEATURES)
+        )
 
     @cached_property
     def _calyx_samples(self) -> tuple[int, Floats, Indices]:
         """The shape index's best threshold, the candidates' features with it, and the stems."""
         self._report("threshold of the shape index")
-        network = Network.load(self._masks.stored(), masks.FEATURES)
         rows, truth = [], []
         for example in self._examples:
-            candidates = networks.candidates_of(example, None, network)
+            candidates = self._candidates(example)
             rows.append(calyx.calyx_features(example.views, candidates, *_CROWDINGS))
             truth += [example.is_stem(candidate) for candidate in candidates]
         networks.require("stems", sum(truth))

@@ -12,6 +12,7 @@ from gradingd.vision.histogram import Histograms
 from gradingd.vision.mirrors import extract_mirrors
 from gradingd.vision.model import Model
 from gradingd.vision.regions import REGION, join_tiles
+from gradingd.vision.review import find_blemishes
 from gradingd.vision.views import Floats, Records, Views
 
 _NO_TILES = np.empty((0, masks.STEM + 1), np.float32)
@@ -60,7 +61,7 @@ def inspect(model: Model, capture: Capture, density_g_cm3: float) -> Inspection:
 
 
 def blemished_tiles(inspection: Inspection) -> Floats:
-    """Return the tiles that the masks found, in the columns of `masks.blemished_tiles`."""
+    """Return the tiles that the masks found, in the columns of `masks.apply_masks`."""
     return np.frombuffer(inspection.notes, np.float32).reshape(-1, masks.STEM + 1)
 
 
@@ -94,14 +95,14 @@ def _clear_sound_views(model: Model, views: Views, inspection: Inspection) -> In
 
 def _search_flagged_views(model: Model, views: Views, inspection: Inspection) -> Inspection:
     suspects = np.frombuffer(inspection.notes, np.int16).astype(np.int64)
-    tiles = masks.blemished_tiles(views, suspects, model.masks)
+    tiles = find_blemishes(views, suspects, model.masks, model.review)
     regions, owners = join_tiles(views, tiles)
     candidates = stem_candidates(model, views, regions)
     if len(candidates):
         # Regions that no candidate touches are defects whichever is the stem: a lower bound.
-        certain = np.ones(len(regions) + 1, bool)
+        certain = np.ones(len(regions), bool)
         certain[owners[stem.tiles_under(views, tiles, candidates)]] = False
-        known = findings.with_areas(inspection.measurements, views, regions.compress(certain[:-1]))
+        known = findings.with_areas(inspection.measurements, views, regions.compress(certain))
     else:
         known = _conclude(model, views, inspection.measurements, tiles, _NO_STEMS)
     return Inspection(known, None, (), len(candidates), tiles.tobytes())

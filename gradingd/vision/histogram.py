@@ -130,7 +130,7 @@ def _analyse(
         planes.fill_planes(pixels[view], cells, means)
         tiles, areas = searched_tiles(facing[view]), area_mm2[view].reshape(-1)
         green, lightness, roughness = _count_colours(cells, area_mm2[view], tiles, shares[view])
-        suspicion = forward(summarise(cells, means, facing[view], tiles), widths, weights)
+        suspicion, _ = forward(summarise(cells, means, facing[view], tiles), widths, weights)
         for k in range(len(tiles)):
             shares[view, _SUSPICION, _bin(suspicion[k, 0], _SUSPICION)] += areas[tiles[k]]
             suspect[view, tiles[k]] = not suspicion[k, 0] <= 0

@@ -4,12 +4,12 @@ import numpy as np
 from numba import float32, int64
 
 from gradingd.fruit import NOMINAL_DIAMETER_MM, Mark
-from gradingd.vision.body import TILE_STEP, Doubles, tile_centre
+from gradingd.vision.body import TILE_STEP, Doubles
 from gradingd.vision.kernel import inlined, kernel, reads
 from gradingd.vision.masks import PLACE
-from gradingd.vision.regions import MIN_PEAK, REGION, blemished
+from gradingd.vision.regions import CLEAR_COVER, REGION, blemished, tile_place
 from gradingd.vision.stem import stem_radius_mm
-from gradingd.vision.views import POSE, TILES, Floats, Indices, Records, Views
+from gradingd.vision.views import POSE, Floats, Indices, Records, Views
 
 MAX_DEFECT_MARKS = 96  # the largest get them; every defect counts towards the areas
 # Radii are shares of the fruit's. A defect that one circle fits badly, such as a scratch or a wide
@@ -27,11 +27,6 @@ def _place(poses: Records, view: int, u: float, v: float, radius: float, out: Do
     out[3] = radius * np.sqrt(to_source[0, 0] * to_source[1, 1])
 
 
-@inlined
-def _spot(tile: Floats) -> tuple[float, float]:
-    return tile_centre(int(tile[PLACE]) % TILES), tile_centre(int(tile[PLACE]) // TILES % TILES)
-
-
 @kernel(reads(float32, 2), reads(int64, 1), reads(REGION, 1), reads(POSE, 1), reads(float32, 3))
 def _circles(
     tiles: Floats, owners: Indices, stems: Records, poses: Records, area_mm2: Floats
@@ -41,7 +36,7 @@ def _circles(
     for k, stem in enumerate(stems):
         radius = stem_radius_mm(stem) / (NOMINAL_DIAMETER_MM / 2)
         _place(poses, stem["view"], stem["stem_u"], stem["stem_v"], radius, out[k])
-    clear = [k for k in np.argsort(owners) if owners[k] >= 0 and blemished(tiles[k]) >= MIN_PEAK]
+    clear = [k for k in np.argsort(owners) if blemished(tiles[k]) >= CLEAR_COVER]
     order, count = np.array(clear), len(stems)
     pieces, start = [(0, 0)][:0], 0
     for stop in range(1, len(order) + 1):
@@ -52,7 +47,7 @@ def _circles(
         start, stop = pieces.pop()
         weight = u = v = uu = uv = vv = owned_mm2 = 0.0
         for k in order[start:stop]:
-            cover, (x, y) = blemished(tiles[k]), _spot(tiles[k])
+            cover, (_, x, y) = blemished(tiles[k]), tile_place(tiles[k])
             weight, u, v = weight + cover, u + cover * x, v + cover * y
             uu, uv, vv = uu + cover * x * x, uv + cover * x * y, vv + cover * y * y
             owned_mm2 += cover * area_mm2.reshape(-1)[int(tiles[k, PLACE])]
@@ -63,7 +58,7 @@ def _circles(
         if radius > _NEVER_FITS or (radius > _ALWAYS_FITS and fill < _MIN_FILL):
             angle, middle = np.arctan2(2 * uv, uu - vv) / 2, start
             for k in range(start, stop):
-                x, y = _spot(tiles[order[k]])
+                _, x, y = tile_place(tiles[order[k]])
                 if (x - u) * np.cos(angle) + (y - v) * np.sin(angle) < 0:
                     order[k], order[middle] = order[middle], order[k]
                     middle += 1
@@ -71,7 +66,7 @@ def _circles(
                 pieces.extend([(start, middle), (middle, stop)])
                 continue
         if owned_mm2 > 0.5:
-            view = int(tiles[order[start], PLACE]) // (TILES * TILES)
+            view = tile_place(tiles[order[start]])[0]
             _place(poses, view, u, v, radius, out[count])
             sizes[count] = owned_mm2
             count += 1

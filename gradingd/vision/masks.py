@@ -12,7 +12,7 @@ from gradingd.capture import Pixels
 from gradingd.vision import planes
 from gradingd.vision.dense import arrange, multiply
 from gradingd.vision.kernel import inlined, kernel, reads
-from gradingd.vision.network import Network
+from gradingd.vision.network import Network, forward
 from gradingd.vision.planes import CELLS, GREEN, GRID, MARGIN, PLANES, RED
 from gradingd.vision.summary import SUMMARY, summarise
 from gradingd.vision.views import TILES, Floats, Indices, Views
@@ -55,7 +55,7 @@ PAPER_FEATURES = tuple(
 
 # The columns of a blemished tile: its number over all views, then the share of it under each class.
 PLACE, LIGHT, SEVERE, DECAY, STEM = range(5)
-_MIN_COVER = 0.08
+_MIN_COVER = 0.06
 
 
 @inlined
@@ -120,30 +120,39 @@ def _features(pixels: Pixels, facing: Floats, places: Indices) -> Floats:
     return out
 
 
-@kernel(reads(float32, 2), reads(int64, 1))
-def _covered(logits: Floats, places: Indices) -> Floats:
-    """Turn the network's outputs into shares of each tile, and keep the blemished tiles."""
-    out, count = np.zeros((len(places), STEM + 1), np.float32), 0
+@inlined
+def share_classes(logits: Floats, out: Floats) -> None:
+    """Turn a network's outputs into shares under LIGHT to STEM. The rest is sound."""
+    if len(logits) == 2:  # as published: a defect or not, and how severe
+        cover, severe = 1 / (1 + np.exp(-logits[0])), 1 / (1 + np.exp(-logits[1]))
+        out[LIGHT], out[SEVERE], out[DECAY], out[STEM] = cover * (1 - severe), cover * severe, 0, 0
+        return
+    total = float32(1)
+    for kind in range(LIGHT, STEM + 1):
+        out[kind] = np.exp(min(logits[kind] - logits[0], float32(60)))
+        total += out[kind]
+    for kind in range(LIGHT, STEM + 1):
+        out[kind] /= total
+
+
+@kernel(reads(float32, 2), reads(float32, 2), reads(int64, 1))
+def _covered(logits: Floats, hidden: Floats, places: Indices) -> tuple[Floats, Floats]:
+    out, count = np.empty((len(places), STEM + 1), np.float32), 0
+    kept = np.empty(hidden.shape, np.float32)
     for k in range(len(places)):
-        if logits.shape[1] == 2:  # as published: a defect or not, and how severe
-            cover, severe = 1 / (1 + np.exp(-logits[k, 0])), 1 / (1 + np.exp(-logits[k, 1]))
-            out[count, LIGHT], out[count, SEVERE] = cover * (1 - severe), cover * severe
-        else:
-            total = float32(1)
-            for kind in range(LIGHT, STEM + 1):
-                out[count, kind] = np.exp(min(logits[k, kind] - logits[k, 0], float32(60)))
-                total += out[count, kind]
-            for kind in range(LIGHT, STEM + 1):
-                out[count, kind] /= total
-            cover = 1 - 1 / total
-        out[count, PLACE] = places[k]
-        count += cover >= _MIN_COVER
-    return out[:count]
+        row = out[count]
+        share_classes(logits[k], row)
+        if row[LIGHT] + row[SEVERE] + row[DECAY] + row[STEM] >= _MIN_COVER:
+            for unit in range(hidden.shape[1]):
+                kept[count, unit] = hidden[k, unit]
+            row[PLACE], count = places[k], count + 1
+    return out[:count], kept[:count]
 
 
-def blemished_tiles(views: Views, places: Indices, network: Network) -> Floats:
-    """Return a row (PLACE, LIGHT, SEVERE, DECAY, STEM) for each of these tiles that is not sound."""
-    return _covered(network(_features(views.pixels, views.facing, places)), places)
+def apply_masks(views: Views, places: Indices, network: Network) -> tuple[Floats, Floats]:
+    """Return, for each of these tiles that is not sound, its row and the last hidden layer."""
+    features = _features(views.pixels, views.facing, places)
+    return _covered(*forward(features, network.widths, network.weights), places)
 
 
 def tile_features(views: Views, view: int, tiles: Indices) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gradingd.errors import InputError
 from gradingd.fruit import TaughtGrades
-from gradingd.vision import calyx, histogram, masks, score, stem, summary
+from gradingd.vision import calyx, histogram, masks, review, score, stem, summary
 from gradingd.vision.model_header import (
     DEFAULT_MODEL,
     ModelHeader,
@@ -29,6 +29,7 @@ class Model:
     histogram: Network
     screen: Network | None
     masks: Network
+    review: Network | None
     stem: Network
     head: Network | None
 
@@ -47,12 +48,14 @@ def _prepare(header: ModelHeader, name: str) -> Model:
 
     stored = header.stored
     stem_features = calyx.FEATURES if stored.stem_features == "calyx" else stem.FEATURES
+    reviewed = review.FEATURES if stored.masks.widths[-2:] == (review.HIDDEN, 5) else 0
     return Model(
         stored,
         header.hash,
         network(stored.histogram, histogram.FEATURES, 2),
         stored.screen and network(stored.screen, summary.SUMMARY, 1),
         network(stored.masks, masks.FEATURES, 2, 5),
+        stored.review and network(stored.review, reviewed, 5),
         network(stored.stem, stem_features, 1, 2),
         stored.head and network(stored.head, score.FEATURES, 1),
     )

@@ -46,6 +46,7 @@ class StoredModel:
     stem: StoredNetwork  # defect, or stem
     stem_features: Literal["zernike", "calyx"] = "zernike"
     calyx_crowding: int = 0  # the threshold of the calyx method's shape index
+    review: StoredNetwork | None = None  # of whole regions, with the masks' five outputs
     taught: TaughtGrades | None = None
     head: StoredNetwork | None = None  # gives the taught score
 

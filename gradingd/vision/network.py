@@ -14,19 +14,21 @@ from gradingd.vision.views import Floats, Indices
 
 
 @kernel(reads(float32, 2), reads(int64, 1), reads(float32, 1))
-def forward(inputs: Floats, widths: Indices, weights: Floats) -> Floats:
-    """Return a network's raw outputs for rows of inputs. Hidden units are rectified."""
-    values, start = inputs, 0
+def forward(inputs: Floats, widths: Indices, weights: Floats) -> tuple[Floats, Floats]:
+    """Return a network's logits for rows of inputs, and what its last layer read."""
+    values = hidden = inputs
+    start = 0
     for layer in range(1, len(widths)):
         strips, depth = -(-widths[layer] // LANES), values.shape[1] + 1
         arranged = weights[start : start + strips * depth * LANES].reshape(strips, depth, LANES)
-        values = multiply(values, arranged, -np.inf if layer == len(widths) - 1 else 0)
+        floor = -np.inf if layer == len(widths) - 1 else 0  # hidden units are rectified
+        hidden, values = values, multiply(values, arranged, floor)
         start += arranged.size
     out = np.empty((len(inputs), widths[-1]), np.float32)
     for unit in range(widths[-1]):
         for row in range(len(inputs)):
             out[row, unit] = values[row, unit]
-    return out
+    return out, hidden
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +55,7 @@ class Network:
         """Return one row of logits for each row of features."""
         if features.shape[1] != self.widths[0]:
             raise ValueError("these are not the features that the network reads")
-        return forward(features, self.widths, self.weights)
+        return forward(features, self.widths, self.weights)[0]
 
 
 def store_network(

@@ -22,16 +22,24 @@ REGION = np.dtype(
     ]
 )
 
-# A region needs one tile that is this much blemished. Fainter tiles only add to such a region.
-MIN_PEAK = 0.3
-# Any decay condemns a fruit, so a smaller patch of it counts as a severe defect.
-_MIN_DECAY_MM2 = 40.0
+CLEAR_COVER = 0.3  # of a tile that is plainly blemished
+# Any decay condemns a fruit. What is too small or too doubtful for that counts as severe.
+_MIN_DECAY_MM2 = 35.0
+_SURE_DECAY, _POSSIBLE_DECAY = 0.4, 0.04
+_MAX_DOUBTFUL_MM2 = 110.0  # a larger light defect is not passed as sound either
 
 
 @inlined
 def blemished(tile: Floats) -> float:
     """Return the share of a tile that is not sound."""
     return float(tile[LIGHT] + tile[SEVERE] + tile[DECAY] + tile[STEM])
+
+
+@inlined
+def tile_place(tile: Floats) -> tuple[int, float, float]:
+    """Return a blemished tile's view, u and v."""
+    view, place = divmod(int(tile[PLACE]), TILES * TILES)
+    return view, tile_centre(place % TILES), tile_centre(place // TILES)
 
 
 @inlined
@@ -54,17 +62,17 @@ def _flood(tiles: Floats, waiting: Indices, seed: int, members: Indices) -> int:
 
 @inlined
 def _share_out(region: np.void, owned_mm2: float, seen_mm2: Floats) -> None:
-    """Divide a region's area between the classes, leaning towards the one that leads."""
+    """Divide a region's area between the classes. What only looked like a stem goes with it."""
     light, severe, decay = seen_mm2[LIGHT], seen_mm2[SEVERE], seen_mm2[DECAY]
-    # What looked like a stem, unless it turns out to be one, is like the rest of its region.
-    severe += 0.25 * seen_mm2[STEM]
-    light, severe, decay = light**3, severe**3, decay**3
-    total = light + severe + decay
-    if region["seen_mm2"] * decay / total < _MIN_DECAY_MM2 or decay < 0.3 * total:
-        light, severe, decay = light, severe + decay, 0.0
-    region["light_mm2"] = owned_mm2 * light / total
-    region["severe_mm2"] = owned_mm2 * severe / total
-    region["decay_mm2"] = owned_mm2 * decay / total
+    rotten = decay / (light + severe + decay) * (region["seen_mm2"] >= _MIN_DECAY_MM2)
+    if rotten >= _SURE_DECAY:
+        region["decay_mm2"] = owned_mm2
+    elif rotten >= _POSSIBLE_DECAY and region["seen_mm2"] <= _MAX_DOUBTFUL_MM2:
+        region["severe_mm2"] = owned_mm2
+    else:
+        # One region is seldom of two classes, so the one that leads takes most of it.
+        region["light_mm2"] = owned_mm2 * light**3 / (light**3 + (severe + decay) ** 3)
+        region["severe_mm2"] = owned_mm2 - region["light_mm2"]
 
 
 @kernel(reads(float32, 2), reads(POSE, 1), reads(float32, 3), reads(float32, 3))
@@ -77,10 +85,10 @@ def _join(
             raise ValueError("a tile lies outside the views")
         waiting[int(tiles[k, PLACE])] = k
     regions, count = np.zeros(len(tiles), REGION), 0
-    owners, members = np.full(len(tiles), -1, np.int64), np.empty(len(tiles) + 1, np.int64)
+    owners, members = np.empty(len(tiles), np.int64), np.empty(len(tiles) + 1, np.int64)
     seen = np.empty(STEM + 1)
     for seed in range(len(tiles)):
-        if waiting[int(tiles[seed, PLACE])] < 0 or blemished(tiles[seed]) < MIN_PEAK:
+        if waiting[int(tiles[seed, PLACE])] < 0:
             continue
         region, view = regions[count], int(tiles[seed, PLACE]) // (TILES * TILES)
         flat_mm2 = flat_tile_mm2(poses[view])
@@ -109,5 +117,5 @@ def _join(
 
 
 def join_tiles(views: Views, tiles: Floats) -> tuple[Records, Indices]:
-    """Return the regions, and for each tile the number of its region or -1."""
+    """Return the regions, and for each tile the number of its region."""
     return _join(tiles, views.poses, views.facing, views.area_mm2)

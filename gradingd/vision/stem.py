@@ -12,22 +12,22 @@ from gradingd.capture import Pixels
 from gradingd.vision import body
 from gradingd.vision.dense import arrange, multiply
 from gradingd.vision.kernel import inlined, kernel, reads
-from gradingd.vision.masks import PLACE
 from gradingd.vision.planes import GREEN, RED, colour
-from gradingd.vision.regions import REGION
-from gradingd.vision.views import POSE, RADIUS_PX, SIDE_PX, TILES, Floats, Indices, Records, Views
-from gradingd.vision.zernike import BASIS, DISC, ORDERS
+from gradingd.vision.regions import REGION, tile_place
+from gradingd.vision.views import POSE, RADIUS_PX, SIDE_PX, Floats, Indices, Records, Views
+from gradingd.vision.zernike import BASIS, DISC, ORDERS, RIM_FADE
 
 PATCH_RADIUS_MM = 8.0
 _MIN_STEM_MM2, _MAX_STEM_MM2 = 5.0, 220.0
-_MIN_STEM_SHARE = 0.04
-_MAX_CANDIDATES = 4  # for each fruit, or each photo
+_MIN_STEM_SHARE = 0.01
+_MAX_CANDIDATES = 3  # for each fruit, or each photo
 _MIN_FACING = 0.5  # a patch nearer the limb is stretched no further
 _RIM_MM = 2.5  # around a stem, where tiles straddle its edge
 
 # A candidate's features: what the masks saw, each plane's mean and contrast, and then for each
 # plane the real parts, imaginary parts and moduli of its moments.
-_PLANES = 3
+_PLANES = 4  # red, green, lightness, and lightness over a wider patch, for the grooves
+_WIDER = 2.2
 _MOMENTS = len(ORDERS)
 _CONTEXT = 4 + 2 * _PLANES
 FEATURES = _CONTEXT + _PLANES * 3 * _MOMENTS
@@ -106,16 +106,17 @@ def sample_patches(pixels: Pixels, poses: Records, candidates: Records, points: 
 
 @kernel(reads(float32, 3), reads(REGION, 1), reads(float32, 3))
 def _describe(patches: Floats, candidates: Records, basis: Floats) -> Floats:
-    count, samples = len(patches), patches.shape[2]
+    count, samples = len(patches), len(RIM_FADE)
     out = np.empty((count, FEATURES), np.float32)
     planes = np.empty((count, _PLANES, samples), np.float32)
     for k in range(count):
-        region = candidates[k]
+        region, (red, green, blue) = candidates[k], (patches[k, 0], patches[k, 1], patches[k, 2])
         out[k, 0], out[k, 1] = np.log(region["seen_mm2"]), np.log1p(region["stem_mm2"])
         out[k, 2], out[k, 3] = region["stem_mm2"] / region["seen_mm2"], region["facing"]
         for p in range(samples):
-            shares = colour(patches[k, 0, p], patches[k, 1, p], patches[k, 2, p])
-            planes[k, 0, p], planes[k, 1, p], planes[k, 2, p] = shares
+            planes[k, 0, p], planes[k, 1, p], planes[k, 2, p] = colour(red[p], green[p], blue[p])
+        for p in range(samples):
+            planes[k, 3, p] = colour(red[samples + p], green[samples + p], blue[samples + p])[2]
         for plane in range(_PLANES):
             values, total, squares = planes[k, plane], 0.0, 0.0
             for p in range(samples):
@@ -124,7 +125,7 @@ def _describe(patches: Floats, candidates: Records, basis: Floats) -> Floats:
             contrast = np.sqrt(max(squares / samples - mean * mean, 0.0)) + 0.002
             out[k, 4 + 2 * plane], out[k, 5 + 2 * plane] = mean, np.log(contrast)
             for p in range(samples):
-                values[p] = (values[p] - float32(mean)) * float32(1 / contrast)
+                values[p] = (values[p] - float32(mean)) * float32(1 / contrast) * RIM_FADE[p]
     moments = multiply(planes.reshape(-1, samples), basis, -np.inf)
     for k, plane in np.ndindex(count, _PLANES):
         row, parts = moments[k * _PLANES + plane], out[k, _CONTEXT + plane * 3 * _MOMENTS :]
@@ -137,8 +138,9 @@ def _describe(patches: Floats, candidates: Records, basis: Floats) -> Floats:
 
 def zernike_features(views: Views, candidates: Records, points: Floats = DISC) -> Floats:
     """Return each candidate's features. Training passes a turned DISC to turn the patches."""
+    both = np.concatenate([points, points * np.float32(_WIDER)], axis=1)
     return _describe(
-        sample_patches(views.pixels, views.poses, candidates, points), candidates, _BASIS
+        sample_patches(views.pixels, views.poses, candidates, both), candidates, _BASIS
     )
 
 
@@ -160,9 +162,8 @@ def _under(tiles: Floats, poses: Records, stems: Records, mirrors: bool) -> NDAr
         if mirrors:
             centre = body.in_chamber(poses[stem["view"]], centre)
         for k in range(len(tiles)):
-            view, tile = divmod(int(tiles[k, PLACE]), TILES * TILES)
+            view, u, v = tile_place(tiles[k])
             if mirrors or view == stem["view"]:
-                u, v = body.tile_centre(tile % TILES), body.tile_centre(tile // TILES)
                 at = body.position_mm(poses[view], u, v)
                 x, y, z = body.in_chamber(poses[view], at) if mirrors else at
                 apart2 = (x - centre[0]) ** 2 + (y - centre[1]) ** 2 + (z - centre[2]) ** 2

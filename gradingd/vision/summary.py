@@ -8,7 +8,9 @@ from gradingd.vision.planes import CELLS, GREEN, GRID, LIGHTNESS, MARGIN, PLANES
 from gradingd.vision.views import TILES, Floats, Indices
 
 _PER_PLANE = 7
-SUMMARY = PLANES * _PER_PLANE + 4
+SUMMARY = PLANES * _PER_PLANE + 7
+_MEAN, _SPREAD, _DEEPEST = range(3)
+_SAMPLES = (TILES // 3) ** 2
 
 
 @inlined
@@ -23,26 +25,42 @@ def searched_tiles(facing: Floats) -> Indices:
 
 
 @inlined
+def _weigh(spots: Floats, weights: Floats, means: Floats, spreads: Floats) -> None:
+    for plane in range(PLANES):
+        total, first, second = float32(1e-12), float32(0), float32(0)
+        for k in range(len(weights)):
+            value = spots[plane, k]
+            total, first = total + weights[k], first + weights[k] * value
+            second += weights[k] * value * value
+        means[plane] = first / total
+        spreads[plane] = np.sqrt(max(second / total - means[plane] ** 2, float32(0)))
+
+
+@inlined
 def _peel(means: Floats, facing: Floats) -> Floats:
-    """Return each plane's mean and spread over the view, with outlying colours counting less."""
-    out = np.zeros((2, PLANES), np.float32)
-    for sweep in range(2):
-        red, green = out[0, RED], out[0, GREEN]
-        tightness = float32(sweep / (out[1, RED] ** 2 + out[1, GREEN] ** 2 + 1e-5))
-        out[:], total = 0, float32(1e-6)
-        for y in range(2, TILES, 3):
-            for x in range(2, TILES, 3):
-                if facing[y, x] > 0:
-                    at = means[1, :, MARGIN + y, MARGIN + x]
-                    off = (at[RED] - red) ** 2 + (at[GREEN] - green) ** 2
-                    weight = facing[y, x] / (float32(1) + off * tightness) ** 2
-                    total += weight
-                    for plane in range(PLANES):
-                        out[0, plane] += weight * at[plane]
-                        out[1, plane] += weight * at[plane] * at[plane]
-        for plane in range(PLANES):
-            out[0, plane] /= total
-            out[1, plane] = np.sqrt(max(out[1, plane] / total - out[0, plane] ** 2, 0.0))
+    """Return each plane's mean over the view, its spread, and its mean where colour is deepest.
+
+    Outlying colours count less. Glare only pales the peel, so its deepest colour is its own.
+    """
+    spots, count = np.empty((PLANES + 1, _SAMPLES), np.float32), 0
+    for y in range(2, TILES, 3):
+        for x in range(2, TILES, 3):
+            for plane in range(PLANES):
+                spots[plane, count] = means[1, plane, MARGIN + y, MARGIN + x]
+            spots[PLANES, count] = facing[y, x]
+            count += facing[y, x] > 0
+    out, weights = np.zeros((3, PLANES), np.float32), spots[PLANES, :count].copy()
+    _weigh(spots, weights, out[_MEAN], out[_SPREAD])
+    red, green = out[_MEAN, RED], out[_MEAN, GREEN]
+    tightness = float32(1 / (out[_SPREAD, RED] ** 2 + out[_SPREAD, GREEN] ** 2 + 1e-5))
+    for k in range(count):
+        deeper = spots[RED, k] + spots[GREEN, k] - red - green
+        weights[k] = max(deeper, float32(1e-3)) ** 2
+    _weigh(spots, weights, out[_DEEPEST], out[_SPREAD])
+    for k in range(count):
+        off = (spots[RED, k] - red) ** 2 + (spots[GREEN, k] - green) ** 2
+        weights[k] = spots[PLANES, k] / (float32(1) + off * tightness) ** 2
+    _weigh(spots, weights, out[_MEAN], out[_SPREAD])
     return out
 
 
@@ -60,14 +78,15 @@ def summarise(cells: Floats, means: Floats, facing: Floats, tiles: Indices) -> F
             a, b, c, d = fine[cell], fine[cell + 1], fine[cell + CELLS], fine[cell + CELLS + 1]
             tile = (a + b + c + d) * float32(0.25)
             at, column = (plane * GRID + MARGIN + y) * GRID + MARGIN + x, plane * _PER_PLANE
-            out[k, column] = tile - peel[0, plane]
+            out[k, column] = tile - peel[_MEAN, plane]
             out[k, column + 1] = tile - coarse[level + at]
             out[k, column + 2] = tile - coarse[2 * level + at]
             out[k, column + 3] = tile - coarse[3 * level + at]
             out[k, column + 4] = tile - min(a, b, c, d)
             out[k, column + 5] = max(a, b, c, d) - tile
-            out[k, column + 6] = peel[0, plane]
-        out[k, SUMMARY - 4] = facing[y, x]
+            out[k, column + 6] = peel[_MEAN, plane]
+        out[k, SUMMARY - 7] = facing[y, x]
         for plane in (RED, GREEN, LIGHTNESS):
-            out[k, SUMMARY - 3 + plane] = peel[1, plane]
+            out[k, SUMMARY - 6 + plane] = peel[_SPREAD, plane]
+            out[k, SUMMARY - 3 + plane] = peel[_DEEPEST, plane] - peel[_MEAN, plane]
     return out

@@ -28,6 +28,8 @@ def _disc() -> Floats:
 
 
 DISC = _disc()  # x and y of a patch's samples on the unit disc, row by row
+# Patches fade out at the rim, where the grid's jagged edge would make moduli change with rotation.
+RIM_FADE = np.minimum((1.02 - np.hypot(*DISC)) * 6, 1)
 
 
 def _basis() -> Floats:

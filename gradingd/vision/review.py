@@ -1,0 +1,107 @@
+"""A second look at each whole region, which corrects its area and its class.
+
+One tile cannot tell a small rot from a scar of the same colour, nor fine speckle from noise. A
+region's size and outline can, with what the mask network's last hidden layer saw across it.
+"""
+
+import numpy as np
+from numba import float32, int64
+
+from gradingd.vision import masks
+from gradingd.vision.body import TILE_STEP
+from gradingd.vision.kernel import inlined, kernel, reads
+from gradingd.vision.masks import DECAY, LIGHT, PLACE, STEM
+from gradingd.vision.network import Network
+from gradingd.vision.regions import CLEAR_COVER, REGION, blemished, join_tiles, tile_place
+from gradingd.vision.views import MAX_VIEWS, Floats, Indices, Records, Views
+
+HIDDEN = 32  # units in the mask network's last hidden layer
+_OWN = 20
+FEATURES = _OWN + 2 * HIDDEN
+
+# The network's five classes share this many times the area that the masks gave a region, so it
+# can enlarge a region as well as shrink it.
+HEADROOM = 2.0
+_MIN_FACTOR = 0.4  # a region that would shrink further is not there
+
+
+@inlined
+def _outline(sums: Floats, out: Floats) -> None:
+    """Write a region's spread, its fill and its elongation, from its moments."""
+    weight = sums[0]
+    u, v = sums[1] / weight, sums[2] / weight
+    least = TILE_STEP**2 / 12
+    uu, vv = sums[3] / weight - u * u + least, sums[5] / weight - v * v + least
+    product = max(uu * vv - (sums[4] / weight - u * v) ** 2, least**2)
+    out[0] = np.log(max(uu + vv, least))
+    out[1] = weight * TILE_STEP**2 / (4 * np.pi * np.sqrt(product))
+    out[2] = 2 * np.sqrt(product) / max(uu + vv, least)
+
+
+@kernel(reads(float32, 2), reads(float32, 2), reads(REGION, 1), reads(int64, 1))
+def region_features(tiles: Floats, hidden: Floats, regions: Records, owners: Indices) -> Floats:
+    """Return a row for each region, given the hidden layer's values on each tile."""
+    out = np.zeros((len(regions), FEATURES), np.float32)
+    moments = np.zeros((len(regions), 6), np.float32)
+    in_view = np.zeros((MAX_VIEWS, STEM + 1), np.float32)
+    for k in range(len(tiles)):
+        row, cover, (view, u, v) = out[owners[k]], blemished(tiles[k]), tile_place(tiles[k])
+        row[0], row[1], row[2] = row[0] + 1, max(row[1], cover), row[2] + cover * cover
+        for kind in range(LIGHT, STEM + 1):
+            row[2 + kind] += tiles[k, kind]
+            in_view[view, kind] += tiles[k, kind]
+        for power, term in enumerate((1.0, u, v, u * u, u * v, v * v)):
+            moments[owners[k], power] += cover * term
+        for unit in range(HIDDEN):
+            row[_OWN + unit] += float32(cover) * hidden[k, unit]
+        for unit in range(HIDDEN):
+            row[_OWN + HIDDEN + unit] = max(row[_OWN + HIDDEN + unit], hidden[k, unit])
+    for k, region in enumerate(regions):
+        row, weight = out[k], moments[k, 0]
+        row[7], row[2], row[0] = weight / row[0], row[2] / weight, np.log(row[0])
+        row[8], row[9] = np.log(region["seen_mm2"]), region["facing"]
+        for kind in range(LIGHT, STEM + 1):
+            row[9 + kind] = np.log1p(max(in_view[region["view"], kind] - row[2 + kind], 0))
+            row[2 + kind] = np.log(row[2 + kind] / weight + 1e-3)
+        _outline(moments[k], row[14:])
+        row[17], row[18], row[19] = (
+            np.exp(row[2 + LIGHT]),
+            np.exp(row[2 + DECAY]),
+            np.exp(row[2 + STEM]),
+        )
+        for unit in range(HIDDEN):
+            row[_OWN + unit] /= weight
+    return out
+
+
+@kernel(reads(float32, 2), reads(int64, 1), reads(float32, 2))
+def _corrected(tiles: Floats, owners: Indices, logits: Floats) -> Floats:
+    """Give each tile its region's classes and scale. Where the stem lies is left to the tiles."""
+    shares = np.empty((len(logits), STEM + 1), np.float32)
+    for region in range(len(logits)):
+        masks.share_classes(logits[region], shares[region])
+    out, count = np.empty_like(tiles), 0
+    for k in range(len(tiles)):
+        mix, cover = shares[owners[k]], blemished(tiles[k])
+        factor, defects = HEADROOM * blemished(mix), blemished(mix) - mix[STEM]
+        # A little is left to the defect classes, which say what a false stem really is.
+        stem = min(tiles[k, STEM] / cover, 0.999)
+        cover = min(cover * factor, 1.0)
+        for kind in range(LIGHT, STEM):
+            out[count, kind] = cover * (1 - stem) * (mix[kind] + 1e-7) / (defects + 3e-7)
+        out[count, PLACE], out[count, STEM] = tiles[k, PLACE], cover * stem
+        count += factor >= _MIN_FACTOR
+    return out[:count]
+
+
+def find_blemishes(
+    views: Views, suspects: Indices, tiles: Network, review: Network | None
+) -> Floats:
+    """Return the blemished ones among the suspect tiles, as `masks.apply_masks` gives them."""
+    found, hidden = masks.apply_masks(views, suspects, tiles)
+    regions, owners = join_tiles(views, found)
+    if review:
+        return _corrected(found, owners, review(region_features(found, hidden, regions, owners)))
+    # As published, there is no review: faint tiles only add to a region that has a clear one.
+    clear = owners[found[:, LIGHT:].sum(axis=1) >= CLEAR_COVER]
+    return found[np.isin(owners, clear)]
