@@ -12,7 +12,7 @@ _NAMES = {"+z": "top", "-z": "underside"}
 
 def draw_overlay(rig: Rig) -> Pixels:
     """Draw the windows and the ball's outline on a frame, with the gains applied."""
-    picture = np.clip(rig.frame * np.float32(rig.chamber.gains), 0, 255).astype(np.uint8)
+    picture: Pixels = np.clip(rig.frame * np.array(rig.chamber.gains), 0, 255).astype(np.uint8)
     for number, (window, ball) in enumerate(zip(rig.chamber.windows, rig.sightings, strict=True)):
         size = min(window.width, window.height) / 640
         pen = max(1, round(size * 1.5))

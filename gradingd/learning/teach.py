@@ -58,7 +58,9 @@ def read_samples(
     for fruit, described in map_captures(partial(_describe, grader), inputs, problems):
         if isinstance(described, Reason):
             print(f"{fruit.name}: nothing is learnt from this one ({described}).", file=sys.stderr)
-        yield Sample(true_grade(fruit, fruit.truth and fruit.truth.grade, grades), described)
+        yield Sample(
+            true_grade(fruit, fruit.truth.grade if fruit.truth else None, grades), described
+        )
 
 
 def teach(base: Model, grades: tuple[str, ...], samples: Sequence[Sample]) -> Lesson:
@@ -140,5 +142,5 @@ def _settings(scores: Doubles, merits: Indices) -> tuple[int, Doubles]:
     choice = int(errors[1] < 0.9 * errors[0])
     means = np.sort(np.bincount(merits, capped[:, choice]) / counts)
     # A recipe needs cut points that differ, even where the grades cannot be told apart.
-    cuts = (means[1:] + means[:-1]) / 2 + 0.002 * np.arange(len(means) - 1)
+    cuts: Doubles = (means[1:] + means[:-1]) / 2 + 0.002 * np.arange(len(means) - 1)
     return choice, np.round(cuts, 3)[::-1]

@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -30,7 +31,7 @@ _MARK_COLOURS = {"stem": "#00a838", "defect": "#2f7bff"}
 _REGION_COLOUR = "#5fe3e8"
 _HISTOGRAM_COLOURS = ("#d9534f", "#3f9d52")
 _FAILED = "#c4161c"
-_STYLE = {"text.parse_math": False, "font.size": 9}  # users' names are not formulas
+_STYLE: dict[Any, Any] = {"text.parse_math": False, "font.size": 9}  # users' names are not formulas
 _WHOLE_VIEW = (0, SIDE_PX, SIDE_PX, 0)
 
 
@@ -48,11 +49,11 @@ def draw_explanation(
     # Many views stand side by side, and a few lie one under the other.
     upright = views.count > 2
     panels_in = 6.3 if upright else 3.3 * views.count
-    heights_in = (0.55 + 0.24 * len(limits), panels_in + 0.7)
+    heights_in = (max(0.55 + 0.24 * len(limits), 1.4), panels_in + 0.7)
     with mpl.rc_context(_STYLE):
-        figure = Figure((13 if upright else 11, max(heights_in[0], 1.4) + heights_in[1]))
+        figure = Figure((13 if upright else 11, sum(heights_in)))
         figure.set_layout_engine("constrained")
-        head, body = figure.subfigures(2, height_ratios=(max(heights_in[0], 1.4), heights_in[1]))
+        head, body = _head_and_body(figure, heights_in)
         words, table = head.subplots(1, 2)
         _draw_verdict(words, name, decision)
         _draw_limits(table, limits, recipe, decision.measurements)
@@ -71,7 +72,7 @@ def draw_unfit(out: Path, name: str, decision: Decision, images: list[Pixels]) -
     """Write the picture of a capture that could not be inspected."""
     with mpl.rc_context(_STYLE):
         figure = Figure((9, 7 if images else 1.5), layout="constrained")
-        head, body = figure.subfigures(2, height_ratios=(1, 4 if images else 0.01))
+        head, body = _head_and_body(figure, (1, 4 if images else 0.01))
         _draw_verdict(head.subplots(), name, decision)
         for number, image in enumerate(images, 1):
             axes = body.add_subplot(math.ceil(len(images) / 3), min(len(images), 3), number)
@@ -89,6 +90,11 @@ def verdict_in_words(decision: Decision) -> tuple[str, str]:
             f"not inspected: {verdict.reason.replace('_', ' ')}",
         )
     return f"Grade {verdict.grade}, lane {verdict.lane}", verdict.limit or "within every limit"
+
+
+def _head_and_body(figure: Figure, heights: tuple[float, float]) -> tuple[SubFigure, SubFigure]:
+    grid = figure.add_gridspec(2, height_ratios=heights)
+    return figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
 
 
 def _draw_verdict(axes: Axes, name: str, decision: Decision) -> None:
@@ -175,7 +181,8 @@ def _draw_view(axes: Axes, views: Views, view: int, measured: Measurements) -> N
 
 def _draw_histograms(axes: Axes, histograms: histogram.Histograms, view: int) -> None:
     for number, colour in enumerate(_HISTOGRAM_COLOURS):
-        edges = np.linspace(*histogram.RANGES[number], histogram.BINS + 1)
+        low, high = histogram.RANGES[number]
+        edges = np.linspace(low, high, histogram.BINS + 1)
         axes.stairs(histograms.shares[view, number], edges, fill=True, color=colour, alpha=0.65)
         middles = (edges[1:] + edges[:-1]) / 2
         axes.plot(middles, histograms.gaussian(view, number), color="black", linewidth=0.8)

@@ -155,7 +155,7 @@ def _describe_peel(pixels: Pixels, tile_weights: Floats) -> Floats:
     out[RED], out[GREEN] = green + red, green - red
     out[LIGHTNESS], out[ROUGHNESS] = out[LIGHTNESS] / total, out[ROUGHNESS] / total
     for number in range(_BANDS):
-        _normalise(sums[number], total, out[PLANES + number * _PER_BAND :])
+        _normalise(sums[number], float(total), out[PLANES + number * _PER_BAND :])
     return out
 
 
