@@ -40,7 +40,7 @@ def each_view(examples: Sequence[Example]) -> Iterator[tuple[Example, int]]:
     return ((example, view) for example in examples for view in range(example.views.count))
 
 
-def require(what: str, count: int) -> None:
+def require(what: str, count: int | np.integer) -> None:
     """Refuse to learn a class from almost nothing."""
     if count < _MIN_EXAMPLES:
         raise InputError(
@@ -65,7 +65,7 @@ def train_histogram(
     screen: Fitted | None = None,
 ) -> Fitted:
     """Fit the first network, and bias it towards downgrading on views that it has not seen."""
-    features, blemished = view_samples(examples, screen and screen.network(SUMMARY))
+    features, blemished = view_samples(examples, screen.network(SUMMARY) if screen else None)
     require("sound views", np.count_nonzero(blemished == 0))
     require("blemished views", np.count_nonzero(blemished))
     held = np.arange(len(features)) % 35 < 7
@@ -82,7 +82,7 @@ def tile_samples(
     Tiles fall across blemishes at every offset, so these are the paper's translated samples.
     """
     rng, rows, covers = np.random.default_rng(seed), [], []
-    sieve = screen and screen.network(SUMMARY)
+    sieve = screen.network(SUMMARY) if screen else None
     for example, view in each_view(examples):
         if view == 0:
             suspect = histogram.Histograms(example.views, sieve).suspect

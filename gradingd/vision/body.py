@@ -11,7 +11,7 @@ from numba import float32, float64, int64
 from numpy.typing import NDArray
 
 from gradingd.fruit import NOMINAL_DIAMETER_MM, Measurements
-from gradingd.vision.kernel import inlined, kernel, reads, writes
+from gradingd.vision.kernel import inlined, kernel, reads, single, writes
 from gradingd.vision.silhouette import WINDOW
 from gradingd.vision.views import POSE, RADIUS_PX, TILE_PX, TILES, Floats, Records
 
@@ -64,7 +64,7 @@ def fit_spread(poses: Records, windows: Records, spread: Doubles) -> float:
     worst = 0.0
     for view, i in np.ndindex(len(poses), 3):
         if seen[view, i, i] > 0:
-            worst = max(worst, abs(np.sqrt(seen[view, i, i] / spread[i, i]) - 1))
+            worst = max(worst, float(abs(np.sqrt(seen[view, i, i] / spread[i, i]) - 1)))
     return worst
 
 
@@ -137,7 +137,7 @@ def _set_shape(pose: np.void, spread: Doubles) -> None:
 
 @inlined
 def _claim(cosine: float, best: float) -> float:
-    return max(float32(1) + (cosine - best) * float32(1 / _SEAM_BLEND), float32(0))
+    return max(single(1) + (cosine - best) * single(1 / _SEAM_BLEND), single(0))
 
 
 @kernel(
@@ -154,16 +154,16 @@ def cut_unique_regions(
         pose = poses[view]
         pose["axes"][:] = windows[view]["axes"]
         _set_shape(pose, spread)
-        shape, flat = pose["shape"].copy(), float32(flat_tile_mm2(pose))
+        shape, flat = pose["shape"].copy(), single(flat_tile_mm2(pose))
         cosines, areas = facing[view].reshape(-1), area_mm2[view].reshape(-1)
         for tile in range(TILES * TILES):
-            u, v = float32(tile_centre(tile % TILES)), float32(tile_centre(tile // TILES))
-            x, y, z = normal(shape, u, v, np.sqrt(max(float32(1) - u * u - v * v, float32(1e-6))))
+            u, v = single(tile_centre(tile % TILES)), single(tile_centre(tile // TILES))
+            x, y, z = normal(shape, u, v, np.sqrt(max(single(1) - u * u - v * v, single(1e-6))))
             best = max(abs(x), abs(y), z)
             share = _claim(z, best) / (
                 _claim(abs(x), best) + _claim(abs(y), best) + _claim(z, best)
             )
-            cosines[tile] = z if z > best - float32(_SEAM_MARGIN) else float32(0)
+            cosines[tile] = z if z > best - single(_SEAM_MARGIN) else single(0)
             areas[tile] = flat * share / z
 
 

@@ -81,5 +81,5 @@ def multiply(rows: Floats, arranged: Floats, floor: float) -> Floats:
         for strip in range(len(arranged)):
             weights = arranged[strip]
             for row in range(first, min(first + 8 * _ROWS, len(rows)), _ROWS):
-                _block(rows, weights, floor, out, row, strip * LANES)  # type: ignore[call-arg, arg-type]
+                _block(rows, weights, floor, out, row, strip * LANES)  # type: ignore[call-arg]
     return out

@@ -8,7 +8,7 @@ from numba import float32
 
 from gradingd.fruit import NOMINAL_DIAMETER_MM, Measurements
 from gradingd.vision.body import equatorial_diameter_mm
-from gradingd.vision.kernel import kernel, reads
+from gradingd.vision.kernel import kernel, reads, single
 from gradingd.vision.marks import draw_marks
 from gradingd.vision.regions import REGION, join_tiles
 from gradingd.vision.views import Floats, Records, Views
@@ -24,9 +24,9 @@ def _areas(regions: Records, area_mm2: Floats) -> tuple[float, float, float, flo
         by_view[0, region["view"]] += region["light_mm2"]
         by_view[1, region["view"]] += region["severe_mm2"]
         by_view[2, region["view"]] += region["decay_mm2"]
-    inspected = float32(1e-6)
+    inspected = single(1e-6)
     for tile_mm2 in area_mm2.reshape(-1):
-        inspected += tile_mm2
+        inspected += single(tile_mm2)
     # Several photos may show the same peel twice, but a fruit has at least what any one shows.
     once = 1.0 if inspected < 1.02 * _SURFACE_MM2 else _SURFACE_MM2 / inspected
     light, severe, decay = [max(row.sum() * once, row.max()) for row in by_view]

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from gradingd.capture import Pixels
 from gradingd.vision import planes
 from gradingd.vision.dense import arrange
-from gradingd.vision.kernel import inlined, kernel, reads, writes
+from gradingd.vision.kernel import inlined, kernel, reads, single, unsigned, writes
 from gradingd.vision.network import Network, forward
 from gradingd.vision.planes import CELLS, GREEN, LIGHTNESS, RED, ROUGHNESS
 from gradingd.vision.summary import SUMMARY, searched_tiles, summarise
@@ -41,8 +41,8 @@ _GREEN_OVER_RED = 1.1  # a hue of about 68°
 @inlined
 def _bin(value: float, histogram: int) -> int:
     low, high = RANGES[histogram, 0], RANGES[histogram, 1]
-    place = (value - low) * (float32(BINS) / (high - low))
-    return int(np.int32(min(max(place, float32(0)), float32(BINS - 1))))
+    place = (value - low) * (single(BINS) / (high - low))
+    return int(np.int32(min(max(place, single(0)), single(BINS - 1))))
 
 
 @inlined
@@ -57,15 +57,15 @@ def _count_colours(
         bins[0, cell], bins[1, cell] = _bin(red[cell], RED), _bin(green[cell], GREEN)
     # Neighbours mostly share a bin; a histogram for each corner keeps them from waiting in turn.
     counts = np.zeros((4, 2, BINS), np.float32)
-    green_mm2 = lightness = roughness = float32(0)
+    green_mm2 = lightness = roughness = single(0)
     for tile in tiles:
-        weight, first = areas[tile] * float32(0.25), 2 * (tile // TILES * CELLS + tile % TILES)
+        weight, first = areas[tile] * single(0.25), 2 * (tile // TILES * CELLS + tile % TILES)
         if weight > 0:
             for corner in range(4):
-                cell = np.uint64(first + corner // 2 * CELLS + corner % 2)
+                cell = unsigned(first + corner // 2 * CELLS + corner % 2)
                 counts[corner, 0, bins[0, cell]] += weight
                 counts[corner, 1, bins[1, cell]] += weight
-            green_mm2 += areas[tile] * (green[first] > float32(_GREEN_OVER_RED) * red[first])
+            green_mm2 += areas[tile] * (green[first] > single(_GREEN_OVER_RED) * red[first])
             lightness += areas[tile] * flat[LIGHTNESS * size + first]
             roughness += areas[tile] * flat[ROUGHNESS * size + first]
     for k in range(BINS):
@@ -139,7 +139,7 @@ def _analyse(
         for histogram in range(HISTOGRAMS):
             counts = shares[view, histogram]
             for k in range(BINS):
-                counts[k] *= float32(1 / view_mm2)
+                counts[k] *= single(1 / view_mm2)
             _describe(counts, features[view, histogram * _PER_HISTOGRAM :])
         features[view, -2], features[view, -1] = lightness / view_mm2, roughness / view_mm2
     return min(100 * green_mm2 / whole_mm2, 100.0)
@@ -157,11 +157,8 @@ class Histograms:
         self.features: Floats = np.empty((views.count, FEATURES), np.float32)
         self.suspect = np.zeros((views.count, TILES * TILES), bool)
         screen = screen or _SUSPECT_ALL
-        self.green_pct = _analyse(
-            *(views.pixels, views.facing, views.area_mm2),
-            *(screen.widths, screen.weights),
-            *(self.shares, self.features, self.suspect),
-        )
+        inputs = views.pixels, views.facing, views.area_mm2, screen.widths, screen.weights
+        self.green_pct = _analyse(*inputs, self.shares, self.features, self.suspect)
 
     def gaussian(self, view: int, histogram: int) -> Floats:
         """Return the share of each bin under a histogram's fitted Gaussian."""

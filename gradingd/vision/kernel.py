@@ -1,12 +1,13 @@
 """How every compiled kernel is declared.
 
-Explicit signatures compile at import, so nothing compiles in mid-stream. numba's cache does not
-notice edits to a callee or a constant in another file: after such an edit, delete `__pycache__`.
+Explicit signatures compile at import, so nothing compiles in mid-stream.
 """
 
+import hashlib
 import os
 import tempfile
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -25,20 +26,28 @@ _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
 
 
-def _can_cache() -> bool:
-    """numba fails at import if it is asked to cache and has nowhere to write."""
-    if os.access(Path(__file__).parent, os.W_OK):
-        return True
-    folder = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("numba")
+@cache
+def _cache_folder(package: Path) -> str:
+    """Return where a package's compiled kernels are kept, or "" if nowhere can be written.
+
+    numba does not notice a change to a callee or a constant in another file, so the folder is
+    named after all of the package's source.
+    """
+    sources = (path.read_bytes() for path in [*sorted(package.glob("*.py")), Path(__file__)])
+    digest = hashlib.sha256(b"".join(sources))
+    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("gradingd")
+    folder = Path(root, digest.hexdigest()[:16])
     try:
-        Path(folder).mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError:
-        return False
-    return True
+        return ""
+    return str(folder)
 
 
-_CACHE = _can_cache()
+# Kernels are annotated with Python's numbers, which to numba are the same kind as its narrow ones.
+single = cast(Callable[[Any], float], np.float32)
+unsigned = cast(Callable[[Any], int], np.uint64)  # an index that needs no check for its sign
 
 
 def _element(dtype: Any) -> Any:
@@ -57,7 +66,13 @@ def writes(dtype: Any, dimensions: int) -> Any:
 
 def kernel(*arguments: Any) -> Callable[[F], F]:
     """Compile a function now, for these argument types alone. Kernels check no bounds."""
-    return cast(Callable[[F], F], numba.njit([arguments], cache=_CACHE, **_OPTIONS))
+
+    def compile_now(function: F) -> F:
+        folder = _cache_folder(Path(function.__code__.co_filename).parent)
+        vars(numba.config)["CACHE_DIR"] = folder
+        return cast(F, numba.njit([arguments], cache=bool(folder), **_OPTIONS)(function))
+
+    return compile_now
 
 
 def inlined(function: F) -> F:
@@ -81,7 +96,7 @@ def _prefetch(_context: Any, array: Any, offset: Any) -> Any:
 def prefetch(data: Any, start: int, stop: int) -> None:
     """Ask for some of a byte array from main memory ahead of its use. Any range is harmless.
 
-    A fresh frame is in no cache, and its windows' rows lie too far apart for the processor to guess.
+    A fresh frame is in no cache, and a window's rows lie too far apart for the processor to guess.
     """
     for offset in range(start, stop + 63, 64):
-        _prefetch(data, offset)  # type: ignore[call-arg, arg-type]
+        _prefetch(data, offset)  # type: ignore[call-arg]

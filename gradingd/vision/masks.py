@@ -11,7 +11,7 @@ from numba import float32, int64, uint8
 from gradingd.capture import Pixels
 from gradingd.vision import planes
 from gradingd.vision.dense import arrange, multiply
-from gradingd.vision.kernel import inlined, kernel, reads
+from gradingd.vision.kernel import inlined, kernel, reads, single, unsigned
 from gradingd.vision.network import Network, forward
 from gradingd.vision.planes import CELLS, GREEN, GRID, MARGIN, PLANES, RED
 from gradingd.vision.summary import SUMMARY, summarise
@@ -37,7 +37,7 @@ def _mask_bank() -> Floats:
     bar = np.outer([-1, 1, 1, -1], np.ones(4))
     saddle = np.outer([1, 1, -1, -1], [1, 1, -1, -1])
     twist = np.outer([0, 1, -1, 0], [0, 1, -1, 0]) * 4
-    return np.array([*paper_masks(4), (bar - bar.T) / 2, saddle, twist], np.float32) / 16
+    return (np.array([*paper_masks(4), (bar - bar.T) / 2, saddle, twist]) / 16).astype(np.float32)
 
 
 MASKS = _mask_bank()
@@ -64,7 +64,7 @@ def _gather(grid: Floats, corner: int, across: int, down: int, size: int, out: F
     for plane in range(PLANES):
         for j in range(4):
             for i in range(4):
-                at = np.uint64(plane * size + corner + j * down + i * across)
+                at = unsigned(plane * size + corner + j * down + i * across)
                 out[plane * 16 + j * 4 + i] = grid[at]
 
 
@@ -127,9 +127,9 @@ def share_classes(logits: Floats, out: Floats) -> None:
         cover, severe = 1 / (1 + np.exp(-logits[0])), 1 / (1 + np.exp(-logits[1]))
         out[LIGHT], out[SEVERE], out[DECAY], out[STEM] = cover * (1 - severe), cover * severe, 0, 0
         return
-    total = float32(1)
+    total = single(1)
     for kind in range(LIGHT, STEM + 1):
-        out[kind] = np.exp(min(logits[kind] - logits[0], float32(60)))
+        out[kind] = np.exp(min(logits[kind] - logits[0], single(60)))
         total += out[kind]
     for kind in range(LIGHT, STEM + 1):
         out[kind] /= total

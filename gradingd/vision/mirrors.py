@@ -8,14 +8,13 @@ from gradingd.capture import MirrorCapture, Pixels
 from gradingd.config.chamber import Chamber, unit_vector
 from gradingd.fruit import Measurements, Reason
 from gradingd.vision import body, silhouette
-from gradingd.vision.exposure import check_exposure
+from gradingd.vision.exposure import CHAMBER_WASHED_LEVEL, check_exposure, is_badly_lit
 from gradingd.vision.resample import resample
 from gradingd.vision.views import Floats, Records, Views
 
 _UNFIT = {
     silhouette.EMPTY: Reason.NO_FRUIT,
     silhouette.CLIPPED: Reason.CLIPPED,
-    silhouette.DOUBLE: Reason.DOUBLE,
     silhouette.BRIGHT: Reason.WASHED_OUT,
 }
 # Past these, the six outlines are not those of one citrus fruit.
@@ -43,16 +42,16 @@ def extract_mirrors(
         return Reason.BAD_FRAME
     windows, gains = _layout(chamber)
     views = Views.blank(len(windows), out)
-    if shown := silhouette.find_outlines(frame, windows, views.poses):
+    shown, spread = silhouette.find_outlines(frame, windows, views.poses), np.eye(3)
+    if shown in _UNFIT:
         return _UNFIT[shown]
-    spread = np.empty((3, 3))
-    if not body.fit_spread(views.poses, windows, spread) <= _MAX_DISAGREEMENT:
-        return Reason.DOUBLE
+    agree = shown == silhouette.WHOLE
+    agree = agree and body.fit_spread(views.poses, windows, spread) <= _MAX_DISAGREEMENT
     short2, middle2, long2 = body.squared_semi_axes(spread)
-    if long2 > short2 * _MAX_AXIS_RATIO**2:
-        return Reason.DOUBLE
+    if not agree or long2 > short2 * _MAX_AXIS_RATIO**2:
+        return Reason.DARK if is_badly_lit(capture) else Reason.DOUBLE
     resample(frame, views.poses, gains, _REACH, views.pixels)
-    brightness = check_exposure(views)
+    brightness = check_exposure(views, CHAMBER_WASHED_LEVEL)
     if isinstance(brightness, Reason):
         return brightness
     size = body.measure_body((short2**0.5, middle2**0.5, long2**0.5), density_g_cm3, brightness)

@@ -53,11 +53,11 @@ def _prepare(header: ModelHeader, name: str) -> Model:
         stored,
         header.hash,
         network(stored.histogram, histogram.FEATURES, 2),
-        stored.screen and network(stored.screen, summary.SUMMARY, 1),
+        network(stored.screen, summary.SUMMARY, 1) if stored.screen else None,
         network(stored.masks, masks.FEATURES, 2, 5),
-        stored.review and network(stored.review, reviewed, 5),
+        network(stored.review, reviewed, 5) if stored.review else None,
         network(stored.stem, stem_features, 1, 2),
-        stored.head and network(stored.head, score.FEATURES, 1),
+        network(stored.head, score.FEATURES, 1) if stored.head else None,
     )
 
 

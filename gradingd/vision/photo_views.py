@@ -7,7 +7,7 @@ from gradingd.capture import Photo, PhotoCapture, Pixels
 from gradingd.fruit import Measurements, Reason
 from gradingd.vision import body
 from gradingd.vision.cutout import cut_out
-from gradingd.vision.exposure import check_exposure
+from gradingd.vision.exposure import PHOTO_WASHED_LEVEL, check_exposure
 from gradingd.vision.resample import resample
 from gradingd.vision.views import MAX_VIEWS, RADIUS_PX, SIDE_PX, TILE_PX, TILES, Views
 
@@ -25,7 +25,7 @@ def _without_background(image: Pixels, mask: Pixels) -> Pixels:
     _, nearest = cv2.distanceTransformWithLabels(
         beyond.view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
     )
-    sources = np.flatnonzero(~beyond)[nearest - 1]
+    sources = np.flatnonzero(~beyond)[nearest.astype(np.intp) - 1]
     filled: Pixels = image.reshape(-1, 3).take(sources, axis=0)
     return filled
 
@@ -92,7 +92,7 @@ def extract_photos(
         if isinstance(mask, Reason):
             return mask
         outlines.append(fill_view(views, view, photo, mask))
-    brightness = check_exposure(views)
+    brightness = check_exposure(views, PHOTO_WASHED_LEVEL)
     if isinstance(brightness, Reason):
         return brightness
     if capture.mm_per_px is None:

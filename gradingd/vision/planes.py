@@ -8,7 +8,7 @@ import numpy as np
 from numba import float32, uint8
 
 from gradingd.capture import Pixels
-from gradingd.vision.kernel import inlined, kernel, reads, writes
+from gradingd.vision.kernel import inlined, kernel, reads, single, writes
 from gradingd.vision.views import SIDE_PX, TILES, Floats
 
 RED, GREEN, LIGHTNESS, ROUGHNESS = range(4)
@@ -29,12 +29,12 @@ MEANS_SHAPE = (LEVELS, PLANES, GRID, GRID)
 def colour(red: float, green: float, blue: float) -> tuple[float, float, float]:
     """Return the red share, green share and lightness of a colour of 0 to 255."""
     # The offset keeps the noise of nearly black pixels from becoming colour.
-    total = red + green + blue + float32(18)
-    root = np.sqrt(np.sqrt(total * float32(1 / 300)))
-    share = float32(1) / total
+    total = red + green + blue + single(18)
+    root = np.sqrt(np.sqrt(total * single(1 / 300)))
+    share = single(1) / total
     # 2 (x^¼ − x^−¼) is within 6% of log x over this range, and unlike log it vectorises.
-    lightness = float32(2) * (root - float32(1) / root)
-    return (red + float32(6)) * share, (green + float32(6)) * share, lightness
+    lightness = single(2) * (root - single(1) / root)
+    return (red + single(6)) * share, (green + single(6)) * share, lightness
 
 
 @inlined
@@ -49,18 +49,18 @@ def _fill_cells(pixels: Pixels, cells: Floats) -> None:
             r0, r1 = pairs[at], pairs[at + CELLS]
             g0, g1 = pairs[plane + at], pairs[plane + at + CELLS]
             b0, b1 = pairs[2 * plane + at], pairs[2 * plane + at + CELLS]
-            red = float32(np.int32((r0 & 255) + (r0 >> 8) + (r1 & 255) + (r1 >> 8)))
-            green = float32(np.int32((g0 & 255) + (g0 >> 8) + (g1 & 255) + (g1 >> 8)))
-            blue = float32(np.int32((b0 & 255) + (b0 >> 8) + (b1 & 255) + (b1 >> 8)))
+            red = single(np.int32((r0 & 255) + (r0 >> 8) + (r1 & 255) + (r1 >> 8)))
+            green = single(np.int32((g0 & 255) + (g0 >> 8) + (g1 & 255) + (g1 >> 8)))
+            blue = single(np.int32((b0 & 255) + (b0 >> 8) + (b1 & 255) + (b1 >> 8)))
             falling = (r0 & 255) + (g0 & 255) + (b0 & 255) - (r1 >> 8) - (g1 >> 8) - (b1 >> 8)
             rising = (r1 & 255) + (g1 & 255) + (b1 & 255) - (r0 >> 8) - (g0 >> 8) - (b0 >> 8)
-            steps = abs(float32(np.int32(falling))) + abs(float32(np.int32(rising)))
-            quarter = float32(0.25)
+            steps = abs(single(np.int32(falling))) + abs(single(np.int32(rising)))
+            quarter = single(0.25)
             shares = colour(red * quarter, green * quarter, blue * quarter)
             out[RED * size + cell] = shares[0]
             out[GREEN * size + cell] = shares[1]
             out[LIGHTNESS * size + cell] = shares[2]
-            out[ROUGHNESS * size + cell] = np.sqrt(steps / (red + green + blue + float32(72)))
+            out[ROUGHNESS * size + cell] = np.sqrt(steps / (red + green + blue + single(72)))
 
 
 @inlined
@@ -73,9 +73,9 @@ def _fill_corners(cells: Floats, out: Floats) -> None:
             row = out[plane, y]
             for x in range(1, TILES):
                 four = upper[2 * x - 1] + upper[2 * x] + lower[2 * x - 1] + lower[2 * x]
-                row[MARGIN + x] = four * float32(0.25)
-            left = (upper[0] + lower[0]) * float32(0.5)
-            right = (upper[CELLS - 1] + lower[CELLS - 1]) * float32(0.5)
+                row[MARGIN + x] = four * single(0.25)
+            left = (upper[0] + lower[0]) * single(0.5)
+            right = (upper[CELLS - 1] + lower[CELLS - 1]) * single(0.5)
             row[MARGIN] = left
             for x in range(MARGIN):
                 row[x], row[MARGIN + TILES + x] = left, right
@@ -89,7 +89,7 @@ def _widen(fine: Floats, coarse: Floats, before: int, after: int) -> None:
     a, b, c, d = fine, fine[span:], fine[span * GRID :], fine[span * (GRID + 1) :]
     out = coarse[start:]
     for k in range(count):
-        out[k] = (a[k] + b[k] + c[k] + d[k]) * float32(0.25)
+        out[k] = (a[k] + b[k] + c[k] + d[k]) * single(0.25)
     coarse[:start] = 0
     out[count:] = 0
 

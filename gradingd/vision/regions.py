@@ -63,7 +63,7 @@ def _flood(tiles: Floats, waiting: Indices, seed: int, members: Indices) -> int:
 @inlined
 def _share_out(region: np.void, owned_mm2: float, seen_mm2: Floats) -> None:
     """Divide a region's area between the classes. What only looked like a stem goes with it."""
-    light, severe, decay = seen_mm2[LIGHT], seen_mm2[SEVERE], seen_mm2[DECAY]
+    light, severe, decay = [np.float64(seen_mm2[kind]) for kind in range(LIGHT, STEM)]
     rotten = decay / (light + severe + decay) * (region["seen_mm2"] >= _MIN_DECAY_MM2)
     if rotten >= _SURE_DECAY:
         region["decay_mm2"] = owned_mm2
@@ -86,7 +86,7 @@ def _join(
         waiting[int(tiles[k, PLACE])] = k
     regions, count = np.zeros(len(tiles), REGION), 0
     owners, members = np.empty(len(tiles), np.int64), np.empty(len(tiles) + 1, np.int64)
-    seen = np.empty(STEM + 1)
+    seen = np.empty(STEM + 1, np.float32)
     for seed in range(len(tiles)):
         if waiting[int(tiles[seed, PLACE])] < 0:
             continue

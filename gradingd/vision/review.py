@@ -9,7 +9,7 @@ from numba import float32, int64
 
 from gradingd.vision import masks
 from gradingd.vision.body import TILE_STEP
-from gradingd.vision.kernel import inlined, kernel, reads
+from gradingd.vision.kernel import inlined, kernel, reads, single
 from gradingd.vision.masks import DECAY, LIGHT, PLACE, STEM
 from gradingd.vision.network import Network
 from gradingd.vision.regions import CLEAR_COVER, REGION, blemished, join_tiles, tile_place
@@ -53,7 +53,7 @@ def region_features(tiles: Floats, hidden: Floats, regions: Records, owners: Ind
         for power, term in enumerate((1.0, u, v, u * u, u * v, v * v)):
             moments[owners[k], power] += cover * term
         for unit in range(HIDDEN):
-            row[_OWN + unit] += float32(cover) * hidden[k, unit]
+            row[_OWN + unit] += single(cover) * hidden[k, unit]
         for unit in range(HIDDEN):
             row[_OWN + HIDDEN + unit] = max(row[_OWN + HIDDEN + unit], hidden[k, unit])
     for k, region in enumerate(regions):

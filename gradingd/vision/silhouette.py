@@ -10,7 +10,7 @@ from numba import uint8
 from numpy.typing import NDArray
 
 from gradingd.capture import Pixels
-from gradingd.vision.kernel import inlined, kernel, prefetch, reads, writes
+from gradingd.vision.kernel import inlined, kernel, prefetch, reads, unsigned, writes
 from gradingd.vision.views import POSE, Records
 
 WINDOW = np.dtype(
@@ -38,7 +38,7 @@ Doubles = NDArray[np.float64]
 
 @inlined
 def _level(frame: Pixels, y: int, x: int) -> int:
-    row, column = np.uint64(y), np.uint64(x)
+    row, column = unsigned(y), unsigned(x)
     return int(frame[row, column, 0]) + int(frame[row, column, 1]) + int(frame[row, column, 2])
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gradingd.capture import Pixels
 from gradingd.vision import body
 from gradingd.vision.dense import arrange, multiply
-from gradingd.vision.kernel import inlined, kernel, reads
+from gradingd.vision.kernel import inlined, kernel, reads, single
 from gradingd.vision.planes import GREEN, RED, colour
 from gradingd.vision.regions import REGION, tile_place
 from gradingd.vision.views import POSE, RADIUS_PX, SIDE_PX, Floats, Indices, Records, Views
@@ -94,11 +94,11 @@ def sample_patches(pixels: Pixels, poses: Records, candidates: Records, points: 
             x = min(max(x0 + xx * points[0, p] + xy * points[1, p], 0.0), SIDE_PX - 1.001)
             y = min(max(y0 + yx * points[0, p] + yy * points[1, p], 0.0), SIDE_PX - 1.001)
             column, row = int(x) & (SIDE_PX - 1), int(y) & (SIDE_PX - 1)
-            right, down = float32(x - column), float32(y - row)
+            right, down = single(x - column), single(y - row)
             for channel in range(3):
                 at = (channel * SIDE_PX + row) * SIDE_PX + column
-                a, b = float32(flat[at]), float32(flat[at + 1])
-                c, d = float32(flat[at + SIDE_PX]), float32(flat[at + SIDE_PX + 1])
+                a, b = single(flat[at]), single(flat[at + 1])
+                c, d = single(flat[at + SIDE_PX]), single(flat[at + SIDE_PX + 1])
                 upper, lower = a + (b - a) * right, c + (d - c) * right
                 out[k, channel, p] = upper + (lower - upper) * down
     return out
@@ -125,7 +125,7 @@ def _describe(patches: Floats, candidates: Records, basis: Floats) -> Floats:
             contrast = np.sqrt(max(squares / samples - mean * mean, 0.0)) + 0.002
             out[k, 4 + 2 * plane], out[k, 5 + 2 * plane] = mean, np.log(contrast)
             for p in range(samples):
-                values[p] = (values[p] - float32(mean)) * float32(1 / contrast) * RIM_FADE[p]
+                values[p] = (values[p] - single(mean)) * single(1 / contrast) * RIM_FADE[p]
     moments = multiply(planes.reshape(-1, samples), basis, -np.inf)
     for k, plane in np.ndindex(count, _PLANES):
         row, parts = moments[k * _PLANES + plane], out[k, _CONTEXT + plane * 3 * _MOMENTS :]

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import float32, int64
 
-from gradingd.vision.kernel import inlined, kernel, reads
+from gradingd.vision.kernel import inlined, kernel, reads, single
 from gradingd.vision.planes import CELLS, GREEN, GRID, LIGHTNESS, MARGIN, PLANES, RED
 from gradingd.vision.views import TILES, Floats, Indices
 
@@ -27,13 +27,13 @@ def searched_tiles(facing: Floats) -> Indices:
 @inlined
 def _weigh(spots: Floats, weights: Floats, means: Floats, spreads: Floats) -> None:
     for plane in range(PLANES):
-        total, first, second = float32(1e-12), float32(0), float32(0)
+        total, first, second = single(1e-12), single(0), single(0)
         for k in range(len(weights)):
             value = spots[plane, k]
             total, first = total + weights[k], first + weights[k] * value
             second += weights[k] * value * value
         means[plane] = first / total
-        spreads[plane] = np.sqrt(max(second / total - means[plane] ** 2, float32(0)))
+        spreads[plane] = np.sqrt(max(second / total - means[plane] ** 2, single(0)))
 
 
 @inlined
@@ -52,14 +52,14 @@ def _peel(means: Floats, facing: Floats) -> Floats:
     out, weights = np.zeros((3, PLANES), np.float32), spots[PLANES, :count].copy()
     _weigh(spots, weights, out[_MEAN], out[_SPREAD])
     red, green = out[_MEAN, RED], out[_MEAN, GREEN]
-    tightness = float32(1 / (out[_SPREAD, RED] ** 2 + out[_SPREAD, GREEN] ** 2 + 1e-5))
+    tightness = single(1 / (out[_SPREAD, RED] ** 2 + out[_SPREAD, GREEN] ** 2 + 1e-5))
     for k in range(count):
         deeper = spots[RED, k] + spots[GREEN, k] - red - green
-        weights[k] = max(deeper, float32(1e-3)) ** 2
+        weights[k] = max(deeper, single(1e-3)) ** 2
     _weigh(spots, weights, out[_DEEPEST], out[_SPREAD])
     for k in range(count):
         off = (spots[RED, k] - red) ** 2 + (spots[GREEN, k] - green) ** 2
-        weights[k] = spots[PLANES, k] / (float32(1) + off * tightness) ** 2
+        weights[k] = spots[PLANES, k] / (single(1) + off * tightness) ** 2
     _weigh(spots, weights, out[_MEAN], out[_SPREAD])
     return out
 
@@ -76,7 +76,7 @@ def summarise(cells: Floats, means: Floats, facing: Floats, tiles: Indices) -> F
         for plane in range(PLANES):
             cell = (plane * CELLS + 2 * y) * CELLS + 2 * x
             a, b, c, d = fine[cell], fine[cell + 1], fine[cell + CELLS], fine[cell + CELLS + 1]
-            tile = (a + b + c + d) * float32(0.25)
+            tile = (a + b + c + d) * single(0.25)
             at, column = (plane * GRID + MARGIN + y) * GRID + MARGIN + x, plane * _PER_PLANE
             out[k, column] = tile - peel[_MEAN, plane]
             out[k, column + 1] = tile - coarse[level + at]

@@ -81,15 +81,15 @@ def test_summary_holds_each_tiles_contrast_with_its_surroundings():
 
 
 def test_two_outputs_mean_blemished_and_severe():
-    [row] = masks.blemished_tiles(ball_views(), np.array([2500]), constant_network([1.0, -2.0]))
+    [row], _ = masks.apply_masks(ball_views(), np.array([2500]), constant_network([1.0, -2.0]))
     assert row == pytest.approx([2500, expit(1) * expit(2), expit(1) * expit(-2), 0, 0], abs=1e-5)
 
 
 def test_five_outputs_share_a_tile_out_and_sound_tiles_are_dropped():
     views, places, logits = ball_views(), np.array([500, 2500]), [0.5, 1.0, -1.0, 2.0, 0.0]
-    rows = masks.blemished_tiles(views, places, constant_network(logits))
+    rows, _ = masks.apply_masks(views, places, constant_network(logits))
     np.testing.assert_allclose(rows, [[at, *softmax(logits)[1:]] for at in places], atol=1e-5)
-    assert len(masks.blemished_tiles(views, places, constant_network([9.0, 0, 0, 0, 0]))) == 0
+    assert len(masks.apply_masks(views, places, constant_network([9.0, 0, 0, 0, 0]))[0]) == 0
 
 
 @pytest.mark.parametrize("seed", range(4))

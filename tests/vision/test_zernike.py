@@ -6,7 +6,7 @@ from scipy.special import eval_jacobi
 
 from gradingd.vision import stem
 from gradingd.vision.views import RADIUS_PX, SIDE_PX
-from gradingd.vision.zernike import BASIS, DISC, ORDER, ORDERS, PATCH_PX, radial
+from gradingd.vision.zernike import BASIS, DISC, ORDER, ORDERS, PATCH_PX, RIM_FADE, radial
 from tests.vision.literal import ball_views, candidate_at, colour_planes
 
 X, Y = DISC.astype(float)
@@ -65,7 +65,7 @@ def test_moments_are_the_literal_sums_over_a_patch_of_unit_contrast(plane):
     features = stem.zernike_features(views, candidate)
 
     values = colour_planes(patch.astype(float))[plane]
-    values = (values - values.mean()) / (values.std() + 0.002)
+    values = (values - values.mean()) / (values.std() + 0.002) * RIM_FADE
     r, angle = np.hypot(X, Y), np.arctan2(Y, X)
     moments = [
         (n + 1) * np.mean(values * literal_radial(n, m, r) * np.exp(-1j * m * angle))

@@ -1,0 +1,167 @@
+import math
+from random import Random
+
+import numpy as np
+import pytest
+
+from gradingd.capture import Label, MirrorCapture, Photo, PhotoCapture
+from gradingd.control.recipe import judge, load_recipe
+from gradingd.fruit import Reason
+from gradingd.inspection import next_step
+from gradingd.vision import masks
+from gradingd.vision.cascade import extract, inspect, take_step
+from gradingd.vision.marks import draw_marks
+from gradingd.vision.model import load_model
+from gradingd.vision.regions import REGION, join_tiles
+from gradingd.vision.views import TILE_PX, TILES
+from hwsim import looks
+from hwsim.crop import Crop
+from hwsim.fruit import Fruit, grow
+from hwsim.growth import (
+    NOMINAL_AREA_MM2,
+    assemble,
+    draw_defect,
+    draw_end,
+    draw_peel,
+    facing_rotation,
+)
+from hwsim.optics import Conditions, render
+from tests.vision.literal import CHAMBER, ball_views
+
+MODEL, RECIPE = load_model(None), load_recipe(None)
+
+
+def capture_of(*fruit, conditions=Conditions()):  # noqa: B008
+    placed = [each if isinstance(each, tuple) else (each, (0, 0, 0)) for each in fruit]
+    return MirrorCapture(
+        render(placed, CHAMBER, conditions, np.random.default_rng(0)).pixels, CHAMBER
+    )
+
+
+def measured(capture):
+    return inspect(MODEL, capture, 0.87).measurements
+
+
+def grade(measurements):
+    return judge(RECIPE, measurements, None).grade
+
+
+def built(seed, *defects, stem="green", blossom="dot", stem_at=(0, 0, 1), **peel):
+    """An orange with these defects, each a label, an area, a kind and a place on the body."""
+    rng = Random(seed)
+    skin = draw_peel(looks.VARIETIES["valencia"] | peel, rng, flattening=0.01)
+    blemishes = [
+        spot
+        for label, area_mm2, kind, place in defects
+        for spot in draw_defect(label, area_mm2, skin, rng, kind, np.array(place, float))
+    ]
+    ends = [draw_end(looks.STEMS[stem], rng), draw_end(looks.BLOSSOMS[blossom], rng)]
+    turn = facing_rotation(np.divide(stem_at, math.hypot(*stem_at)), rng).T
+    return Fruit(assemble(skin, ends, blemishes), 1.0, turn, 0.87)
+
+
+def test_a_crop_gets_its_true_grades_and_sizes():
+    crop = [grow(4242, number) for number in range(120)]
+    seen = [measured(capture_of(fruit)) for fruit in crop]
+    assert sum(grade(s) == fruit.truth().grade for fruit, s in zip(crop, seen, strict=True)) >= 110
+    errors_mm = [s.diameter_mm - fruit.diameter_mm for fruit, s in zip(crop, seen, strict=True)]
+    assert np.sqrt(np.mean(np.square(errors_mm))) < 0.5
+
+
+def test_partial_areas_are_lower_bounds():
+    bounded = 0
+    for number in range(40):
+        views, inspection = extract(capture_of(grow(7, number, Crop(shares=(0, 0.5, 0.5)))), 0.87)
+        steps = []
+        while next_step(inspection):
+            inspection = take_step(MODEL, views, inspection)
+            steps.append(inspection.measurements)
+        for partial in steps[:-1]:
+            for name in ("light_mm2", "severe_mm2", "decay_mm2"):
+                assert (getattr(partial, name) or 0) <= getattr(steps[-1], name) + 1e-6
+                bounded += bool(getattr(partial, name))
+    assert bounded > 20
+
+
+@pytest.mark.parametrize(
+    "stem_at", [(1, 0, 0), (1, 1, 0), (1, -1, 1)], ids=["face", "seam", "corner"]
+)
+@pytest.mark.parametrize("stem", ["green", "dark", "socket"])
+def test_the_one_stem_is_no_defect_wherever_it_lies(stem, stem_at):
+    seen = measured(capture_of(built(1, stem=stem, stem_at=stem_at, blossom="navel")))
+    assert [mark.kind for mark in seen.marks].count("stem") == 1
+    assert seen.severe_mm2 + seen.decay_mm2 < 8
+
+
+def test_a_round_defect_does_not_use_up_the_stem():
+    fruit = built(2, (Label.SEVERE, 60, "stem mimic", (0, 0, -1)), stem_at=(-1, 0, 0))
+    seen = measured(capture_of(fruit))
+    sides = {mark.kind: CHAMBER.windows[mark.view].side for mark in reversed(seen.marks)}
+    assert sides == {"stem": "-x", "defect": "+x"}
+    assert seen.severe_mm2 == pytest.approx(fruit.measurements.severe_mm2, rel=0.25)
+
+
+def test_area_does_not_depend_on_the_viewing_angle():
+    for stem_at in [(1, 0, 0), (1, 1, 0), (1, 1, 1)]:
+        fruit = built(3, (Label.SEVERE, 200, "scab", (0, 0, -1)), stem_at=stem_at)
+        seen = measured(capture_of(fruit))
+        true_pct = fruit.measurements.defect_pct
+        assert seen.defect_pct == pytest.approx(true_pct, rel=0.1)
+
+
+@pytest.mark.parametrize("kind", ["soft rot", "dark rot", "white mould"])
+@pytest.mark.parametrize("area_mm2", [1500, 2 * NOMINAL_AREA_MM2], ids=["patch", "whole"])
+def test_rot_is_neither_background_nor_perfect(kind, area_mm2):
+    fruit = built(4, (Label.DECAY, area_mm2, kind, (0, 0, 1)))
+    seen = measured(capture_of(fruit))
+    assert seen.decay_mm2 == pytest.approx(fruit.measurements.decay_mm2, rel=0.3)
+    assert seen.diameter_mm == pytest.approx(fruit.diameter_mm, abs=3)
+
+
+def test_a_wholly_green_fruit_goes_down_for_its_colour():
+    verdict = judge(RECIPE, measured(capture_of(built(5, ripeness=1.0))), None)
+    assert (verdict.grade, verdict.reason) == ("III", Reason.COLOUR)
+
+
+@pytest.mark.parametrize(
+    ("offsets_mm", "conditions", "reason"),
+    [
+        ([], Conditions(), Reason.NO_FRUIT),
+        ([(15, 15, 0), (-15, -15, 0)], Conditions(), Reason.DOUBLE),
+        ([(35, 35, 0)], Conditions(), Reason.CLIPPED),
+        ([(0, 0, 0)], Conditions(lamp_gain=0.15), Reason.DARK),
+        ([(0, 0, 0)], Conditions(failed_lamps=("+x", "+z")), Reason.DARK),
+        ([(0, 0, 0)], Conditions(lamp_gain=2.2), Reason.WASHED_OUT),
+    ],
+)
+def test_an_unfit_frame_is_named(offsets_mm, conditions, reason):
+    fruit = Fruit(built(6).surface, 0.8, np.eye(3), 0.87)
+    capture = capture_of(*((fruit, offset) for offset in offsets_mm), conditions=conditions)
+    assert inspect(MODEL, capture, 0.87).unfit == reason
+
+
+def test_a_photo_has_marks_in_its_source_pixels_and_millimetres_only_with_a_scale():
+    fruit = built(8, stem_at=(1, 0.4, 0))
+    window = capture_of(fruit).frame[:384, :341]
+    [stem] = [mark for mark in measured(capture_of(fruit)).marks if mark.kind == "stem"]
+
+    plain = measured(PhotoCapture((Photo(window, source_px_per_px=3),)))
+    scaled = measured(PhotoCapture((Photo(window, source_px_per_px=3),), mm_per_px=0.4 / 3))
+
+    assert (plain.marks[0].x, plain.marks[0].y) == pytest.approx((3 * stem.x, 3 * stem.y), abs=6)
+    assert (plain.diameter_mm, plain.mass_g) == (None, None)
+    assert scaled.diameter_mm == pytest.approx(fruit.diameter_mm, rel=0.08)
+
+
+def test_a_scratch_is_marked_by_circles_that_follow_it():
+    views, places = ball_views(), 15 * TILES + np.arange(7, 25)
+    tiles = np.zeros((len(places), masks.STEM + 1), np.float32)
+    tiles[:, masks.PLACE], tiles[:, masks.LIGHT] = places, 1
+
+    marks = draw_marks(views, tiles, join_tiles(views, tiles)[1], np.empty(0, REGION))
+
+    circles = [views.to_picture(mark) for mark in marks]
+    assert max(radius for *_, radius in circles) < 2.5 * TILE_PX
+    for column in places % TILES:
+        centre = (column + 0.5) * TILE_PX, 15.5 * TILE_PX
+        assert any(math.dist(centre, at) <= radius for *at, radius in circles)
