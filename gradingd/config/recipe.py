@@ -1,5 +1,6 @@
 """The tables of a recipe file, and the gaps and contradictions that it may not hold."""
 
+import unicodedata
 from itertools import pairwise
 from math import inf
 from typing import Annotated, NamedTuple, Self
@@ -47,7 +48,7 @@ MEASURES = (
 
 
 def _printable(name: str) -> str:
-    if not name.isprintable() or name != name.strip():
+    if any(unicodedata.category(each) == "Cc" for each in name) or name != name.strip():
         raise ValueError(f"{name!r} has a control character or an outer space. Remove it.")
     return name
 

@@ -12,13 +12,13 @@ def describe_grades(recipe: Recipe, taught: TaughtGrades | None) -> list[str]:
     lines = []
     for rank, grade in enumerate(recipe.grades):
         limits = [
-            f"{limit.field} ≥ {limit.low:g}"
+            f"{limit.field} >= {limit.low:g}"
             if limit.high == inf
-            else f"{limit.field} ≤ {limit.high:g}"
+            else f"{limit.field} <= {limit.high:g}"
             for limit in grade.limits
         ]
         if taught and rank < len(taught.cuts):
-            limits.append(f"score ≥ {grade.cut(taught.cuts[rank]):.4g}")
+            limits.append(f"score >= {grade.cut(taught.cuts[rank]):.4g}")
         lanes = [f"lane {grade.lane}"]
         for lane in sorted(set(grade.size_lanes.values()) - {grade.lane}):
             sizes = [size for size in recipe.sizes if grade.size_lanes.get(size) == lane]

@@ -61,11 +61,13 @@ class LedgerWriter:
     def close(self) -> None:
         """Store what is left or, failing that, at least how much was lost."""
         self._attempt()
-        if self.fault and self._entries:
-            self._lose(self._entries)
-            self._entries = []
+        if self.fault:
             with suppress(OSError):
                 self._spare.unlink()
+            self._attempt()
+        if self.fault:
+            self._lose(self._entries)
+            self._entries = []
             self._attempt()
         if self._connection is None:
             return

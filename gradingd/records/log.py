@@ -14,10 +14,6 @@ from structlog.typing import EventDict
 from gradingd.fruit import NS_PER_MS, Decision, ValveOutcome
 
 _PLAIN = re.compile(r'[^\s"=\\]+')
-_DECISION_LINE = (
-    *("lot", "line", "fruit", "lane", "grade", "reason"),
-    *("diameter_mm", "mass_g", "defect_pct", "slack_ms"),
-)
 _to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 _log = structlog.get_logger()
@@ -46,7 +42,7 @@ def set_up_logging(as_json: bool, write: Callable[[str], None] = _print) -> None
 
 def log_decision(decision: Decision, time_s: float | None = None) -> None:
     """Log the one record that a fruit ends in."""
-    _log.info("decision", time=time_s, **decision_fields(decision))
+    _log.info("decision", time=time_s, decision=decision)
 
 
 def decision_fields(decision: Decision) -> dict[str, Any]:
@@ -59,16 +55,7 @@ def decision_fields(decision: Decision) -> dict[str, Any]:
         return round(nominal_mm2 * measured.area_scale, 1)
 
     return {
-        "lot": decision.lot,
-        "line": decision.fruit.line,
-        "fruit": decision.fruit.number,
-        "lane": verdict.lane,
-        "grade": verdict.grade,
-        "reason": verdict.reason.value,
-        "diameter_mm": _rounded(measured.diameter_mm, 1),
-        "mass_g": _rounded(measured.mass_g, None),
-        "defect_pct": _rounded(measured.defect_pct, 1),
-        "slack_ms": None if decision.slack_ns is None else round(decision.slack_ns / NS_PER_MS),
+        **_headline(decision),
         "source": decision.source,
         "marks": [
             {
@@ -100,6 +87,22 @@ def decision_fields(decision: Decision) -> dict[str, Any]:
     }
 
 
+def _headline(decision: Decision) -> dict[str, Any]:
+    verdict, measured = decision.verdict, decision.measurements
+    return {
+        "lot": decision.lot,
+        "line": decision.fruit.line,
+        "fruit": decision.fruit.number,
+        "lane": verdict.lane,
+        "grade": verdict.grade,
+        "reason": verdict.reason.value,
+        "diameter_mm": _rounded(measured.diameter_mm, 1),
+        "mass_g": _rounded(measured.mass_g, None),
+        "defect_pct": _rounded(measured.defect_pct, 1),
+        "slack_ms": None if decision.slack_ns is None else round(decision.slack_ns / NS_PER_MS),
+    }
+
+
 def _rounded(value: float | None, digits: int | None) -> float | None:
     return None if value is None else round(value, digits)
 
@@ -110,21 +113,22 @@ def _moment(event: EventDict) -> datetime:
 
 def _as_json(_logger: object, _level: str, event: EventDict) -> str:
     stamp = _moment(event).astimezone().isoformat(timespec="milliseconds")
+    if decision := event.pop("decision", None):
+        event.update(decision_fields(decision))
     return json.dumps({"event": event.pop("event"), "time": stamp, **event}, default=str)
 
 
 def _as_text(_logger: object, _level: str, event: EventDict) -> str:
     stamp = _moment(event).time().isoformat(timespec="milliseconds")
     name = event.pop("event")
-    keys = list(event)
-    if name == "decision":
-        keys = list(_DECISION_LINE)
+    if decision := event.pop("decision", None):
+        event.update(_headline(decision))
         # Without these two, the line would hide which photo it means, or a jet that failed.
-        if event["source"] is not None:
-            keys.append("source")
-        if event["valve"] not in (ValveOutcome.NONE, ValveOutcome.CONFIRMED):
-            keys.append("valve")
-    return " ".join([stamp, name, *[f"{key}={word(event[key])}" for key in keys]])
+        if decision.source is not None:
+            event["source"] = decision.source
+        if decision.valve not in (ValveOutcome.NONE, ValveOutcome.CONFIRMED):
+            event["valve"] = decision.valve
+    return " ".join([stamp, name, *[f"{key}={word(value)}" for key, value in event.items()]])
 
 
 def word(value: object) -> str:

@@ -34,7 +34,7 @@ def print_packout(packout: Packout) -> None:
                 row.name,
                 f"{row.fruit:,}",
                 f"{row.share_pct:.1f}%",
-                "–" if row.mass_kg is None else f"{row.mass_kg:,.1f}",
+                "-" if row.mass_kg is None else f"{row.mass_kg:,.1f}",
                 *(f"{counts[place]:,}" for counts in section.columns.values()),
             )
             for place, row in enumerate(section.rows)
@@ -43,7 +43,7 @@ def print_packout(packout: Packout) -> None:
     trend = []
     for period in packout.trend:
         counts = [*(period.grades.get(grade, 0) for grade in packout.grades), period.not_inspected]
-        shares = [f"{count / period.count:.1%}" if period.count else "–" for count in counts]
+        shares = [f"{count / period.count:.1%}" if period.count else "-" for count in counts]
         trend.append((period_label(packout, period.start_s), f"{period.count:,}", *shares))
     _print_table(console, ("From", "Fruit", *packout.grades, NOT_INSPECTED), trend)
 

@@ -48,7 +48,7 @@ def sections(packout: Packout) -> list[Section]:
         sizes.columns[grade] = [packout.grade_sizes[grade, size].count for size in packout.sizes]
     found = [section("grade", "Grade", [*packout.grades.items(), *ungraded, *unknown])]
     if what_if:
-        moves = [(f"{_place(a)} → {_place(b)}", tally) for (a, b), tally in what_if.moves.items()]
+        moves = [(f"{_place(a)} -> {_place(b)}", tally) for (a, b), tally in what_if.moves.items()]
         found += [
             section("grade_before", "Grade as run", [*what_if.before.items(), *ungraded]),
             section("move", "Would move", moves),

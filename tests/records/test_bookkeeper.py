@@ -1,3 +1,4 @@
+import fcntl
 import json
 import os
 import shutil
@@ -25,6 +26,10 @@ def gaps(state):
     return query(state, "SELECT record, sum(count) FROM gaps GROUP BY record")
 
 
+def names(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
 def alarm(office, name):
     return wait_for(lambda: office.books.take([]) or office.books.alarms()[name], 60)
 
@@ -46,7 +51,7 @@ def test_views_that_cannot_be_had_are_explained(tmp_path):
         downgraded = [decision(number, light_mm2=200) for number in range(2, 7)]
         office.books.take(map(office.graded, [decision(1), *downgraded]))
     views = tmp_path / "views"
-    assert sorted(os.listdir(views)) == ["1-1-4.views", "1-1-5.views", "1-1-6.views"]
+    assert names(views) == ["1-1-4.views", "1-1-5.views", "1-1-6.views"]
     whole = (views / "1-1-6.views").read_bytes()
     (views / "1-1-4.views").write_bytes(whole[:500])
     (views / "1-1-5.views").write_bytes(whole[:8] + b"\x09" + whole[9:])
@@ -82,7 +87,7 @@ def test_budget_outlives_a_restart_and_spares_files_that_are_not_ours(tmp_path):
         budget = DiskBudget(tmp_path, Records(budget_mb=0.0025, reserve_mb=0))
         write_views(tmp_path, budget, FruitId(1, 1, number), np.zeros(1000, np.uint8))
         os.utime(tmp_path / "views" / f"1-1-{number}.views", (number, number))
-    assert sorted(os.listdir(tmp_path / "views")) == ["1-1-3.views", "1-1-4.views"]
+    assert names(tmp_path / "views") == ["1-1-3.views", "1-1-4.views"]
     assert precious.exists()
 
 
@@ -96,22 +101,23 @@ def test_reserve_deletes_our_oldest_and_then_raises_an_alarm(tmp_path, monkeypat
     with Office(tmp_path, reserve_mb=1) as office:
         office.books.take(office.graded(decision(number, decay_mm2=1)) for number in range(4))
         wait_for((views / "1-1-3.views").exists)
-        assert sorted(os.listdir(views)) == ["1-1-2.views", "1-1-3.views"]
+        assert names(views) == ["1-1-2.views", "1-1-3.views"]
         disk.room = 900_000
         office.books.take([office.graded(decision(4, decay_mm2=1))])
         assert "records.reserve_mb" in alarm(office, "views")
-    assert os.listdir(views) == []
+    assert names(views) == []
     assert query(tmp_path, "SELECT count(*) FROM decisions") == [(5,)]
 
 
 def test_unread_log_raises_an_alarm_and_the_report_counts_its_gap(tmp_path, monkeypatch):
     monkeypatch.setattr(log_writer, "LIMIT_BYTES", 20_000)
     reading, writing = os.pipe()
+    fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 4096)  # so that the queue alone can fill it
     with Office(tmp_path, writing) as office:
         office.patience_s = 0.01
         office.books.take(Graded(decision(number), 0) for number in range(500))
         assert "not being read" in alarm(office, "log")
-        wait_for(lambda: office.books._log.fault)  # the pipe is full
+        wait_for(lambda: office.books._log.fault, 60)  # the pipe is full
     lines = os.read(reading, 1 << 20).splitlines()
     logged = [json.loads(line)["event"] for line in lines].count("decision")
     report = report_json(tmp_path)

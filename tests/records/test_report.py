@@ -85,7 +85,7 @@ def test_fruit_in_no_lot_has_a_report_too(tmp_path):
 def test_table_shows_the_counts_and_the_gap(state):
     lines = [" ".join(line.split()) for line in run(report, state=state).stdout.splitlines()]
     assert lines[0] == "Lot a: 6 fruit, 1.0 kg"
-    assert {"III 2 33.3% 0.4", "not inspected 1 16.7% –", "unconfirmed 1 16.7% 0.2"} <= set(lines)
+    assert {"III 2 33.3% 0.4", "not inspected 1 16.7% -", "unconfirmed 1 16.7% 0.2"} <= set(lines)
     assert any(line.startswith("Gap: 2 fruit of line 1 missing from the log") for line in lines)
 
 
@@ -100,7 +100,7 @@ def test_what_if_shows_the_moves_and_does_not_guess(state):
     [move] = what_if["moves"]
     assert (move["from"], move["to"]) == ({"grade": "I", "lane": 1}, {"grade": "II", "lane": 2})
     text = run(report, "--recipe", other, state=state).stdout
-    assert "I (lane 1) → II (lane 2)" in text and "unknown: stopped early" in text
+    assert "I (lane 1) -> II (lane 2)" in text and "unknown: stopped early" in text
 
 
 def test_what_if_can_try_a_machine_with_another_lane(state):
