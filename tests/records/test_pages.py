@@ -56,7 +56,7 @@ def service():
         service.graded_while_taken = service.decisions(FRUIT_EACH * len(AWKWARD_LOTS))
         squatter.close()
         service.url = wait_for(lambda: service.events("page"))[0]["url"]
-        wait_for(lambda: "gradingd_healthy 1" in get(service, "/metrics")[1])
+        wait_for(lambda: "\ngradingd_healthy 1.0" in get(service, "/metrics")[1])
         yield service
 
 
