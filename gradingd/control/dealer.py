@@ -93,6 +93,7 @@ class Dealer:
     def __init__(self, outputs: list[Output]) -> None:
         self._outputs = outputs
         self._queues = {stage: _Queue() for stage in Stage}
+        self._cameras, *self._later = self._queues.values()
         self._workers: dict[str, _Worker] = {}
         self._time_to_grade = {step: _Estimate() for step in STAGE_OF}
         self._wary_until_ns = 0
@@ -136,41 +137,54 @@ class Dealer:
         if fruit.picture and fruit.deadline_ns is not None and now_ns >= fruit.deadline_ns:
             self._note_loss(fruit, now_ns)
 
+    @property
+    def jobs_out(self) -> int:
+        """How many jobs the workers hold."""
+        return sum(len(worker.jobs) for worker in self._workers.values())
+
     def deal(self, now_ns: int, shed: Callable[[Fruit], None]) -> None:
         """Hand out all that there is credit for. `shed` gets the fruit that is passed over."""
-        backlog, backlog_ns = 0, 0.0
-        for stage, queue in reversed(self._queues.items()):
+        for queue in self._later:
+            if queue.decisive:
+                self._deal_decisive(queue, now_ns, shed)
+        if self._cameras.decisive:
+            self._cameras.drop_finished()
+            if not self._is_backed_up(now_ns):
+                self._deal_decisive(self._cameras, now_ns, shed)
+        for queue in self._later:
+            if queue.spare:
+                self._deal_spare(queue, now_ns)
+
+    def _deal_decisive(self, queue: _Queue, now_ns: int, shed: Callable[[Fruit], None]) -> None:
+        queue.drop_finished()
+        while queue.decisive and (worker := queue.worker_with_credit()):
+            fruit = heapq.heappop(queue.decisive)[2]
             queue.drop_finished()
-            while queue.decisive and (worker := queue.worker_with_credit()):
-                if stage is Stage.CAMERA and (
-                    backlog >= _MAX_BACKLOG or backlog_ns > self._bearable_ns(now_ns)
-                ):
-                    break
-                fruit = heapq.heappop(queue.decisive)[2]
-                queue.drop_finished()
-                # With nobody behind it, even a poor chance costs nothing.
-                if queue.decisive and self._is_hopeless(fruit, now_ns):
-                    self._note_loss(fruit, now_ns)
-                    shed(fruit)
-                else:
-                    self._assign(worker, fruit, now_ns)
-            if queue.workers:
-                backlog += len(queue.decisive)
-                backlog_ns += queue.backlog_ns
-        if backlog:
-            return
-        for queue in self._queues.values():
+            # With nobody behind it, even a poor chance costs nothing.
+            if queue.decisive and self._is_hopeless(fruit, now_ns):
+                self._note_loss(fruit, now_ns)
+                shed(fruit)
+            else:
+                self._assign(worker, fruit, now_ns)
+
+    def _deal_spare(self, queue: _Queue, now_ns: int) -> None:
+        queue.drop_finished()
+        if not any(each.decisive and each.workers for each in self._queues.values()):
             while queue.spare and (worker := queue.worker_with_credit()):
                 self._assign(worker, heapq.heappop(queue.spare)[2], now_ns)
                 queue.drop_finished()
 
+    def _is_backed_up(self, now_ns: int) -> bool:
+        """Tell whether new fruit would only take the cores from the fruit that is under way."""
+        staffed = [queue for queue in self._later if queue.workers]
+        if sum(len(queue.decisive) for queue in staffed) >= _MAX_BACKLOG:
+            return True
+        is_wary = now_ns < self._wary_until_ns
+        return is_wary and sum(queue.backlog_ns for queue in staffed) > self._wary_backlog_ns
+
     def _note_loss(self, fruit: Fruit, now_ns: int) -> None:
         self._wary_until_ns = now_ns + _WARY_NS
         self._wary_backlog_ns = _BACKLOG_SHARE * _allowance_ns(fruit)
-
-    def _bearable_ns(self, now_ns: int) -> float:
-        """Return the backlog past which new fruit would take the cores from fruit under way."""
-        return self._wary_backlog_ns if now_ns < self._wary_until_ns else _NEVER_NS
 
     def _is_hopeless(self, fruit: Fruit, now_ns: int) -> bool:
         if fruit.deadline_ns is None:

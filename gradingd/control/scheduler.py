@@ -73,6 +73,11 @@ class Scheduler:
         """When `advance` must next be called for a fruit's sake, if nothing else happens."""
         return self._flight.next_wake_ns
 
+    @property
+    def jobs_out(self) -> int:
+        """How many jobs the workers hold."""
+        return self._dealer.jobs_out
+
     def advance(self, now_ns: int) -> list[Output]:
         """Do what is due, and return all that there is to send."""
         self._flight.advance(now_ns)

@@ -33,6 +33,8 @@ from gradingd.service.outbox import Outbox
 from gradingd.service.processes import MONITOR, PARENT, RECORDER, processes
 
 _IDLE_MS = 25
+_GRAIN_MS = 3
+_BUSY_JOBS = 2  # for each worker
 _STATUS_NS = NS_PER_S // 4
 _LAST_RECORDS_NS = 5 * NS_PER_S  # how long a shutdown waits for the recorder
 _REALTIME_PRIORITY = 10
@@ -58,6 +60,9 @@ class Supervisor:
         self._troubles: defaultdict[str, set[str]] = defaultdict(set)
         self._monitor_is_free = False
         self._status_ns = 0
+        # A command that leaves so much later is still well ahead of its pulse.
+        self._grain_ms = min(_GRAIN_MS, int(min(jet.lead_ms for jet in child.config.jets) / 10))
+        self._busy_jobs = _BUSY_JOBS * sum(bool(each.stage) for each in self._processes.values())
 
     def run(self) -> None:
         """Serve until SIGTERM, and then until the last fruit is on record."""
@@ -77,10 +82,14 @@ class Supervisor:
 
     def _turn(self) -> int:
         self._child.beat()
+        # Waking for each message costs more than the message. While the workers have enough to
+        # do, let messages gather, and leave the core to them.
+        if self._scheduler.jobs_out >= self._busy_jobs:
+            time.sleep(self._grain_ms / 1000)
         wait_ms = _IDLE_MS
         if (deadline_ns := self._scheduler.next_deadline_ns) is not None:
             due_ms = math.ceil((deadline_ns - time.monotonic_ns()) / NS_PER_MS)
-            wait_ms = max(0, min(wait_ms, due_ms))
+            wait_ms = min(wait_ms, max(self._grain_ms, due_ms))
         for socket, _ in self._poller.poll(wait_ms):
             if socket is self._socket:
                 self._read_stages()

@@ -209,7 +209,7 @@ def test_bad_messages_are_logged_and_harm_nothing(service, plain):
     assert plain.expect("Decided")["reason"] == "bad_frame"
     wait_for(lambda: service.events("dropped", cause="malformed"), 60)
     shed = lambda: json.loads(gradingd("status", "--json").stdout)["totals"]["shed"]  # noqa: E731
-    wait_for(lambda: shed()["malformed"] == 6, 60)
+    wait_for(lambda: shed().get("malformed") == 6, 60)
     assert not service.events("stage_died")
 
 
