@@ -137,7 +137,7 @@ SEVERE: dict[str, Traits] = {
     "scab": {
         "weight": 0.7,
         "soft": 0.06, "fray_mm": (2, 4), "rim_depth": (0.08, 0.2), "core_depth": (0.8, 1.5),
-        "body": [(150, 88, 35), (135, 85, 40), (140, 115, 60)], "core": CORKS,
+        "body": [(150, 88, 35), (135, 85, 40), (140, 115, 60), (175, 140, 35)], "core": CORKS,
         "sunken": (0.1, 0.3), "gloss": 0.1,
     },
     "skin breakdown": {
@@ -150,6 +150,7 @@ SEVERE: dict[str, Traits] = {
         "spot_mm2": (25, 90), "aspect": (1.0, 1.2),
         "ragged": (0.03, 0.12), "soft": (0.15, 0.6),
         "rim": BLACKS + BROWNS, "body": BROWNS + BLACKS, "core": CORKS + BLACKS,
+        "fleck": CORKS, "flecks": Sometimes(0.5, 0.3, 0.9), "rough": (0.0, 0.4), "gloss": (0.1, 0.9),
         "halo_opacity": Sometimes(0.5, 0.1, 0.4), "grain": (0.05, 0.18), "sunken": (-0.3, 0.3),
     },
 }

@@ -81,11 +81,11 @@ VARIETIES: dict[str, Traits] = {
     "lemon": {
         "polar_ratio": (1.1, 1.3),
         "ripeness": (3.3, 4.9),
-        "pallor": (0.0, 0.4),
+        "pallor": (0.0, 0.55),
         "gland_tint": (0.0, 0.04),
         "pebble_relief": (0.03, 0.1),
     },
-    "grapefruit": {"polar_ratio": (0.82, 0.98), "ripeness": (4.0, 6.4), "pallor": (0.05, 0.3)},
+    "grapefruit": {"polar_ratio": (0.82, 0.98), "ripeness": (4.0, 5.4), "pallor": (0.05, 0.3)},
     "lime": {"polar_ratio": (1.0, 1.2), "ripeness": (0.2, 2.4), "ripeness_mottle": (0.03, 0.25)},
 }
 

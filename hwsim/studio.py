@@ -47,7 +47,8 @@ _UNRIPE_SHARE = 0.1
 _ROUGHNESS = Log(0.7, 1.9)  # times the variety's fine relief
 _STEM_SHARE, _BLOSSOM_SHARE = 0.35, 0.15  # of photographs, where the caller leaves it to chance
 _SOUND_SHARE = 0.3
-_SOAKED_SHARE = 0.03  # soft rot over most of the fruit, which only its colour gives away
+_ORANGE_RIPENESS = 5.0
+_SOAKED_SHARE = 0.05  # soft rot over most of the fruit, which only its colour gives away
 # For each class, how many defects a blemished fruit has on average, and their areas in mm².
 _DEFECTS = {
     Label.LIGHT: (1.0, Log(8, 2500)),
@@ -77,7 +78,7 @@ _SCENE: Traits = {
     "glare_blue": (0.45, 1.15),
     "rim": Sometimes(0.6, 0.03, 0.5),
     "exposure": (0.7, 1.1),  # of the best-lit peel, where 1 shows its colour as tabled
-    "saturation": (0.92, 1.15),
+    "saturation": (0.96, 1.15),
     "gamma": Log(0.85, 1.25),
     "contrast": Sometimes(0.6, 0.0, 0.45),  # the strength of an S-shaped tone curve
     "veil": Sometimes(0.2, 0.0, 0.04),  # flare, as a share of white
@@ -105,7 +106,7 @@ SCENES: dict[str, Traits] = {
         "glow": (0.4, 1.0),
         "exposure": (1.08, 1.34),
         "warmth": (0.0, 0.07),
-        "veil": (0.0, 0.08),
+        "veil": (0.0, 0.03),
         "glare_blue": (0.7, 1.1),
         "relief": (0.55, 1.15),
         "gamma": (0.8, 1.05),
@@ -208,7 +209,7 @@ def _pose(facing: Facing | None, kind: str | None, rng: Random) -> Fruit:
         raise KeyError(kind)
     blemishes: list[Drawn] = []
     blemished = facing == "blemish" or rng.random() > _SOUND_SHARE
-    if not kind and rng.random() < _SOAKED_SHARE:
+    if not kind and peel["ripeness"] > _ORANGE_RIPENESS and rng.random() < _SOAKED_SHARE:
         area = rng.uniform(0.3, 1.2) * NOMINAL_AREA_MM2
         blemishes += draw_defect(Label.DECAY, area, peel, rng, "soft rot", near(front, 0.7, rng))
     while blemished and not blemishes:

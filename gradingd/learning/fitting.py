@@ -10,7 +10,7 @@ from sklearn.neural_network import MLPClassifier
 
 from gradingd.vision.model_header import StoredNetwork
 from gradingd.vision.network import Network, store_network
-from gradingd.vision.views import Floats
+from gradingd.vision.views import Floats, Indices
 
 # Learning rates, and the share of the steps that is taken at each.
 _SCHEDULE = ((3e-3, 0.45), (1e-3, 0.3), (3e-4, 0.15), (6e-5, 0.1))
@@ -63,9 +63,14 @@ def fit(
     targets: NDArray[np.generic],
     seed: int,
     weights: Floats | None = None,
+    rows: Indices | None = None,
 ) -> Fitted:
-    """Fit a network by back-propagation. Two classes give one output, and more give one each."""
-    inputs = features.take(design.columns, axis=1)
+    """Fit a network by back-propagation. Two classes give one output, and more give one each.
+
+    `rows` picks the row of features for each target, which spares a copy of millions of them.
+    """
+    rows = np.arange(len(features)) if rows is None else rows
+    inputs = features[np.ix_(rows, design.columns)]
     mean, spread = inputs[:200_000].mean(axis=0), inputs[:200_000].std(axis=0) + np.float32(1e-6)
     inputs -= mean
     inputs /= spread

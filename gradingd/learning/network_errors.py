@@ -12,10 +12,11 @@ import numpy as np
 
 from gradingd.fruit import NOMINAL_DIAMETER_MM, Mark
 from gradingd.learning.examples import Example
-from gradingd.vision import cascade, masks, stem
+from gradingd.vision import cascade, masks
+from gradingd.vision.candidates import choose_candidates, tiles_under
 from gradingd.vision.histogram import Histograms
 from gradingd.vision.model import Model
-from gradingd.vision.regions import REGION, join_tiles
+from gradingd.vision.regions import REGION
 from gradingd.vision.review import find_blemishes
 from gradingd.vision.views import RADIUS_PX, SIDE_PX, TILE_PX, TILES, Floats, Records, Views
 
@@ -57,25 +58,25 @@ class NetworkErrors:
         views, each = example.views, range(example.views.count)
         self.histogram.add(map(example.is_blemished, each), self._flagged(views))
 
-        found, regions = self._search(views)
+        found, tiles = self._search(views)
         true = _squares(np.array([1 - example.cover(view)[:, 0] for view in each])).mean(axis=1)
         clear = (true == 0) | (true >= _CLEARLY_BLEMISHED)
         clear &= _squares(views.facing).all(axis=1) & _squares(views.area_mm2).any(axis=1)
         self.defect.add(true[clear] > 0, _squares(found)[clear].mean(axis=1) >= _CALLED_BLEMISHED)
 
-        asked = cascade.stem_candidates(self.model, views, regions)
+        asked = cascade.stem_candidates(self.model, views, tiles)
         self.stem.add(
             (not example.is_stem(region) for region in asked), self._defects(views, asked)
         )
         # A model that asks about only some stem-sized regions has called the others defects.
-        passed_over = np.setdiff1d(stem.choose_candidates(views, regions, False), asked)
+        passed_over = choose_candidates(views, tiles[~tiles_under(views, tiles, asked)], False)
         self.stem.add((not example.is_stem(r) for r in passed_over), [True] * len(passed_over))
 
     def add_photo(self, views: Views, marks: Sequence[Mark]) -> None:
         """Count a photo with some labelled points. Its other peel is not known to be sound."""
         self.histogram.add([True], [any(self._flagged(views))])
-        found, regions = self._search(views)
-        asked = cascade.stem_candidates(self.model, views, regions)
+        found, tiles = self._search(views)
+        asked = cascade.stem_candidates(self.model, views, tiles)
         for mark in marks:
             x, y, _ = views.to_picture(mark)
             left, top = (max(round(at / TILE_PX - _SQUARE_TILES / 2), 0) for at in (x, y))
@@ -88,14 +89,13 @@ class NetworkErrors:
         logits = self.model.histogram(Histograms(views, self.model.screen).features).tolist()
         return [not sound > blemished for sound, blemished in logits]
 
-    def _search(self, views: Views) -> tuple[Floats, Records]:
-        """Return the share of each tile that counts as blemished, and the regions."""
+    def _search(self, views: Views) -> tuple[Floats, Floats]:
+        """Return the share of each tile that counts as blemished, and the blemished tiles."""
         suspects = np.flatnonzero(Histograms(views, self.model.screen).suspect)
         tiles = find_blemishes(views, suspects, self.model.masks, self.model.review)
-        regions, owners = join_tiles(views, tiles)
-        found, counted = np.zeros_like(views.facing), tiles[owners >= 0]
-        found.flat[counted[:, masks.PLACE].astype(int)] = counted[:, masks.LIGHT :].sum(axis=1)
-        return found, regions
+        found = np.zeros_like(views.facing)
+        found.flat[tiles[:, masks.PLACE].astype(int)] = tiles[:, masks.LIGHT :].sum(axis=1)
+        return found, tiles
 
     def _defects(self, views: Views, candidates: Records) -> list[bool]:
         return [odds <= 0 for odds in cascade.stem_odds(self.model, views, candidates)]

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
+from scipy.ndimage import maximum_filter
 
 from gradingd.errors import InputError
 from gradingd.learning.examples import Example
 from gradingd.learning.fitting import Design, Fitted, fit
 from gradingd.vision import histogram, masks, review, stem
+from gradingd.vision.candidates import choose_candidates
 from gradingd.vision.model import Model, make_model
 from gradingd.vision.model_header import StoredModel
 from gradingd.vision.network import Network
@@ -19,8 +21,8 @@ from gradingd.vision.zernike import DISC
 Report = Callable[[str], None]
 
 HISTOGRAM = Design(tuple(range(histogram.FEATURES)), (32, 16), epochs=30, penalty=0.02)
-SCREEN = Design(tuple(range(SUMMARY)), (16, 16), epochs=12)
-MASKS = Design(tuple(range(masks.FEATURES)), (96, 48, review.HIDDEN), epochs=20, penalty=0.01)
+SCREEN = Design(tuple(range(SUMMARY)), (32, 16), epochs=12)
+MASKS = Design(tuple(range(masks.FEATURES)), (128, 64, review.HIDDEN), epochs=20, penalty=0.01)
 REVIEW = Design(tuple(range(review.FEATURES)), (48, 32), epochs=30, penalty=1.0)
 STEM = Design(stem.INVARIANT_FEATURES, (96, 32), epochs=20, penalty=0.3)
 
@@ -104,7 +106,7 @@ def _fit_shares(design: Design, features: Floats, shares: Floats, seed: int) -> 
     ):
         require(f"samples of {name}", np.count_nonzero(shares[:, kind]))
     rows, kinds = np.nonzero(shares)
-    return fit(design, features[rows], kinds, seed, shares[rows, kinds])
+    return fit(design, features, kinds, seed, shares[rows, kinds], rows)
 
 
 def train_screen(examples: Sequence[Example], seed: int) -> Fitted:
@@ -136,11 +138,17 @@ def train_review(examples: Sequence[Example], screen: Network, tiles: Network, s
         views = example.views
         found, hidden = masks.apply_masks(views, _suspects(example, screen), tiles)
         regions, owners = join_tiles(views, found)
+        # A region also answers for the edge of its blemish that the masks have missed.
+        places = found[:, masks.PLACE].astype(int)
+        numbers = np.full(views.facing.shape, -1)
+        numbers.flat[places] = owners
+        numbers = np.where(numbers < 0, maximum_filter(numbers, (1, 3, 3)), numbers).ravel()
+        near = (numbers >= 0) & (views.facing.ravel() > 0)
         true = np.concatenate([example.cover(view) for view in range(views.count)])
-        true = true[found[:, masks.PLACE].astype(int)]
-        true[:, 0] = found[:, masks.LIGHT :].sum(axis=1) * review.HEADROOM
+        true[:, 0] = 0
+        true[places, 0] = found[:, masks.LIGHT :].sum(axis=1) * review.HEADROOM
         sums = np.zeros((len(regions), true.shape[1]), np.float32)
-        np.add.at(sums, owners, true)
+        np.add.at(sums, numbers[near], true[near])
         sums[:, 0] = np.maximum(sums[:, 0] - sums[:, 1:].sum(axis=1), 0)
         rows.append(review.region_features(found, hidden, regions, owners))
         targets.append(sums / sums.sum(axis=1, keepdims=True))
@@ -156,7 +164,7 @@ def candidates_of(
     """Return the regions that the stem network would be asked about."""
     views = example.views
     found = review.find_blemishes(views, _suspects(example, screen), tiles, reviewer)
-    return stem.choose_candidates(views, join_tiles(views, found)[0], tiles.widths[-1] > 2)
+    return choose_candidates(views, found, tiles.widths[-1] > 2)
 
 
 def stem_samples(

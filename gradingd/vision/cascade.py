@@ -8,6 +8,7 @@ from gradingd.capture import Capture, MirrorCapture, Pixels
 from gradingd.fruit import Measurements, Reason
 from gradingd.inspection import Inspection, Step, next_step
 from gradingd.vision import calyx, findings, masks, score, stem
+from gradingd.vision.candidates import choose_candidates, tiles_under, without_stems
 from gradingd.vision.histogram import Histograms
 from gradingd.vision.mirrors import extract_mirrors
 from gradingd.vision.model import Model
@@ -65,9 +66,9 @@ def blemished_tiles(inspection: Inspection) -> Floats:
     return np.frombuffer(inspection.notes, np.float32).reshape(-1, masks.STEM + 1)
 
 
-def stem_candidates(model: Model, views: Views, regions: Records) -> Records:
+def stem_candidates(model: Model, views: Views, tiles: Floats) -> Records:
     """Return the regions that this model's stem network is asked about."""
-    return stem.choose_candidates(views, regions, model.stored.masks.widths[-1] > 2)
+    return choose_candidates(views, tiles, model.stored.masks.widths[-1] > 2)
 
 
 def stem_odds(model: Model, views: Views, candidates: Records) -> list[float]:
@@ -96,12 +97,12 @@ def _clear_sound_views(model: Model, views: Views, inspection: Inspection) -> In
 def _search_flagged_views(model: Model, views: Views, inspection: Inspection) -> Inspection:
     suspects = np.frombuffer(inspection.notes, np.int16).astype(np.int64)
     tiles = find_blemishes(views, suspects, model.masks, model.review)
-    regions, owners = join_tiles(views, tiles)
-    candidates = stem_candidates(model, views, regions)
+    candidates = stem_candidates(model, views, tiles)
     if len(candidates):
+        regions, owners = join_tiles(views, tiles)
         # Regions that no candidate touches are defects whichever is the stem: a lower bound.
         certain = np.ones(len(regions), bool)
-        certain[owners[stem.tiles_under(views, tiles, candidates)]] = False
+        certain[owners[tiles_under(views, tiles, candidates)]] = False
         known = findings.with_areas(inspection.measurements, views, regions.compress(certain))
     else:
         known = _conclude(model, views, inspection.measurements, tiles, _NO_STEMS)
@@ -110,13 +111,13 @@ def _search_flagged_views(model: Model, views: Views, inspection: Inspection) ->
 
 def _find_stem(model: Model, views: Views, inspection: Inspection) -> Inspection:
     tiles = blemished_tiles(inspection)
-    candidates = stem_candidates(model, views, join_tiles(views, tiles)[0])
+    candidates = stem_candidates(model, views, tiles)
     odds = stem_odds(model, views, candidates)
     # A fruit has one stem, the likeliest candidate of all. Each photo may show it again.
     sights = [0] * len(odds) if views.from_mirrors else candidates["view"].tolist()
     best = {sights[k]: k for k in sorted(range(len(odds)), key=odds.__getitem__) if odds[k] > 0}
     stems = candidates.take(np.array(list(best.values()), int))
-    defects = tiles.compress(~stem.tiles_under(views, tiles, stems), axis=0)
+    defects = without_stems(views, tiles, stems)
     known = _conclude(model, views, inspection.measurements, defects, stems)
     return Inspection(known, None, (), 0, inspection.notes)
 

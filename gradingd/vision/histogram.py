@@ -35,7 +35,7 @@ _PER_HISTOGRAM = SEGMENTS + 2 + 2 * len(_TAILS)
 FEATURES = HISTOGRAMS * _PER_HISTOGRAM + 2
 PAPER_FEATURES = (*range(SEGMENTS), *range(_PER_HISTOGRAM, _PER_HISTOGRAM + SEGMENTS))
 
-_GREEN_OVER_RED = 1.1  # a hue of about 68°
+_GREEN_HUE = 0.11  # (G − R) / (G − B) at a hue of 67°, which glare does not change
 
 
 @inlined
@@ -43,6 +43,12 @@ def _bin(value: float, histogram: int) -> int:
     low, high = RANGES[histogram, 0], RANGES[histogram, 1]
     place = (value - low) * (single(BINS) / (high - low))
     return int(np.int32(min(max(place, single(0)), single(BINS - 1))))
+
+
+@inlined
+def _is_green(red: float, green: float) -> bool:
+    blue = single(1) - red - green
+    return green > blue and green - red > single(_GREEN_HUE) * (green - blue)
 
 
 @inlined
@@ -65,7 +71,7 @@ def _count_colours(
                 cell = unsigned(first + corner // 2 * CELLS + corner % 2)
                 counts[corner, 0, bins[0, cell]] += weight
                 counts[corner, 1, bins[1, cell]] += weight
-            green_mm2 += areas[tile] * (green[first] > single(_GREEN_OVER_RED) * red[first])
+            green_mm2 += areas[tile] * _is_green(red[first], green[first])
             lightness += areas[tile] * flat[LIGHTNESS * size + first]
             roughness += areas[tile] * flat[ROUGHNESS * size + first]
     for k in range(BINS):

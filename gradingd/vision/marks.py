@@ -5,10 +5,10 @@ from numba import float32, int64
 
 from gradingd.fruit import NOMINAL_DIAMETER_MM, Mark
 from gradingd.vision.body import TILE_STEP, Doubles
+from gradingd.vision.candidates import stem_radius_mm
 from gradingd.vision.kernel import inlined, kernel, reads
 from gradingd.vision.masks import PLACE
-from gradingd.vision.regions import CLEAR_COVER, REGION, blemished, tile_place
-from gradingd.vision.stem import stem_radius_mm
+from gradingd.vision.regions import REGION, blemished, tile_place
 from gradingd.vision.views import POSE, Floats, Indices, Records, Views
 
 MAX_DEFECT_MARKS = 96  # the largest get them; every defect counts towards the areas
@@ -16,6 +16,7 @@ MAX_DEFECT_MARKS = 96  # the largest get them; every defect counts towards the a
 # patch, is shown as several.
 _ALWAYS_FITS, _NEVER_FITS = 0.14, 0.33
 _MIN_FILL = 0.45
+_MARKED_COVER = 0.2
 
 
 @inlined
@@ -36,7 +37,7 @@ def _circles(
     for k, stem in enumerate(stems):
         radius = stem_radius_mm(stem) / (NOMINAL_DIAMETER_MM / 2)
         _place(poses, stem["view"], stem["stem_u"], stem["stem_v"], radius, out[k])
-    clear = [k for k in np.argsort(owners) if blemished(tiles[k]) >= CLEAR_COVER]
+    clear = [k for k in np.argsort(owners) if blemished(tiles[k]) >= _MARKED_COVER]
     order, count = np.array(clear), len(stems)
     pieces, start = [(0, 0)][:0], 0
     for stop in range(1, len(order) + 1):

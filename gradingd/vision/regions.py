@@ -25,8 +25,8 @@ REGION = np.dtype(
 CLEAR_COVER = 0.3  # of a tile that is plainly blemished
 # Any decay condemns a fruit. What is too small or too doubtful for that counts as severe.
 _MIN_DECAY_MM2 = 35.0
-_SURE_DECAY, _POSSIBLE_DECAY = 0.4, 0.04
-_MAX_DOUBTFUL_MM2 = 110.0  # a larger light defect is not passed as sound either
+_SURE_DECAY, _POSSIBLE_DECAY = 0.65, 0.06
+_MIN_DOUBTFUL_MM2, _MAX_DOUBTFUL_MM2 = 35.0, 110.0  # a larger one loses the best grade anyway
 
 
 @inlined
@@ -67,7 +67,7 @@ def _share_out(region: np.void, owned_mm2: float, seen_mm2: Floats) -> None:
     rotten = decay / (light + severe + decay) * (region["seen_mm2"] >= _MIN_DECAY_MM2)
     if rotten >= _SURE_DECAY:
         region["decay_mm2"] = owned_mm2
-    elif rotten >= _POSSIBLE_DECAY and region["seen_mm2"] <= _MAX_DOUBTFUL_MM2:
+    elif rotten >= _POSSIBLE_DECAY and _MIN_DOUBTFUL_MM2 <= region["seen_mm2"] <= _MAX_DOUBTFUL_MM2:
         region["severe_mm2"] = owned_mm2
     else:
         # One region is seldom of two classes, so the one that leads takes most of it.
@@ -76,9 +76,10 @@ def _share_out(region: np.void, owned_mm2: float, seen_mm2: Floats) -> None:
 
 
 @kernel(reads(float32, 2), reads(POSE, 1), reads(float32, 3), reads(float32, 3))
-def _join(
+def join(
     tiles: Floats, poses: Records, facing: Floats, area_mm2: Floats
 ) -> tuple[Records, Indices]:
+    """Do `join_tiles` inside another kernel."""
     waiting = np.full(facing.size, -1, np.int64)
     for k in range(len(tiles)):
         if not 0 <= tiles[k, PLACE] < facing.size:
@@ -118,4 +119,4 @@ def _join(
 
 def join_tiles(views: Views, tiles: Floats) -> tuple[Records, Indices]:
     """Return the regions, and for each tile the number of its region."""
-    return _join(tiles, views.poses, views.facing, views.area_mm2)
+    return join(tiles, views.poses, views.facing, views.area_mm2)

@@ -5,24 +5,19 @@ as round as one that faces the camera.
 """
 
 import numpy as np
-from numba import boolean, float32, int64, uint8
-from numpy.typing import NDArray
+from numba import float32, uint8
 
 from gradingd.capture import Pixels
 from gradingd.vision import body
 from gradingd.vision.dense import arrange, multiply
 from gradingd.vision.kernel import inlined, kernel, reads, single
 from gradingd.vision.planes import GREEN, RED, colour
-from gradingd.vision.regions import REGION, tile_place
-from gradingd.vision.views import POSE, RADIUS_PX, SIDE_PX, Floats, Indices, Records, Views
+from gradingd.vision.regions import REGION
+from gradingd.vision.views import POSE, RADIUS_PX, SIDE_PX, Floats, Records, Views
 from gradingd.vision.zernike import BASIS, DISC, ORDERS, RIM_FADE
 
 PATCH_RADIUS_MM = 8.0
-_MIN_STEM_MM2, _MAX_STEM_MM2 = 5.0, 220.0
-_MIN_STEM_SHARE = 0.01
-_MAX_CANDIDATES = 3  # for each fruit, or each photo
 _MIN_FACING = 0.5  # a patch nearer the limb is stretched no further
-_RIM_MM = 2.5  # around a stem, where tiles straddle its edge
 
 # A candidate's features: what the masks saw, each plane's mean and contrast, and then for each
 # plane the real parts, imaginary parts and moduli of its moments.
@@ -46,25 +41,6 @@ INVARIANT_FEATURES = (
 )
 PAPER_PLANES = (RED, GREEN)
 _BASIS = arrange(BASIS)
-
-
-@kernel(reads(REGION, 1), boolean, int64)
-def _choose(regions: Records, masks_see_stems: bool, most: int) -> Indices:
-    ranks = np.zeros(len(regions))
-    for k in range(len(regions)):
-        seen, stem = regions[k]["seen_mm2"], regions[k]["stem_mm2"]
-        sized = _MIN_STEM_MM2 <= seen <= _MAX_STEM_MM2
-        if not masks_see_stems:
-            ranks[k] = -seen * sized
-        elif stem >= _MIN_STEM_MM2 or (sized and stem >= _MIN_STEM_SHARE * seen):
-            ranks[k] = -stem
-    return np.argsort(ranks)[: min(most, np.count_nonzero(ranks))]
-
-
-def choose_candidates(views: Views, regions: Records, masks_see_stems: bool) -> Records:
-    """Return the regions that could be the stem or hold it, the likeliest first."""
-    most = _MAX_CANDIDATES * (1 if views.from_mirrors else views.count)
-    return regions.take(_choose(regions, masks_see_stems, most if masks_see_stems else 4 * most))
 
 
 @inlined
@@ -142,35 +118,3 @@ def zernike_features(views: Views, candidates: Records, points: Floats = DISC) -
     return _describe(
         sample_patches(views.pixels, views.poses, candidates, both), candidates, _BASIS
     )
-
-
-@inlined
-def stem_radius_mm(region: np.void) -> float:
-    """Return the radius of the stem in a region, which may also hold rot or a scar."""
-    area_mm2 = region["seen_mm2"]
-    if area_mm2 > 3 * region["stem_mm2"] > 3 * _MIN_STEM_MM2:
-        area_mm2 = 1.5 * region["stem_mm2"]
-    return float(np.sqrt(min(area_mm2, _MAX_STEM_MM2) / np.pi))
-
-
-@kernel(reads(float32, 2), reads(POSE, 1), reads(REGION, 1), boolean)
-def _under(tiles: Floats, poses: Records, stems: Records, mirrors: bool) -> NDArray[np.bool_]:
-    out = np.zeros(len(tiles), np.bool_)
-    for stem in stems:
-        reach = stem_radius_mm(stem) + _RIM_MM
-        centre = body.position_mm(poses[stem["view"]], stem["stem_u"], stem["stem_v"])
-        if mirrors:
-            centre = body.in_chamber(poses[stem["view"]], centre)
-        for k in range(len(tiles)):
-            view, u, v = tile_place(tiles[k])
-            if mirrors or view == stem["view"]:
-                at = body.position_mm(poses[view], u, v)
-                x, y, z = body.in_chamber(poses[view], at) if mirrors else at
-                apart2 = (x - centre[0]) ** 2 + (y - centre[1]) ** 2 + (z - centre[2]) ** 2
-                out[k] |= apart2 <= reach * reach
-    return out
-
-
-def tiles_under(views: Views, tiles: Floats, stems: Records) -> NDArray[np.bool_]:
-    """Tell which blemished tiles these stems explain, in every view that sees them."""
-    return _under(tiles, views.poses, stems, views.from_mirrors)
