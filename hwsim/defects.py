@@ -150,7 +150,8 @@ SEVERE: dict[str, Traits] = {
         "spot_mm2": (25, 90), "aspect": (1.0, 1.2),
         "ragged": (0.03, 0.12), "soft": (0.15, 0.6),
         "rim": BLACKS + BROWNS, "body": BROWNS + BLACKS, "core": CORKS + BLACKS,
-        "fleck": CORKS, "flecks": Sometimes(0.5, 0.3, 0.9), "rough": (0.0, 0.4), "gloss": (0.1, 0.9),
+        "fleck": CORKS, "flecks": Sometimes(0.5, 0.3, 0.9), "rough": (0.0, 0.4),
+        "gloss": (0.1, 0.9),
         "halo_opacity": Sometimes(0.5, 0.1, 0.4), "grain": (0.05, 0.18), "sunken": (-0.3, 0.3),
     },
 }

@@ -143,6 +143,7 @@ _SOCKET: Traits = {
     "centre_share": (0.25, 0.55),
     "stalk_mm": 0.0,
 }
+_FAINT_PITHS = [*PITHS, (235, 170, 95), (225, 160, 80)]
 _DULL_TANS = [(150, 140, 100), (110, 105, 70), (85, 80, 55), (170, 150, 110)]
 STEMS: dict[str, Traits] = {
     "green": {},
@@ -184,7 +185,7 @@ STEMS: dict[str, Traits] = {
     },
     "faint socket": {
         **_SOCKET,
-        **dict.fromkeys(_PARTS, [*PITHS, (235, 170, 95), (225, 160, 80)]),
+        **dict.fromkeys(_PARTS, _FAINT_PITHS),
         "centre": [*PITHS, (235, 175, 110), (170, 145, 80), (150, 120, 70)],
         "radius_mm": (1.8, 4.0),
         "opacity": (0.5, 0.9),

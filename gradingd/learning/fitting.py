@@ -70,7 +70,7 @@ def fit(
     `rows` picks the row of features for each target, which spares a copy of millions of them.
     """
     rows = np.arange(len(features)) if rows is None else rows
-    inputs = features[np.ix_(rows, design.columns)]
+    inputs = features[rows[:, None], design.columns]
     mean, spread = inputs[:200_000].mean(axis=0), inputs[:200_000].std(axis=0) + np.float32(1e-6)
     inputs -= mean
     inputs /= spread

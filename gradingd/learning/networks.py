@@ -140,9 +140,9 @@ def train_review(examples: Sequence[Example], screen: Network, tiles: Network, s
         regions, owners = join_tiles(views, found)
         # A region also answers for the edge of its blemish that the masks have missed.
         places = found[:, masks.PLACE].astype(int)
-        numbers = np.full(views.facing.shape, -1)
-        numbers.flat[places] = owners
-        numbers = np.where(numbers < 0, maximum_filter(numbers, (1, 3, 3)), numbers).ravel()
+        grid = np.full(views.facing.shape, -1)
+        grid.flat[places] = owners
+        numbers = np.where(grid < 0, maximum_filter(grid, (1, 3, 3)), grid).ravel()
         near = (numbers >= 0) & (views.facing.ravel() > 0)
         true = np.concatenate([example.cover(view) for view in range(views.count)])
         true[:, 0] = 0
