@@ -39,6 +39,11 @@ def first_launch(rig: Rig) -> Launch:
     return next(_throws(rig, rig.lines[0]))
 
 
+def launches(rig: Rig) -> Iterator[Launch]:
+    """Yield all the fruit that a rig throws, with no clock."""
+    return (event for event in Impeller(rig).play_out() if isinstance(event, Launch))
+
+
 class Impeller:
     """Gives out every line's launches and belt reports in order, `COMMITTED_NS` ahead of time."""
 

@@ -15,7 +15,7 @@ from gradingd.config.machine import LARGEST_FRUIT_M
 from gradingd.config.service import Workers
 from gradingd.control.recipe import judge
 from gradingd.fruit import NS_PER_MS
-from hwsim.impeller import FIRST_TRIGGER_S, Impeller
+from hwsim.impeller import FIRST_TRIGGER_S, launches
 from hwsim.rig import Launch, Rig
 from hwsim.scenario import BadFruit
 from hwsim.score import Counts
@@ -49,10 +49,10 @@ class PaperStudy:
         """Yield both machines at each rate, and then the runs of difficult fruit."""
         scenario = self.rig.scenario.model_copy(update={"faults": ()})
         rig = self.rig = replace(self.rig, scenario=scenario, lines=self.rig.lines[:1])
-        launches = [event for event in Impeller(rig).play_out() if isinstance(event, Launch)]
-        difficult = self._difficult(launches)
+        thrown = list(launches(rig))
+        difficult = self._difficult(thrown)
         rig = replace(rig, bad_specimens=tuple(launch.specimen.number for launch in difficult))
-        slowdown = MEAN_COST_MS / fmean(map(self._cost_ms, launches))
+        slowdown = MEAN_COST_MS / fmean(map(self._cost_ms, thrown))
         grader = replace(self.grader, slowdown=slowdown, cores=1)
         unhurried = VirtualRun(rig, replace(grader, slowdown=0)).run().total
         yield Point(_RATE_AXIS, _UNHURRIED, None, unhurried)
@@ -111,15 +111,15 @@ class PaperStudy:
         """Return the unscaled time of the whole cascade on a fruit."""
         return sum(step.cost_ns for step in self.grader.trace(self.rig, launch)) / NS_PER_MS
 
-    def _difficult(self, launches: list[Launch]) -> list[Launch]:
+    def _difficult(self, thrown: list[Launch]) -> list[Launch]:
         """Return the costliest fruit that needs a jet, since the rest lands right even if late."""
         recipe = self.grader.true_recipe
         wanted = [
             launch
-            for launch in launches
+            for launch in thrown
             if (verdict := judge(recipe, launch.truth, None))
             and verdict.lane != recipe.default_lane
-        ] or launches
+        ] or thrown
         return nlargest(math.ceil(_DIFFICULT_SHARE * len(wanted)), wanted, key=self._cost_ms)
 
 

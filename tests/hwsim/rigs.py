@@ -8,8 +8,7 @@ from gradingd.control.recipe import load_recipe
 from gradingd.fruit import NS_PER_MS, Measurements
 from gradingd.inspection import Inspection
 from gradingd.protocol.events import Rules
-from hwsim.impeller import Impeller
-from hwsim.rig import Launch, Rig
+from hwsim.rig import Rig
 from hwsim.scenario import Scenario
 from hwsim.study.virtual import Grader, VirtualRun, Worked
 
@@ -19,10 +18,6 @@ RECIPE = load_recipe(None)
 def rig(*faults, count=100, config=None, lines=(1,), specimens=200, **scenario):
     scenario = Scenario.model_validate({"faults": faults, **scenario})
     return Rig(Config.model_validate(config or {}), scenario, 7, lines, count, 0, specimens)
-
-
-def launches(rig):
-    return [event for event in Impeller(rig).play_out() if isinstance(event, Launch)]
 
 
 def knowing(rig, launch):

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from hwsim.belt import BeltTravel
 from hwsim.flight import Flight, State, accelerate
-from hwsim.impeller import COMMITTED_NS, Impeller
+from hwsim.impeller import COMMITTED_NS, Impeller, launches
 from hwsim.rig import Launch
 from hwsim.scenario import BeltDrift, BeltStop
-from tests.hwsim.rigs import launches, rig
+from tests.hwsim.rigs import rig
 
 LEVEL = State(0.0, np.zeros(3), np.array([4.0, 0, 0]))
 PERFECT = dict.fromkeys(
@@ -51,7 +51,7 @@ def test_a_fruit_slips_until_it_has_the_steps_speed_or_the_step_ends():
 
 
 def test_a_perfect_impeller_throws_centred_fruit_400_mm_apart():
-    thrown = launches(rig(count=5, mechanics=PERFECT, config={"belt": {"scatter_mm": 0}}))
+    thrown = list(launches(rig(count=5, mechanics=PERFECT, config={"belt": {"scatter_mm": 0}})))
     assert np.diff([one.rides_at_m for one in thrown]) == pytest.approx(0.4, abs=2e-4)
     for launch in thrown:
         assert launch.offset_mm == pytest.approx((0, 0, 0), abs=0.02)
@@ -60,7 +60,7 @@ def test_a_perfect_impeller_throws_centred_fruit_400_mm_apart():
 
 
 def test_the_reference_machine_scatters_as_specified():
-    thrown = launches(rig(count=1500))
+    thrown = list(launches(rig(count=1500)))
     along_mm = [(one.offset_mm[0] + one.offset_mm[1]) / 2**0.5 for one in thrown]
     arrival_mm = [1000 * (one.rides_at_m - 4 * one.at_ns / 1e9) for one in thrown]
     assert 4 < np.abs(along_mm).max() < 5.2
