@@ -1,6 +1,5 @@
 """The hwsim command. Each of its commands imports its heavy libraries only when it runs."""
 
-import math
 import os
 import random
 import sys
@@ -11,8 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gradingd.cli.app import run_commands
-from gradingd.cli.options import ConfigOption, JsonOption, ModelOption, RecipeOption
-from gradingd.config.service import MAX_LINE, MAX_LOT_LENGTH
+from gradingd.cli.lot import checked_lot
+from gradingd.cli.options import ConfigOption, JsonOption, ModelOption, RecipeOption, refuse_nan
+from gradingd.config.service import MAX_LINE
 from gradingd.errors import InputError
 from hwsim.study.settings import SETTINGS, Study
 
@@ -37,7 +37,9 @@ def run(
     ] = None,
     seed: SeedOption = None,
     lines: LinesOption = None,
-    lot: Annotated[str | None, typer.Option(help="Start a lot of this name.")] = None,
+    lot: Annotated[
+        str | None, typer.Option(callback=checked_lot, help="Start a lot of this name.")
+    ] = None,
     scenario: ScenarioOption = None,
     config: ConfigOption = None,
     model: ModelOption = None,
@@ -53,8 +55,6 @@ def run(
     from hwsim.processes.parent import run_machine
     from hwsim.recipes import true_recipes
 
-    if lot is not None and not 0 < len(lot) <= MAX_LOT_LENGTH:
-        raise typer.BadParameter(f"give 1 to {MAX_LOT_LENGTH} characters.", param_hint="--lot")
     rig = _load_rig(config, scenario, seed, lines, count)
     recipes = true_recipes(rig, model, recipe)
     require_service(paths.runtime_dir())
@@ -71,7 +71,12 @@ def record(
     ] = False,
     ball_mm: Annotated[
         float | None,
-        typer.Option(min=20, max=120, help="Throw a plain ball of this size, for calibration."),
+        typer.Option(
+            min=20,
+            max=120,
+            callback=refuse_nan,
+            help="Throw a plain ball of this size, for calibration.",
+        ),
     ] = None,
     scenario: ScenarioOption = None,
     config: ConfigOption = None,
@@ -109,7 +114,10 @@ def study(
         int, typer.Option(min=1, max=2000, help="How many different fruit to render and reuse.")
     ] = 300,
     slowdown: Annotated[
-        float, typer.Option(min=0, max=1e6, help="Size for a computer so many times slower.")
+        float,
+        typer.Option(
+            min=0, max=1e6, callback=refuse_nan, help="Size for a computer so many times slower."
+        ),
     ] = 1.0,
     cores: Annotated[
         int | None, typer.Option(min=1, help="Cores for the workers. Default: this computer's.")
@@ -124,8 +132,6 @@ def study(
 ) -> None:
     """Size a machine: sweep one setting, with the real scheduler in virtual time."""
     numbers = _parse_values(setting, values)
-    if math.isnan(slowdown):
-        raise typer.BadParameter("give a number.", param_hint="--slowdown")
     out = out or Path(f"study-{setting}")
     out = out.with_suffix("") if out.suffix in (".csv", ".png") else out
     _require_place_for_file(out)

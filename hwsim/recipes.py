@@ -3,17 +3,18 @@
 from pathlib import Path
 
 from gradingd.control.recipe import REFERENCE_DEFAULT_LANE, Recipe, load_recipe
+from gradingd.control.recipe_sources import Sources
 from gradingd.vision.model_header import read_header
 from hwsim.rig import Rig
 
 
 def true_recipes(rig: Rig, model: Path | None, recipe: Path | None) -> dict[int, Recipe]:
     """Simulated fruit has no true taught score, so the reference recipe stands in for those."""
-    recipes = {}
+    recipes, default_lane = {}, rig.config.default_lane
     for number in rig.lines:
-        line, default_lane = rig.config.line(number), rig.config.default_lane
-        if read_header(line.model or model).taught:
+        sources = Sources(model, recipe).on_line(rig.config.line(number))
+        if read_header(sources.model).taught:
             recipes[number] = load_recipe(None, None, max(default_lane, REFERENCE_DEFAULT_LANE))
         else:
-            recipes[number] = load_recipe(line.recipe or recipe, None, default_lane)
+            recipes[number] = sources.load_recipe(None, default_lane)
     return recipes

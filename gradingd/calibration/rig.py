@@ -103,7 +103,7 @@ def _matched(sightings: list[Sighting], first: list[Sighting]) -> list[Sighting]
     growth = [
         seen.radius_px / before.radius_px for seen, before in zip(matched, first, strict=True)
     ]
-    if len({seen.x for seen in matched}) < 6 or not 0.95 < min(growth) <= max(growth) < 1.05:
+    if len({seen[:2] for seen in matched}) < 6 or not 0.95 < min(growth) <= max(growth) < 1.05:
         raise InputError("the views are not those of the first frame. Use one ball and one rig.")
     return matched
 

@@ -52,6 +52,11 @@ def calibrate(
             raise InputError(f"{path}: this file exists. Choose another --out, or add --force.")
     load_config(config)
     settings = tomllib.loads(read_text(config)) if config else {}
+    # A line's paths start at its config's folder, and the new config may lie elsewhere.
+    if config and config.parent.resolve() != out.parent.resolve():
+        for line in settings.get("lines", ()):
+            for key in line.keys() & {"model", "recipe"}:
+                line[key] = str(config.absolute().parent / line[key])
     problems = Problems()
     rig = measure_rig(
         islice(read_frames(frames, problems), MAX_FRAMES),

@@ -13,21 +13,18 @@ def check(
 ) -> None:
     """Check the machine file, models and recipes, alone and against each other."""
     from gradingd.config.settings import load_config
-    from gradingd.control.recipe import load_recipe
     from gradingd.control.recipe_review import describe_grades, find_doubts
+    from gradingd.control.recipe_sources import Sources
     from gradingd.vision.model_header import read_header
 
-    machine = load_config(config)
-    pairs = [(None, model, recipe)] + [
-        (line.number, line.model or model, line.recipe or recipe)
-        for line in machine.lines
-        if line.model or line.recipe
+    machine, given = load_config(config), Sources(model, recipe)
+    own = [
+        (line.number, given.on_line(line)) for line in machine.lines if line.model or line.recipe
     ]
     checked = []
-    for line, model_path, recipe_path in pairs:
-        header = read_header(model_path)
-        loaded = load_recipe(recipe_path, header.taught, machine.default_lane)
-        checked.append((line, header, loaded))
+    for line, sources in [(None, given), *own]:
+        header = read_header(sources.model)
+        checked.append((line, header, sources.load_recipe(header.taught, machine.default_lane)))
 
     warnings = 0
     for line, header, loaded in checked:
@@ -37,7 +34,7 @@ def check(
             names = {"line": line, "model": header.hash, "recipe": loaded.hash}
             print(json.dumps({"event": "check", **names, "grades": grades, "warnings": doubts}))
         else:
-            whose = f"Line {line}" if line else "Other lines" if pairs[1:] else "Every line"
+            whose = f"Line {line}" if line else "Other lines" if checked[1:] else "Every line"
             print(f"{whose}: model {header.hash}, recipe {loaded.hash}")
             print(*(f"  {grade}" for grade in grades), sep="\n")
             for doubt in doubts:

@@ -32,12 +32,12 @@ def evaluate(
     from gradingd.streams.inputs import Problems
 
     grader, problems = Grader.load(config, model, recipe), Problems()
-    names = choose_grades(path, grades, grader.grades)
+    names = choose_grades(path, grades, grader.on_line(1).grades)
     inputs = read_sorted(path, names, grader.config, problems, mm_per_px)
     result = score_decisions(grader, names, counted("Grading", grader.decide_all(inputs, problems)))
     if as_json:
         sizes = {"diameter_rms_mm": result.diameter_rms_mm, "mass_rms_pct": result.mass_rms_pct}
-        print(json.dumps({**result.confusion.as_json(), **sizes, "model": grader.model.hash}))
+        print(json.dumps({**result.confusion.as_json(), **sizes, "model": ",".join(result.models)}))
     else:
         print(result.confusion.as_text())
         if result.diameter_rms_mm is not None:

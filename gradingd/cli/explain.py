@@ -63,12 +63,13 @@ def explain(
     warnings.filterwarnings("ignore", "Glyph .* missing from font")
     grader = Grader.load(config, model, recipe)
     if path is None:
-        name, decision = _draw_kept(out, grader, find_kept(state_dir(), lot, line, fruit))
+        kept = find_kept(state_dir(), lot, line, fruit)
+        name, decision = _draw_kept(out, grader.on_line(kept.decision.fruit.line), kept)
     else:
         problems = Problems()
         for one in read_inputs([path], grader.config, problems, mm_per_px=mm_per_px, views=views):
             if fruit in (None, one.fruit.number) and line in (None, one.fruit.line):
-                name, decision = _draw_input(out, grader, one)
+                name, decision = _draw_input(out, grader.on_line(one.fruit.line), one)
                 break
         else:
             if problems.count:

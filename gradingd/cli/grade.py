@@ -35,10 +35,13 @@ def grade(
     set_up_logging(as_json)
     inputs = read_inputs(paths, grader.config, problems, mm_per_px=mm_per_px, views=views)
     counts: Counter[str | None] = Counter()
+    lines = set()
     for _, decision in grader.decide_all(inputs, problems):
         log_decision(decision)
         counts[decision.verdict.grade] += 1
-    shares = [f"{counts[name]} in {name}" for name in grader.grades]
+        lines.add(decision.fruit.line)
+    names = dict.fromkeys(name for line in sorted(lines) for name in grader.on_line(line).grades)
+    shares = [f"{counts[name]} in {name}" for name in names]
     summary = f"{counts.total()} fruit: {', '.join(shares)}, {counts[None]} with no grade."
     if problems.count:
         summary += f" Left out, as named above: {problems.count}."

@@ -38,6 +38,10 @@ def report(
         raise typer.BadParameter("only one format can go to standard output.")
     if list_lots and any((lot, line, recipe, csv, html)):
         raise typer.BadParameter("--list goes with no other option but --json.")
+    if config and not recipe:
+        raise typer.BadParameter(
+            "it sets a what-if's lanes, so add --recipe.", param_hint="--config"
+        )
     with read_ledger(paths.state_dir()) as ledger:
         if list_lots:
             lots = packout.list_lots(ledger)

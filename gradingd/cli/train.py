@@ -18,6 +18,8 @@ from gradingd.cli.progress import counted
 from gradingd.errors import InputError
 from gradingd.learning.method import Method
 
+ENOUGH_FRUIT = 1000  # to show each kind of blemish many times
+
 
 def train(
     path: SortedArgument,
@@ -48,12 +50,23 @@ def train(
     grader = Grader(settings, base, load_recipe(None, base.taught))
     names = choose_grades(path, grades, grader.grades)
     if grades is None and has_label_images(path):
+        if model:
+            raise InputError(
+                f"{path}: its label images train new networks, which would not use --model. "
+                "Leave that out, or add --grades to teach grades on top of it."
+            )
         from gradingd.learning.papers import train_method
 
         examples = list(counted("Reading", read_examples(path, grader.config, problems)))
-        trained = train_method(
-            method or Method.DEFAULT, examples, seed, lambda step: _say(f"Fitting: {step}")
-        )
+        try:
+            trained = train_method(
+                method or Method.DEFAULT, examples, seed, lambda step: _say(f"Fitting: {step}")
+            )
+        except InputError as error:
+            raise InputError(
+                f"{path}: {error} These were {len(examples)}. Take {ENOUGH_FRUIT} or more, of a "
+                "crop with all three grades."
+            ) from error
         figures: dict[str, object] = {"count": len(examples)}
         text = f"Trained on {len(examples)} fruit. Score it on other fruit with gradingd evaluate."
     elif method:

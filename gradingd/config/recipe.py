@@ -10,6 +10,8 @@ from pydantic import AfterValidator, ConfigDict, Field, model_validator
 from gradingd.config.table import Table
 from gradingd.fruit import Reason
 
+MAX_NAME_LENGTH = 100
+
 
 class Measure(NamedTuple):
     """How one key of a grade's table limits one measurement."""
@@ -53,7 +55,7 @@ def _printable(name: str) -> str:
     return name
 
 
-Name = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_printable)]
+Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH), AfterValidator(_printable)]
 # Strict, so that `true` is not read as 1.
 Lane = Annotated[int, Field(ge=1, strict=True)]
 Amount = Annotated[float, Field(ge=0, strict=True)]

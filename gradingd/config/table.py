@@ -42,6 +42,8 @@ def parse_table(kind: type[T], text: str, name: str) -> T:
         raise InputError(f"{name}: this is not valid TOML: {error}.") from error
     except ValidationError as error:
         raise InputError(f"{name}: {describe(error)}") from error
+    except (RecursionError, ValueError) as error:  # tomllib lets Python's own limits through
+        raise InputError(f"{name}: a value is nested too deeply or is too long. Fix it.") from error
 
 
 def load_table(kind: type[T], path: Path) -> T:

@@ -45,6 +45,10 @@ class Grade:
         """Return the lowest score for this grade: the recipe's, or else the taught model's own."""
         return models_cut if self.min_score is None else self.min_score
 
+    def score_limit(self, models_cut: float) -> Limit:
+        """Return the cut as a limit like the others."""
+        return Limit("score", self.cut(models_cut), inf, False, False, Reason.SCORE, "score")
+
 
 @dataclass(frozen=True, slots=True)
 class Recipe:
@@ -78,9 +82,7 @@ def judge(
     for rank, grade in enumerate(recipe.grades):
         limit = _first_failed(grade.limits, measurements)
         if limit is None and taught and rank < len(taught.cuts):
-            cut = grade.cut(taught.cuts[rank])
-            if measurements.score is None or not measurements.score >= cut:
-                limit = Limit("score", cut, inf, False, False, Reason.SCORE, "score")
+            limit = _first_failed((grade.score_limit(taught.cuts[rank]),), measurements)
         if limit is None:
             break
         failed = limit

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gradingd.capture import Truth
+from gradingd.config.recipe import MAX_NAME_LENGTH
 from gradingd.config.settings import Config
 from gradingd.errors import InputError
 from gradingd.fruit import Measurements
@@ -22,6 +23,13 @@ def parse_grades(text: str) -> tuple[str, ...]:
             f"--grades {text}: give two to {MAX_GRADES} different names with commas between "
             "them, best first, such as sell,discount,throwaway."
         )
+    # The model's own recipe will carry these names, so they must be fit for one.
+    for name in grades:
+        if not name.isprintable() or len(name) > MAX_NAME_LENGTH:
+            raise InputError(
+                f"--grades: {name!r} is not printable text of at most {MAX_NAME_LENGTH} "
+                "characters. Rename that grade."
+            )
     return grades
 
 

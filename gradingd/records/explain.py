@@ -126,8 +126,7 @@ def _limit_rows(recipe: Recipe, taught: TaughtGrades | None) -> list[dict[str, L
     for rank, grade in enumerate(recipe.grades):
         limits = list(grade.limits)
         if taught and rank < len(taught.cuts):
-            cut = grade.cut(taught.cuts[rank])
-            limits.append(Limit("score", cut, math.inf, False, False, Reason.SCORE, "score"))
+            limits.append(grade.score_limit(taught.cuts[rank]))
         for limit in limits:
             rows.setdefault((limit.field, limit.high == math.inf), {})[grade.name] = limit
     return list(rows.values())

@@ -1,16 +1,19 @@
 """Grading with no service: the same cascade and recipe in one process, with no deadlines."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Self
 
 from gradingd.capture import Capture
 from gradingd.config.settings import Config, load_config
-from gradingd.control.recipe import Recipe, judge, load_recipe
+from gradingd.control.recipe import Recipe, judge
+from gradingd.control.recipe_sources import Sources
 from gradingd.fruit import Decision, Measurements, Reason
 from gradingd.inspection import Inspection
-from gradingd.streams.inputs import Input, Problems, map_captures
+from gradingd.streams.inputs import Input, Problems, map_inputs
 from gradingd.vision import cascade
 from gradingd.vision.model import Model, load_model
 from gradingd.vision.views import Views
@@ -18,19 +21,34 @@ from gradingd.vision.views import Views
 
 @dataclass(frozen=True, slots=True)
 class Grader:
-    """One machine, model and recipe."""
+    """One machine, model and recipe, and the graders of lines that have their own."""
 
     config: Config
     model: Model
     recipe: Recipe
+    lines: Mapping[int, "Grader"] = field(default_factory=dict)
 
     @classmethod
     def load(cls, config_path: Path | None, model: Path | None, recipe: Path | None) -> Self:
-        """Read the three files. Where none is given, line 1's holds, and then the default."""
-        config = load_config(config_path)
-        loaded = load_model(model or config.line(1).model)
-        rules = load_recipe(recipe or config.line(1).recipe, loaded.taught, config.default_lane)
-        return cls(config, loaded, rules)
+        """Read the files that `gradingd run` would, given the same options."""
+        config, given = load_config(config_path), Sources(model, recipe)
+        load_once = cache(load_model)
+
+        def grader_of(sources: Sources) -> Self:
+            loaded = load_once(sources.model)
+            return cls(config, loaded, sources.load_recipe(loaded.taught, config.default_lane))
+
+        own = [line for line in config.lines if line.model or line.recipe]
+        for line in own:
+            if (model and line.model) or (recipe and line.recipe):
+                note = f"{config_path}: line {line.number} keeps the files that its table names."
+                print(note, file=sys.stderr)
+        lines = {line.number: grader_of(given.on_line(line)) for line in own}
+        return replace(grader_of(given), lines=lines)
+
+    def on_line(self, number: int) -> "Grader":
+        """Return the grader of one line. Photos are on line 1."""
+        return self.lines.get(number, self)
 
     @property
     def grades(self) -> tuple[str, ...]:
@@ -65,6 +83,10 @@ class Grader:
     def decide_all(
         self, inputs: Iterable[Input], problems: Problems
     ) -> Iterator[tuple[Input, Decision]]:
-        """Yield each fruit's decision in order, working on all cores."""
-        for fruit, (_, inspection) in map_captures(self.inspect, inputs, problems):
-            yield fruit, self.decide(fruit, inspection)
+        """Yield each fruit's decision in order, by its line's rules, working on all cores."""
+
+        def inspect(fruit: Input) -> Inspection:
+            return self.on_line(fruit.fruit.line).inspect(fruit.capture())[1]
+
+        for fruit, inspection in map_inputs(inspect, inputs, problems):
+            yield fruit, self.on_line(fruit.fruit.line).decide(fruit, inspection)

@@ -105,12 +105,16 @@ def read_frames(paths: Iterable[Path], problems: Problems) -> Iterator[tuple[str
 def map_captures(
     work: Callable[[Capture | None], T], inputs: Iterable[Input], problems: Problems
 ) -> Iterator[tuple[Input, T]]:
-    """Decode each fruit and do the work on all cores. Results keep their order; few are held."""
+    """Decode each fruit, and do the work on its capture."""
+    return map_inputs(lambda fruit: work(fruit.capture()), inputs, problems)
+
+
+def map_inputs(
+    work: Callable[[Input], T], inputs: Iterable[Input], problems: Problems
+) -> Iterator[tuple[Input, T]]:
+    """Do the work on all cores. Results keep their order, and few are held."""
     threads = min(len(os.sched_getaffinity(0)), _MAX_THREADS)
     pending: deque[tuple[Input, Future[T]]] = deque()
-
-    def decode_and_work(fruit: Input) -> T:
-        return work(fruit.capture())
 
     def drain(leave: int) -> Iterator[tuple[Input, T]]:
         while len(pending) > leave:
@@ -122,7 +126,7 @@ def map_captures(
 
     with ThreadPoolExecutor(threads) as pool:
         for fruit in inputs:
-            pending.append((fruit, pool.submit(decode_and_work, fruit)))
+            pending.append((fruit, pool.submit(work, fruit)))
             yield from drain(4 * threads)
         yield from drain(0)
 

@@ -1,3 +1,6 @@
+from itertools import product
+
+import cv2
 import numpy as np
 import pytest
 
@@ -87,3 +90,11 @@ def test_a_ball_that_cannot_show_the_lamps_colour_leaves_the_gains_alone(lamp, c
     rig = measure_rig(frames(BALLS[:1], OTHER_RIG, lamp), 70, [], pytest.fail)
     assert rig.chamber.gains == (1, 1, 1)
     assert cause in rig.doubts[0]
+
+
+def test_views_that_stand_exactly_in_columns_are_told_apart():
+    frame = np.zeros((600, 400, 3), np.uint8)
+    for x, y in product((100, 300), (100, 300, 500)):
+        cv2.circle(frame, (x, y), 60, (150, 150, 150), cv2.FILLED)
+
+    assert measure_rig([("1", frame), ("2", frame)], 70, [], pytest.fail).frames == 2

@@ -6,12 +6,15 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from gradingd.config.settings import load_config
 from gradingd.streams.recording import StreamReader
 from hwsim.crop import Crop
 from hwsim.fruit import ball, grow
+from hwsim.record import record_stream
 from tests.calibration.rigs import OTHER_RIG, frames
 from tests.cli.commands import gradingd, save
 from tests.drawn import BLUE, GREY, WHITE, drawn_fruit
+from tests.hwsim.rigs import rig
 
 SPOTTED = drawn_fruit(behind=GREY, spots=[(240, 120, 16, (50, 30, 20))])
 
@@ -90,11 +93,11 @@ def test_another_rigs_frames_are_graded_once_it_is_calibrated(tmp_path):
         for name, pixels in frames(bodies, OTHER_RIG):
             save(tmp_path / folder / f"{name}.bmp", pixels)
     (tmp_path / "old.toml").write_text("density_g_cm3 = 0.87\nmonitor.port = 1234")
-    rig = tmp_path / "rig.toml"
-    command = ("calibrate", tmp_path / "ball", "--ball-mm", 70, "--out", rig)
+    config = tmp_path / "rig.toml"
+    command = ("calibrate", tmp_path / "ball", "--ball-mm", 70, "--out", config)
 
     assert gradingd(*command, "--config", tmp_path / "old.toml").status == 0
-    records = gradingd("grade", tmp_path / "fruit", "--config", rig, "--json").records
+    records = gradingd("grade", tmp_path / "fruit", "--config", config, "--json").records
 
     masses_g = [record["mass_g"] for record in records]
     assert masses_g == pytest.approx([one.mass_g for one in fruit], rel=0.08)
@@ -102,4 +105,34 @@ def test_another_rigs_frames_are_graded_once_it_is_calibrated(tmp_path):
     with Image.open(tmp_path / "rig.png") as overlay:
         assert overlay.size == (700, 1000)
     assert "add --force" in gradingd(*command).err
-    assert "port = 1234" in rig.read_text()
+    assert "port = 1234" in config.read_text()
+
+
+def test_each_line_of_a_stream_is_judged_by_its_own_recipe(tmp_path):
+    stream, config, out = tmp_path / "a.mcap", tmp_path / "machine.toml", tmp_path / "a.png"
+    record_stream(rig(count=2, lines=(1, 2)), stream, False, None, lambda: None)
+    for name in ("own", "given"):
+        (tmp_path / f"{name}.toml").write_text(
+            f"grades = [{{name = '{name}', lane = 1, min_diameter_mm = 1}}, {{name = 'rest'}}]"
+        )
+    config.write_text("lines = [{number = 2, recipe = 'own.toml'}]")
+    options = (stream, "--config", config, "--recipe", tmp_path / "given.toml")
+
+    graded = gradingd("grade", *options, "--json")
+
+    assert {(one["line"], one["grade"]) for one in graded.records} == {(1, "given"), (2, "own")}
+    assert "2 in given, 0 in rest, 2 in own" in graded.err
+    assert "line 2 keeps the files" in graded.err
+    assert "Grade own" in gradingd("explain", *options, "--line=2", "--out", out).out
+    assert gradingd("evaluate", *options, "--json").records[0]["right"] == 4
+
+
+def test_calibrating_into_another_folder_keeps_the_lines_files(tmp_path):
+    for name, pixels in frames([ball(70)] * 3, OTHER_RIG):
+        save(tmp_path / "ball" / f"{name}.bmp", pixels)
+    old, new = tmp_path / "old.toml", tmp_path / "ball" / "rig.toml"
+    old.write_text("lines = [{number = 2, recipe = 'own.toml'}]")
+
+    gradingd("calibrate", tmp_path / "ball", "--ball-mm", 70, "--config", old, "--out", new)
+
+    assert load_config(new).line(2).recipe == tmp_path / "own.toml"

@@ -5,8 +5,10 @@ import sys
 import numpy as np
 import pytest
 
+from gradingd.control.recipe import REFERENCE_RECIPE
 from gradingd.streams.recording import StreamReader
 from gradingd.vision.model import load_model
+from gradingd.vision.model_header import DEFAULT_MODEL
 from tests.cli.commands import gradingd, save
 from tests.drawn import BLACK, BLUE, GREY, WHITE, drawn_fruit
 
@@ -112,6 +114,8 @@ def test_a_stream_with_label_images_trains_the_chosen_networks(tmp_path):
         ([], "List them with --grades"),
         (["--grades=sell"], "two to 5 different names"),
         (["--grades=sell,sell"], "two to 5 different names"),
+        (["--grades=sell,a\tb"], "is not printable text"),
+        (["--grades=sell," + "x" * 101], "at most 100 characters"),
         (["--grades=sell,keep"], "no folder for keep"),
         (["--grades", GRADES, "--method=recce"], "--method needs a stream"),
         (["--grades", GRADES, "--out=missing/m"], "folder is missing"),
@@ -160,3 +164,43 @@ def test_folders_stand_for_the_shipped_grades_in_the_order_given(sorted_photos):
     outcome = gradingd("evaluate", sorted_photos, "--grades=sell,throwaway", "--json")
     assert outcome.records[0]["confusion"]["throwaway"]["throwaway"] == 10
     assert "discount: skipped" in outcome.err
+
+
+def test_a_two_grade_model_sends_its_worse_grade_to_the_default_lane(sorted_photos, tmp_path):
+    gradingd("train", sorted_photos, "--grades=sell,throwaway", "--out", tmp_path / "m")
+    folders = (sorted_photos / "sell", sorted_photos / "throwaway")
+    decisions = gradingd("grade", *folders, "--model", tmp_path / "m", "--json").records
+
+    assert {(one["grade"], one["lane"]) for one in decisions} == {("sell", 1), ("throwaway", 3)}
+
+
+def test_a_lines_taught_model_inherits_no_recipe_of_other_grades(taught, sorted_photos, tmp_path):
+    config, photo = tmp_path / "machine.toml", sorted_photos / "sell" / "0.bmp"
+    config.write_text(f"lines = [{{number = 1, model = '{taught[0]}'}}]")
+    options = ("--recipe", REFERENCE_RECIPE, "--json")
+
+    [record] = gradingd("grade", photo, "--config", config, *options).records
+    assert record["grade"] == "sell"
+    assert gradingd("check", "--config", config, *options).status == 0
+    assert "the model was taught" in gradingd("grade", photo, "--model", taught[0], *options).err
+
+
+def test_folders_of_some_of_the_grades_pair_off_by_name(stream, tmp_path):
+    for grade in ("II", "III"):
+        (tmp_path / grade).mkdir()
+        (tmp_path / grade / "run.mcap").symlink_to(stream)
+    given = [record["grade"] for record in gradingd("grade", stream, "--json").records]
+
+    [figures] = gradingd("evaluate", tmp_path, "--grades=II,III", "--json").records
+
+    assert "II" in given
+    assert figures["confusion"]["II"]["III"] == given.count("III")
+
+
+def test_too_few_labelled_fruit_are_told_how_many_to_record(tmp_path):
+    record = ["-m", "hwsim", "record", "--count=2", "--seed=42", "--labels", "--out=a.mcap"]
+    subprocess.run([sys.executable, *record], cwd=tmp_path, check=True)
+    command = ("train", tmp_path / "a.mcap", "--out", tmp_path / "m")
+
+    assert "These were 2. Take 1000 or more" in gradingd(*command).err
+    assert "would not use --model" in gradingd(*command, "--model", DEFAULT_MODEL).err

@@ -1,11 +1,15 @@
+import subprocess
+import sys
+
 import pytest
 
 from gradingd.capture import Label
 from gradingd.protocol.machine import BeltReport
 from gradingd.streams.recording import StreamReader
 from hwsim.chamber import expose
+from hwsim.impeller import launches
 from hwsim.record import record_stream
-from tests.hwsim.rigs import launches, rig
+from tests.hwsim.rigs import rig
 
 
 def record(machine, path, labels=False, on_fruit=lambda: None):
@@ -49,3 +53,8 @@ def test_an_interrupted_recording_leaves_the_old_file(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         record(rig(count=3), path, on_fruit=interrupt)
     assert [(file, file.read_text()) for file in tmp_path.iterdir()] == [(path, "precious")]
+
+
+def test_a_ball_of_no_size_is_wrong_usage(tmp_path):
+    command = [sys.executable, "-m", "hwsim", "record", "--ball-mm=nan"]
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == 2

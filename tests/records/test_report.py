@@ -11,6 +11,7 @@ from gradingd.control.recipe import load_recipe
 from gradingd.errors import InputError
 from gradingd.fruit import Reason, TaughtGrades, ValveOutcome
 from gradingd.records.ledger import Missing
+from tests.cli.commands import gradingd
 from tests.records.made import (
     AWKWARD_LOTS,
     RECIPE,
@@ -177,3 +178,8 @@ def test_wrong_use_gets_one_message(state, tmp_path_factory):
     with pytest.raises(InputError, match="no ledger yet"):
         run(report, state=tmp_path_factory.mktemp("empty"))
     assert run(report, "--json", "--csv", "-", state=state).exit_code == 2
+
+
+def test_a_machine_file_with_no_recipe_is_refused_and_not_ignored():
+    outcome = gradingd("report", "--config", "machine.toml")
+    assert (outcome.status, "--recipe" in outcome.err) == (2, True)
