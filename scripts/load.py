@@ -173,7 +173,8 @@ def feed(
             now_ns = time.monotonic_ns()
             while sent < outcome.fruit and due_ns <= now_ns:
                 number, line = divmod(sent, lines)
-                link.send(Trigger(line + 1, number, due_ns))
+                # Our poll rounds up to a millisecond. Any further delay counts against the service.
+                link.send(Trigger(line + 1, number, min(now_ns, due_ns + NS_PER_MS)))
                 link.send(Frame(0, line + 1, number, _IMAGES, offset=offsets[sent % len(frames)]))
                 sent += 1
                 due_ns = start_ns + sent * NS_PER_S // rate

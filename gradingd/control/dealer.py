@@ -138,9 +138,9 @@ class Dealer:
             self._note_loss(fruit, now_ns)
 
     @property
-    def jobs_out(self) -> int:
-        """How many jobs the workers hold."""
-        return sum(len(worker.jobs) for worker in self._workers.values())
+    def is_behind(self) -> bool:
+        """Whether work that decides a grade waits for a busy worker."""
+        return any(queue.decisive and queue.workers for queue in self._queues.values())
 
     def deal(self, now_ns: int, shed: Callable[[Fruit], None]) -> None:
         """Hand out all that there is credit for. `shed` gets the fruit that is passed over."""
@@ -169,7 +169,7 @@ class Dealer:
 
     def _deal_spare(self, queue: _Queue, now_ns: int) -> None:
         queue.drop_finished()
-        if not any(each.decisive and each.workers for each in self._queues.values()):
+        if not self.is_behind:
             while queue.spare and (worker := queue.worker_with_credit()):
                 self._assign(worker, heapq.heappop(queue.spare)[2], now_ns)
                 queue.drop_finished()

@@ -74,9 +74,9 @@ class Scheduler:
         return self._flight.next_wake_ns
 
     @property
-    def jobs_out(self) -> int:
-        """How many jobs the workers hold."""
-        return self._dealer.jobs_out
+    def is_behind(self) -> bool:
+        """Whether work that decides a grade waits for a busy worker."""
+        return self._dealer.is_behind
 
     def advance(self, now_ns: int) -> list[Output]:
         """Do what is due, and return all that there is to send."""

@@ -34,7 +34,6 @@ from gradingd.service.processes import MONITOR, PARENT, RECORDER, processes
 
 _IDLE_MS = 25
 _GRAIN_MS = 3
-_BUSY_JOBS = 2  # for each worker
 _STATUS_NS = NS_PER_S // 4
 _LAST_RECORDS_NS = 5 * NS_PER_S  # how long a shutdown waits for the recorder
 _REALTIME_PRIORITY = 10
@@ -62,7 +61,6 @@ class Supervisor:
         self._status_ns = 0
         # A command that leaves so much later is still well ahead of its pulse.
         self._grain_ms = min(_GRAIN_MS, int(min(jet.lead_ms for jet in child.config.jets) / 10))
-        self._busy_jobs = _BUSY_JOBS * sum(bool(each.stage) for each in self._processes.values())
 
     def run(self) -> None:
         """Serve until SIGTERM, and then until the last fruit is on record."""
@@ -84,7 +82,7 @@ class Supervisor:
         self._child.beat()
         # Waking for each message costs more than the message. While the workers have enough to
         # do, let messages gather, and leave the core to them.
-        if self._scheduler.jobs_out >= self._busy_jobs:
+        if self._scheduler.is_behind:
             time.sleep(self._grain_ms / 1000)
         wait_ms = _IDLE_MS
         if (deadline_ns := self._scheduler.next_deadline_ns) is not None:
