@@ -22,6 +22,7 @@ from hwsim.growth import (
     Array,
     assemble,
     draw_defect,
+    draw_end,
     draw_ends,
     draw_peel,
     facing_rotation,
@@ -55,6 +56,11 @@ _DEFECTS = {
     Label.SEVERE: (0.8, Log(5, 400)),
     Label.DECAY: (0.3, Log(MIN_DECAY_MM2, 2 * NOMINAL_AREA_MM2)),
 }
+
+# How often a stem is no more than a ring, and a blossom end is a wide smudge in a dimple.
+_RING: Traits = {"opacity": (0.15, 0.6), "lines": (0.2, 0.45), "shadow": (0.1, 0.4)}
+_SMUDGE: Traits = {"radius_mm": (1.0, 2.8), "edge_mm": (1.0, 3.0), "grooves": (0.05, 0.25)}
+_ODD_ENDS = ((0.1, looks.STEMS["faint socket"] | _RING), (0.25, looks.BLOSSOMS["dot"] | _SMUDGE))
 
 # Strengths are linear light; `tilt` is a lamp's angle from the camera, in radians.
 _LAMP: Traits = {
@@ -219,7 +225,11 @@ def _pose(facing: Facing | None, kind: str | None, rng: Random) -> Fruit:
             for _ in range(sum(rng.random() < mean_count / 3 for _ in range(3))):
                 place = near(front, 0.6 if facing == "blemish" else 0.9, rng)
                 blemishes += draw_defect(label, draw_one(area_mm2, rng), peel, rng, kind, place)
-    surface = assemble(peel, draw_ends(variety, rng), blemishes)
+    ends = draw_ends(variety, rng)
+    for end, (share, traits) in enumerate(_ODD_ENDS):
+        if rng.random() < share:
+            ends[end] = draw_end(traits, rng)
+    surface = assemble(peel, ends, blemishes)
     return Fruit(surface, 1.0, facing_rotation(front, rng), 1.0)
 
 

@@ -22,9 +22,9 @@ Report = Callable[[str], None]
 
 HISTOGRAM = Design(tuple(range(histogram.FEATURES)), (32, 16), epochs=30, penalty=0.02)
 SCREEN = Design(tuple(range(SUMMARY)), (32, 16), epochs=12)
-MASKS = Design(tuple(range(masks.FEATURES)), (128, 64, review.HIDDEN), epochs=20, penalty=0.01)
-REVIEW = Design(tuple(range(review.FEATURES)), (48, 32), epochs=30, penalty=1.0)
-STEM = Design(stem.INVARIANT_FEATURES, (96, 32), epochs=20, penalty=0.3)
+MASKS = Design(tuple(range(masks.FEATURES)), (128, 64, review.HIDDEN), epochs=26, penalty=0.01)
+REVIEW = Design(tuple(range(review.FEATURES)), (64, 32), epochs=40, penalty=1.0)
+STEM = Design(stem.INVARIANT_FEATURES, (96, 32), epochs=20, penalty=0.8)
 
 # Of what is blemished, the share that each of the two sieves may let pass as sound.
 _VIEWS_MISSED = 0.005
@@ -33,7 +33,7 @@ _TILES_MISSED = 0.01
 _MOST_TILES = 100
 _SOUND_SUSPECTS_KEPT = 0.5
 _DECISIVE_MM2 = 120  # larger regions count no more towards the review
-_STEM_COPIES = 4
+_STEM_COPIES = 5
 _MIN_EXAMPLES = 10
 
 

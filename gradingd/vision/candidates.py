@@ -11,11 +11,10 @@ from gradingd.vision.regions import CLEAR_COVER, REGION, blemished, join, tile_p
 from gradingd.vision.views import POSE, Floats, Indices, Records, Views
 
 _MIN_STEM_MM2, _MAX_STEM_MM2 = 4.0, 260.0
-_MIN_STEM_SHARE = 0.005  # of a candidate's area, as the masks see it
 _STEM_LIKE = 0.1  # of a tile
 _MAX_CANDIDATES = 3  # for each fruit, or each photo
 _MIN_RADIUS_MM = 2.5
-_MIN_STEM_ROT_MM2 = 16.0
+_MIN_STEM_ROT_MM2 = 20.0
 # Around a stem, tiles straddle its edge; further out, its shadow and grooves leave faint ones.
 _RIM_MM, _SHADOW_MM = 2.2, 8.0
 
@@ -37,7 +36,7 @@ def _choose(
         sized = _MIN_STEM_MM2 <= seen <= _MAX_STEM_MM2
         if not see_stems:
             ranks[k] = -seen * sized
-        elif stem >= _MIN_STEM_MM2 or (sized and stem >= _MIN_STEM_SHARE * seen):
+        elif stem >= _MIN_STEM_MM2 or sized:
             ranks[k] = -stem
     chosen: Indices = np.argsort(ranks)[: min(most, np.count_nonzero(ranks))]
     return regions[chosen]

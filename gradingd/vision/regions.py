@@ -25,7 +25,7 @@ REGION = np.dtype(
 CLEAR_COVER = 0.3  # of a tile that is plainly blemished
 # Any decay condemns a fruit. What is too small or too doubtful for that counts as severe.
 _MIN_DECAY_MM2 = 35.0
-_SURE_DECAY, _POSSIBLE_DECAY = 0.65, 0.06
+_SURE_DECAY, _POSSIBLE_DECAY = 0.65, 0.12
 _MIN_DOUBTFUL_MM2, _MAX_DOUBTFUL_MM2 = 35.0, 110.0  # a larger one loses the best grade anyway
 
 
