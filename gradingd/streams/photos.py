@@ -42,7 +42,7 @@ def read_photo(path: Path) -> Photo:
         # JPEG can skip the detail while it decodes.
         image.draft(None, (max(1, image.width // factor), max(1, image.height // factor)))
         drafted = round(full_width / image.width)
-        ImageOps.exif_transpose(image, in_place=True)
+        _turn_upright(image)
         factor = _reduction(image)
         pixels = _rgb(image, factor)
     sample = pixels[::8, ::8]
@@ -87,6 +87,14 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise InputError(
             f"{path}: this image is cut off or damaged ({error}). Copy it again from its source."
         ) from error
+
+
+def _turn_upright(image: Image.Image) -> None:
+    # Pillow would write the other tags back, and fails on one that a camera has mistyped.
+    image.getexif()  # it keeps what this has parsed
+    for key in ("exif", "Raw profile type exif"):
+        image.info.pop(key, None)
+    ImageOps.exif_transpose(image, in_place=True)
 
 
 def _greyscale(path: Path) -> InputError:

@@ -138,3 +138,13 @@ def test_six_views_are_a_frame_and_so_is_anything_of_a_calibrated_rigs_size(tmp_
     rig = Chamber(width=1100, height=800)
     assert isinstance(read_capture([tmp_path / "six.bmp"], Chamber(), None), MirrorCapture)
     assert isinstance(read_capture([tmp_path / "empty.bmp"], rig, None), MirrorCapture)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp"])
+def test_a_mistyped_exif_tag_does_not_stop_a_photo_from_being_turned(tmp_path, suffix):
+    orientation = struct.pack(">HHIHH", 0x0112, 3, 1, 6, 0)
+    resolution_unit_as_text = struct.pack(">HHI4s", 0x0128, 2, 3, b"in")
+    exif = b"Exif\0\0MM\0*\0\0\0\x08\0\x02" + orientation + resolution_unit_as_text + bytes(4)
+    Image.fromarray(FRUIT).save(path := tmp_path / f"a.{suffix}", exif=exif)
+
+    assert read_photo(path).pixels.shape[:2] == FRUIT.shape[1::-1]
