@@ -29,7 +29,7 @@ def report(
     """Show a lot's pack-out, or what another recipe would have made of it."""
     from gradingd import paths
     from gradingd.config.settings import load_config
-    from gradingd.records import packout, report_data, report_html, report_text
+    from gradingd.records import counting, report_data, report_html, report_text
     from gradingd.records.file_names import file_word
     from gradingd.records.ledger import read_ledger
     from gradingd.records.regrade import Regrader
@@ -44,11 +44,11 @@ def report(
         )
     with read_ledger(paths.state_dir()) as ledger:
         if list_lots:
-            lots = packout.list_lots(ledger)
+            lots = counting.list_lots(ledger)
         else:
             default_lane = load_config(config).default_lane if config else None
             regrader = Regrader(ledger, recipe, default_lane) if recipe else None
-            counted = packout.pack_out(ledger, lot, line, regrader)
+            counted = counting.pack_out(ledger, lot, line, regrader)
 
     if list_lots and as_json:
         for summary in lots:
