@@ -10,8 +10,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gradingd.cli.app import run_commands
-from gradingd.cli.lot import checked_lot
-from gradingd.cli.options import ConfigOption, JsonOption, ModelOption, RecipeOption, refuse_nan
+from gradingd.cli.options import (
+    ConfigOption,
+    JsonOption,
+    ModelOption,
+    RecipeOption,
+    checked_lot,
+    refuse_nan,
+)
 from gradingd.config.service import MAX_LINE
 from gradingd.errors import InputError
 from hwsim.study.settings import SETTINGS, Study

@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 from gradingd.capture import MirrorCapture, Truth
 from gradingd.protocol.frames import describe_capture, flatten_capture
 from gradingd.protocol.machine import BeltReport, Trigger
-from gradingd.streams.recording import PackedFrame, StreamWriter, pack_frame
+from gradingd.streams.stream_format import PackedFrame
+from gradingd.streams.stream_writer import StreamWriter, pack_frame
 from hwsim.chamber import expose
 from hwsim.fruit import Fruit
 from hwsim.impeller import Impeller, grown

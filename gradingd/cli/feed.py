@@ -9,8 +9,7 @@ from typing import Annotated
 
 import typer
 
-from gradingd.cli.lot import checked_line, checked_lot
-from gradingd.cli.options import ConfigOption, JsonOption, ScaleOption
+from gradingd.cli.options import ConfigOption, JsonOption, ScaleOption, checked_line, checked_lot
 
 
 def feed(

@@ -6,28 +6,8 @@ from typing import Annotated
 
 import typer
 
-from gradingd.cli.options import JsonOption
+from gradingd.cli.options import JsonOption, checked_line, checked_lot
 from gradingd.errors import InputError
-
-
-def checked_lot(name: str | None) -> str | None:
-    """Refuse a lot's name that the service could not keep."""
-    from gradingd.config.service import MAX_LOT_LENGTH
-
-    if name is not None and not 0 < len(name) <= MAX_LOT_LENGTH:
-        raise typer.BadParameter(f"a lot's name has 1 to {MAX_LOT_LENGTH} characters.")
-    if name is not None and name != name.encode(errors="replace").decode():
-        raise typer.BadParameter("a lot's name must be UTF-8 text.")
-    return name
-
-
-def checked_line(line: int | None) -> int | None:
-    """Refuse a line that cannot exist."""
-    from gradingd.config.service import MAX_LINE
-
-    if line is not None and not 1 <= line <= MAX_LINE:
-        raise typer.BadParameter(f"lines are numbered from 1 to {MAX_LINE}.")
-    return line
 
 
 def lot(

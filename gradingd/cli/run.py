@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gradingd.cli.lot import checked_lot
-from gradingd.cli.options import ConfigOption, JsonOption, ModelOption, RecipeOption
+from gradingd.cli.options import ConfigOption, JsonOption, ModelOption, RecipeOption, checked_lot
 
 
 def run(
@@ -33,7 +32,7 @@ def run(
 ) -> None:
     """Run the service, until Ctrl-C or SIGTERM. SIGHUP reloads models and recipes."""
     from gradingd.config.settings import load_config
-    from gradingd.service.line_store import Sources
+    from gradingd.control.recipe_sources import Sources
     from gradingd.service.parent import run_service
 
     simulator = None

@@ -21,7 +21,7 @@ from gradingd.control.tracking import MAX_IN_FLIGHT, Fruit, Line, Picture
 from gradingd.control.valves import Valves
 from gradingd.control.watch import Watch
 from gradingd.fruit import NS_PER_S, Decision, FruitId, Reason, ValveOutcome, Verdict
-from gradingd.protocol.events import Gap, Graded, Handle, LineStatus, Notice, Value
+from gradingd.protocol.events import BeltRead, Gap, Graded, Handle, LineStatus, Notice, Value
 from gradingd.protocol.jobs import Result, Spooled, Stage
 from gradingd.protocol.machine import (
     MAX_FRAME_BYTES,
@@ -300,6 +300,8 @@ class Scheduler:
     def _belt(self, line: Line, report: BeltReport, now_ns: int) -> None:
         if self._clock_agrees(line, report.at_ns, now_ns):
             line.follow(report)
+            if self._config.records.record_streams:
+                self._outputs.append(BeltRead(line.connection, report))
             self._watches[line.number].see_belt(self._config.belt.speed_m_s, now_ns)
             self._tend_all(line, now_ns)
 

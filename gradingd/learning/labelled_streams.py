@@ -12,7 +12,7 @@ from gradingd.errors import InputError
 from gradingd.learning.examples import Example, make_example
 from gradingd.learning.sorted_fruit import grade_folders
 from gradingd.streams.inputs import Problems, list_folder, map_captures, read_inputs
-from gradingd.streams.recording import StreamReader
+from gradingd.streams.stream_reader import StreamReader
 
 MAX_EXAMPLES = 5000  # each takes 450 kB
 

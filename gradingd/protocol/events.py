@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, get_args
 from gradingd.config.chamber import Chamber
 from gradingd.fruit import Decision, FruitId, TaughtGrades
 from gradingd.protocol.codec import Codec
-from gradingd.protocol.machine import Frame
+from gradingd.protocol.machine import BeltReport, Frame
 
 Level = Literal["info", "warning", "error"]
 Value = str | int | float | bool | None | dict[str, int]
@@ -53,6 +53,14 @@ class Captured:
 
 
 @dataclass(frozen=True, slots=True)
+class BeltRead:
+    """A machine's reading of its belt. Only sent while streams are being recorded."""
+
+    connection: int
+    report: BeltReport
+
+
+@dataclass(frozen=True, slots=True)
 class Gap:
     """Fruit that has no decision on record. Numbers are None where they are not known."""
 
@@ -75,7 +83,7 @@ class Notice:
     fields: dict[str, Value] = field(default_factory=dict)
 
 
-Event = Graded | Rules | Captured | Gap | Notice
+Event = Graded | Rules | Captured | BeltRead | Gap | Notice
 EVENTS: Codec[Event] = Codec(*get_args(Event))
 
 

@@ -8,7 +8,7 @@ import structlog
 
 from gradingd.config.settings import Config
 from gradingd.fruit import NS_PER_S
-from gradingd.protocol.events import Captured, Event, Gap, Graded, Notice, Rules
+from gradingd.protocol.events import BeltRead, Captured, Event, Gap, Graded, Notice, Rules
 from gradingd.protocol.ring import Rings
 from gradingd.records.budget import DiskBudget
 from gradingd.records.gaps import TOO_SLOW, Gaps
@@ -60,6 +60,8 @@ class Bookkeeper:
                         self._streams.graded(event)
                 case Captured():
                     self._streams.captured(event)
+                case BeltRead():
+                    self._streams.belt_read(event)
                 case Rules():
                     self._ledger.add_rules(event)
                 case Gap():

@@ -1,6 +1,7 @@
 """Records what the camera graded, as one stream for each connection, line and lot."""
 
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
@@ -10,18 +11,21 @@ from typing import NamedTuple
 
 from gradingd.capture import Pixels
 from gradingd.config.chamber import Chamber
-from gradingd.protocol.events import Captured, Graded
-from gradingd.protocol.machine import Trigger
+from gradingd.protocol.events import BeltRead, Captured, Graded
+from gradingd.protocol.machine import BeltReport, Trigger
 from gradingd.protocol.ring import Rings
 from gradingd.records.backlog import Backlog
 from gradingd.records.budget import STREAMS_FOLDER, DiskBudget
 from gradingd.records.file_names import file_word
 from gradingd.records.gaps import TOO_SLOW, Gaps
-from gradingd.streams.recording import PackedFrame, StreamWriter, pack_frame
+from gradingd.streams.stream_format import PackedFrame
+from gradingd.streams.stream_writer import StreamWriter, pack_frame
 
 _LIMIT_BYTES = 96 << 20
 _HELD_BYTES = 96 << 20
 _NOTE_BYTES = 1024  # about what an event with no pixels takes, in the queue and in the file
+_READING_BYTES = 128
+_HELD_READINGS = 2000  # between two fruit
 _IDLE_S = 60.0
 _FILES_IN_BUDGET = 4  # of each line, so that to delete the oldest leaves most of its history
 
@@ -36,6 +40,7 @@ class StreamKeeper:
         self._gaps = gaps
         self._backlog: Backlog[Callable[[], None]] = Backlog(lambda job: job(), _LIMIT_BYTES)
         self._tracks: dict[tuple[int, int], _Track] = {}  # for the backlog's thread alone
+        self._belts: dict[int, BeltRead] = {}  # each line's latest, for that thread too
 
     def captured(self, captured: Captured) -> None:
         """Record a frame."""
@@ -49,6 +54,10 @@ class StreamKeeper:
     def graded(self, graded: Graded) -> None:
         """Note that no more will come for this fruit. One that had no frame is recorded so."""
         self._backlog.offer(partial(self._take_decision, graded), _NOTE_BYTES)
+
+    def belt_read(self, read: BeltRead) -> None:
+        """Record a reading of the belt, unless there is no room for it."""
+        self._backlog.offer(partial(self._take_belt, read), _NOTE_BYTES)
 
     def disconnected(self, connection: int) -> None:
         """End the streams of a machine that has left."""
@@ -71,11 +80,18 @@ class StreamKeeper:
             track = self._tracks[connection, line] = _Track(
                 connection, captured.chamber, self._folder, self._budget, self._gaps
             )
+            if (read := self._belts.get(line)) and read.connection == connection:
+                track.follow(read.report)
         track.file_bytes = self._budget.budget_bytes // (_FILES_IN_BUDGET * len(self._tracks))
         if sum(other.held_bytes for other in self._tracks.values()) > _HELD_BYTES:
             max(self._tracks.values(), key=lambda other: other.held_bytes).release()
         trigger = Trigger(line, number, captured.trigger_ns)
         track.hold(trigger, captured.lot, pack_frame(captured.frame, pixels))
+
+    def _take_belt(self, read: BeltRead) -> None:
+        self._belts[read.report.line] = read
+        if track := self._tracks.get((read.connection, read.report.line)):
+            track.follow(read.report)
 
     def _take_decision(self, graded: Graded) -> None:
         connection, line, number = graded.decision.fruit
@@ -110,6 +126,7 @@ class _Track:
         self._budget = budget
         self._gaps = gaps
         self._held: dict[int, tuple[Trigger, str | None, PackedFrame]] = {}
+        self._belt: deque[BeltReport] = deque(maxlen=_HELD_READINGS)
         self._next: int | None = None
         self._file: _File | None = None
 
@@ -122,6 +139,10 @@ class _Track:
             self._held[trigger.fruit] = (trigger, lot, frame)
             self.held_bytes += len(frame.zstd)
             self._write_due()
+
+    def follow(self, report: BeltReport) -> None:
+        """Take a reading of the belt. It is written ahead of the first fruit that came after it."""
+        self._belt.append(report)
 
     def settle(self, trigger: Trigger, lot: str | None) -> None:
         """Stop waiting for this fruit's frame and for earlier ones. Decisions come in order."""
@@ -159,14 +180,20 @@ class _Track:
             self._file.lot != lot or self._file.writer.size_bytes >= self.file_bytes
         ):
             self.end_file()
+        readings = []
+        while self._belt and self._belt[0].at_ns <= trigger.at_ns:
+            readings.append(self._belt.popleft())
+        frame_bytes = len(frame.zstd) if frame else 0
         starting = self._file is None
         path = self._file.path if self._file else self._new_path(trigger.line, lot)
         try:
             # The spare room is for the file's header, and for its index when it is closed.
-            self._budget.make_room(8 * _NOTE_BYTES + (len(frame.zstd) if frame else 0))
+            self._budget.make_room(8 * _NOTE_BYTES + len(readings) * _READING_BYTES + frame_bytes)
             if self._file is None:
                 self._folder.mkdir(exist_ok=True)
                 self._file = _File(path, lot, StreamWriter(path, {trigger.line: self._chamber}))
+            for report in readings:
+                self._file.writer.write_belt(report)
             self._file.writer.write_fruit(trigger, frame)
             self._budget.account(path, self._file.writer.size_bytes, closed=False)
         except OSError as error:

@@ -20,7 +20,7 @@ from gradingd.fruit import NS_PER_MS, NS_PER_S
 from gradingd.protocol.link import Link
 from gradingd.protocol.machine import Decided, Hello, StopFeeding, Trigger, ValveAck, ValveCommand
 from gradingd.streams.inputs import Problems, is_stream, map_captures, read_inputs
-from gradingd.streams.recording import StreamReader
+from gradingd.streams.stream_reader import StreamReader
 
 _READ_AHEAD = 8
 _CATCH_UP_NS = 20 * NS_PER_MS  # further behind than this, we run late and keep the spacing
@@ -89,13 +89,13 @@ class Feeder:
 
     def _feed_files(self, path: Path, config: Config, mm_per_px: float | None) -> None:
         line, interval_ns = self._line or 1, round(NS_PER_S / config.belt.fruit_per_s)
-        inputs = read_inputs([path], config, self.problems, mm_per_px=mm_per_px)
+        inputs = read_inputs([path], config, self.problems, mm_per_px=mm_per_px, line=line)
         captures = map_captures(lambda capture: capture, inputs, self.problems)
         arrivals = (
             Arrival(number * interval_ns, line, number, capture, each.source)
             for number, (each, capture) in enumerate(captures, start=1)
         )
-        chamber = config.chamber_of(1)
+        chamber = config.chamber_of(line)
 
         def latest_chamber(arrival: Arrival) -> Chamber:
             nonlocal chamber

@@ -8,14 +8,14 @@ import hashlib
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from pydantic import ValidationError
 
 from gradingd.config.service import LineNumber, LotName
 from gradingd.config.settings import Config
 from gradingd.config.table import Table, describe
-from gradingd.control.recipe import load_recipe
+from gradingd.control.recipe_sources import Sources
 from gradingd.errors import InputError
 from gradingd.protocol.control import StartLot, Upload
 from gradingd.protocol.events import Rules
@@ -23,13 +23,6 @@ from gradingd.protocol.stages import LineSetup, Setup
 from gradingd.service.processes import model_copy
 from gradingd.service.trial import try_models
 from gradingd.vision.model_header import DEFAULT_MODEL, ModelHeader, encode_model, read_header
-
-
-class Sources(NamedTuple):
-    """The files of one line. No recipe means the reference one, or a taught model's own grades."""
-
-    model: Path | None
-    recipe: Path | None
 
 
 class _Choice(Table):
@@ -135,11 +128,9 @@ class LineStore:
         rules = {self._rules(self._defaults): 0}
         lines = []
         for number in sorted(choices.keys() | {line.number for line in self._config.lines}):
-            choice, line = choices.get(number, _Choice()), self._config.line(number)
-            sources = Sources(
-                self._upload(choice.model) or line.model or self._defaults.model,
-                self._upload(choice.recipe) or line.recipe or self._defaults.recipe,
-            )
+            choice = choices.get(number, _Choice())
+            configured = self._defaults.on_line(self._config.line(number))
+            sources = configured.overridden(self._upload(choice.model), self._upload(choice.recipe))
             index = rules.setdefault(self._rules(sources), len(rules))
             lines.append(LineSetup(number, choice.lot, index))
         return Setup(tuple(rules), tuple(lines))
@@ -150,7 +141,7 @@ class LineStore:
     def _rules(self, sources: Sources) -> Rules:
         if sources not in self._loaded:
             header, lane = self._header(sources.model), self._config.default_lane
-            recipe = load_recipe(sources.recipe, header.taught, lane)
+            recipe = sources.load_recipe(header.taught, lane)
             self._loaded[sources] = Rules(
                 header.hash, header.taught, recipe.hash, recipe.text, lane
             )

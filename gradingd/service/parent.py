@@ -12,12 +12,13 @@ from typing import IO
 
 from gradingd import paths
 from gradingd.config.settings import Config
+from gradingd.control.recipe_sources import Sources
 from gradingd.errors import InputError
 from gradingd.protocol import frame_file, sockets
 from gradingd.protocol.stages import LAUNCH, Launch
 from gradingd.service import runtime, systemd
 from gradingd.service.desk import Desk
-from gradingd.service.line_store import LineStore, Sources
+from gradingd.service.line_store import LineStore
 from gradingd.service.processes import SUPERVISOR, processes
 from gradingd.service.restarter import (
     CLEAN_EXIT,

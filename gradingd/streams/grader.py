@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Self
 
 from gradingd.capture import Capture
 from gradingd.config.settings import Config, load_config
@@ -29,12 +28,12 @@ class Grader:
     lines: Mapping[int, "Grader"] = field(default_factory=dict)
 
     @classmethod
-    def load(cls, config_path: Path | None, model: Path | None, recipe: Path | None) -> Self:
+    def load(cls, config_path: Path | None, model: Path | None, recipe: Path | None) -> "Grader":
         """Read the files that `gradingd run` would, given the same options."""
         config, given = load_config(config_path), Sources(model, recipe)
         load_once = cache(load_model)
 
-        def grader_of(sources: Sources) -> Self:
+        def grader_of(sources: Sources) -> Grader:
             loaded = load_once(sources.model)
             return cls(config, loaded, sources.load_recipe(loaded.taught, config.default_lane))
 

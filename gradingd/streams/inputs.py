@@ -19,7 +19,7 @@ from gradingd.config.settings import Config
 from gradingd.errors import InputError
 from gradingd.fruit import FruitId
 from gradingd.streams.photos import read_capture, read_frame
-from gradingd.streams.recording import StreamReader
+from gradingd.streams.stream_reader import StreamReader
 
 T = TypeVar("T")
 
@@ -71,21 +71,22 @@ def read_inputs(
     mm_per_px: float | None = None,
     views: bool = False,
     truth: bool = False,
+    line: int = 1,
 ) -> Iterator[Input]:
     """Yield the fruit in streams, photos, frames and folders of them, in natural name order.
 
     With `views`, a folder that holds only two to six photos is one fruit. With `truth`, streams
-    must carry it; only scoring and training may ask for that.
+    must carry it; only scoring and training may ask for that. Image files are on `line`.
     """
     connections, numbers = itertools.count(1), itertools.count(1)
-    chamber = config.chamber_of(1)
+    chamber = config.chamber_of(line)
     for path, files in _find(paths, views, problems):
         if is_stream(path):
             yield from _read_stream(path, next(connections), truth, problems)
         else:
             source = os.fsencode(path).decode(errors="backslashreplace")
             capture = partial(read_capture, files, chamber, mm_per_px)
-            yield Input(FruitId(0, 1, next(numbers)), path, source, capture)
+            yield Input(FruitId(0, line, next(numbers)), path, source, capture)
 
 
 def read_frames(paths: Iterable[Path], problems: Problems) -> Iterator[tuple[str, Pixels]]:

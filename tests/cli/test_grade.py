@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from gradingd.config.settings import load_config
-from gradingd.streams.recording import StreamReader
+from gradingd.streams.stream_reader import StreamReader
 from hwsim.crop import Crop
 from hwsim.fruit import ball, grow
 from hwsim.record import record_stream

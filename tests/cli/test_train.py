@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gradingd.control.recipe import REFERENCE_RECIPE
-from gradingd.streams.recording import StreamReader
+from gradingd.streams.stream_reader import StreamReader
 from gradingd.vision.model import load_model
 from gradingd.vision.model_header import DEFAULT_MODEL
 from tests.cli.commands import gradingd, save

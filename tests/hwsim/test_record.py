@@ -5,7 +5,7 @@ import pytest
 
 from gradingd.capture import Label
 from gradingd.protocol.machine import BeltReport
-from gradingd.streams.recording import StreamReader
+from gradingd.streams.stream_reader import StreamReader
 from hwsim.chamber import expose
 from hwsim.impeller import launches
 from hwsim.record import record_stream

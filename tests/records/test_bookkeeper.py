@@ -12,12 +12,12 @@ from gradingd.config.chamber import Chamber
 from gradingd.config.records import Records
 from gradingd.errors import InputError
 from gradingd.fruit import FruitId, Reason
-from gradingd.protocol.events import Captured, Gap, Graded, Notice
-from gradingd.protocol.machine import Frame, Image
+from gradingd.protocol.events import BeltRead, Captured, Gap, Graded, Notice
+from gradingd.protocol.machine import BeltReport, Frame, Image
 from gradingd.records import log_writer
 from gradingd.records.budget import DiskBudget
 from gradingd.records.kept import find_kept, write_views
-from gradingd.streams.recording import StreamReader
+from gradingd.streams.stream_reader import StreamReader
 from tests.records.made import RECIPE, Office, decision, full_disk, query, report_json
 from tests.service.running import wait_for
 
@@ -209,3 +209,14 @@ def test_recording_goes_on_after_a_full_disk(tmp_path):
     assert recorded(tmp_path) == [[2]]
     assert gaps(tmp_path) == [("stream", 1)]
     assert report_json(tmp_path)["count"] == 2
+
+
+def test_belt_readings_are_recorded_in_their_place_among_the_fruit(tmp_path):
+    first, second = (BeltRead(1, BeltReport(1, at_ns, at_ns / 1e3, 4.0)) for at_ns in (500, 1500))
+    with Office(tmp_path, record_streams=True) as office:
+        office.books.take([first, captured(office, 1), second, captured(office, 2)])
+    [path] = (tmp_path / "streams").iterdir()
+    with StreamReader(path) as reader:
+        events = list(reader.events())
+    assert events[::2] == [first.report, second.report]
+    assert [fruit.trigger.fruit for fruit in events[1::2]] == [1, 2]

@@ -11,15 +11,18 @@ from pathlib import Path
 import msgpack
 import numpy as np
 import pytest
+import tomli_w
 import zmq
 from PIL import Image
 
 from gradingd.capture import MirrorCapture
 from gradingd.config.chamber import Chamber
 from gradingd.fruit import Reason
-from gradingd.protocol.machine import ValveCommand
+from gradingd.protocol.machine import BeltReport, ValveCommand
+from gradingd.streams.stream_reader import StreamReader
 from hwsim.fruit import grow
 from hwsim.optics import Conditions, render
+from tests.calibration.rigs import OTHER_RIG, frames
 from tests.drawn import drawn_fruit
 from tests.service.running import PROGRAMS, Machine, Service, capture, gradingd, wait_for
 
@@ -224,3 +227,30 @@ def test_frame_file_that_is_too_short_is_a_bad_frame(service, plain):
     assert plain.expect("Decided")["reason"] == "bad_frame"
     assert not service.events("stage_died")
     short.unlink()
+
+
+def test_feed_plays_a_folder_of_frames_with_the_calibration_of_their_line(service, tmp_path):
+    fruit = [grow(5, number) for number in range(3)]
+    for name, pixels in frames(fruit, OTHER_RIG, Conditions()):
+        Image.fromarray(pixels).save(tmp_path / f"{name}.bmp")
+    config = tmp_path / "rig.toml"
+    config.write_text(tomli_w.dumps({"lines": [{"number": 77, "chamber": OTHER_RIG.model_dump()}]}))
+
+    result = gradingd("feed", tmp_path, "--lot", "frames", "--line", 77, "--config", config)
+
+    assert (result.returncode, result.stderr) == (0, "")
+    masses_g = [decision["mass_g"] for decision in service.decisions(3, lot="frames")]
+    assert masses_g == pytest.approx([one.mass_g for one in fruit], rel=0.08)
+
+
+def test_a_recording_holds_the_belts_readings(service):
+    with Machine(line=78, lot="belt") as machine:
+        report = BeltReport(78, time.monotonic_ns(), 12.5, 4.0)
+        machine.link.send(report)
+        machine.throw()
+        machine.finish()
+    path = wait_for(lambda: next(service.state.rglob("*belt*.mcap"), None))
+    wait_for(lambda: graded_offline(path), 60)
+
+    with StreamReader(path) as reader:
+        assert next(reader.events()) == report

@@ -1,12 +1,17 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from gradingd.config.settings import load_config
+from gradingd.control.recipe_sources import Sources
 from gradingd.errors import InputError
+from gradingd.fruit import TaughtGrades
 from gradingd.protocol.control import StartLot, Upload
-from gradingd.service.line_store import LineStore, Sources
+from gradingd.service.line_store import LineStore
 from gradingd.vision.model_header import encode_model, read_header
+from gradingd.vision.network import store_network
+from gradingd.vision.score import FEATURES
 
 
 def recipe(best):
@@ -72,3 +77,16 @@ def test_whole_model_that_a_worker_could_not_load_is_refused(open_store):
 
     with pytest.raises(InputError, match=r"^my\.model: .*does not fit"):
         open_store().start_lot(StartLot("a", (1,), model=Upload("my.model", misfit)))
+
+
+@pytest.mark.parametrize(("best", "inherits"), [("default", True), ("sell", False)])
+def test_a_lots_taught_model_inherits_only_a_recipe_of_its_own_grades(open_store, best, inherits):
+    head = store_network(tuple(range(FEATURES)), [(np.zeros((FEATURES, 1)), np.zeros(1))])
+    taught = TaughtGrades((best, "rest"), (0.5,))
+    model = encode_model(replace(read_header(None).stored, taught=taught, head=head))
+    store = open_store()
+
+    store.start_lot(StartLot("a", (1,), model=Upload("m", model)))
+
+    text = in_force(store)[1][1]
+    assert (best in text, text == recipe("default")) == (True, inherits)

@@ -14,9 +14,9 @@ from gradingd.config.chamber import Chamber
 from gradingd.errors import InputError
 from gradingd.fruit import Measurements
 from gradingd.protocol.frames import describe_capture, flatten_capture
-from gradingd.protocol.machine import BeltReport, Image, Trigger
-from gradingd.streams import recording
-from gradingd.streams.recording import StoredFruit, StreamReader, StreamWriter, pack_frame
+from gradingd.protocol.machine import MAX_FRAME_BYTES, BeltReport, Image, Trigger
+from gradingd.streams.stream_reader import StoredFruit, StreamReader
+from gradingd.streams.stream_writer import StreamWriter, pack_frame
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "stream-v1.mcap"
 CHAMBERS = {1: Chamber(), 2: Chamber(gains=(1.1, 1.0, 0.9))}
@@ -160,7 +160,7 @@ def test_an_oversized_record_is_refused_unread(path):
         read(path)
 
 
-@pytest.mark.parametrize("size", [10, recording.MAX_FRAME_BYTES + 1])
+@pytest.mark.parametrize("size", [10, MAX_FRAME_BYTES + 1])
 def test_pixels_of_the_wrong_size_are_refused(path, size):
     frame = replace(describe_capture(CAPTURES[0], 0, 1, 1), images=(Image(4096, 4096),))
     with StreamWriter(path, CHAMBERS) as writer:

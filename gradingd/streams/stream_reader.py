@@ -1,17 +1,12 @@
-"""Streams: lossless MCAP recordings of what a machine sent. docs/streams.md gives the format.
-
-Each frame is compressed on its own, not in an MCAP chunk, so that any thread can do that work and
-a cut-off file loses at most its last fruit.
-"""
+"""Reads a stream piece by piece, and tells one that is cut off from one that is damaged."""
 
 import io
 import os
 import struct
-import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Self, TypeVar, get_args
+from typing import Self, TypeVar
 
 import numpy as np
 import zstandard
@@ -19,115 +14,30 @@ from mcap.data_stream import ReadDataStream
 from mcap.exceptions import McapError
 from mcap.opcode import Opcode
 from mcap.records import Channel, Header
-from mcap.writer import MCAP0_MAGIC, Writer
-from pydantic import Field
+from mcap.writer import MCAP0_MAGIC
 
-from gradingd.capture import Capture, Pixels, Truth
+from gradingd.capture import Capture, Truth
 from gradingd.config.chamber import Chamber
-from gradingd.config.service import LineNumber
 from gradingd.errors import InputError
-from gradingd.protocol.codec import Codec, MalformedError
+from gradingd.protocol.codec import MalformedError
 from gradingd.protocol.frames import rebuild_capture
-from gradingd.protocol.machine import MAX_FRAME_BYTES, BeltReport, Frame, Trigger
-
-FORMAT_VERSION = 1
-MAX_RECORD_BYTES = MAX_FRAME_BYTES + (1 << 20)
-
-_PROFILE = "gradingd-stream/"
-_RECORD_HEAD = struct.Struct("<BQ")  # opcode, length
-_MESSAGE_HEAD = struct.Struct("<HI16x")  # channel, sequence, two times
-_CHECKED_BYTES = 1 << 16  # anything longer ends in zstd data, which has a checksum of its own
-# Sensor noise leaves no repeats to find, so this looks for none and keeps the entropy coder.
-_NOISY = zstandard.ZstdCompressionParameters.from_level(
-    1, hash_log=6, min_match=7, write_checksum=True
+from gradingd.protocol.machine import MAX_FRAME_BYTES, BeltReport, Trigger
+from gradingd.streams.stream_format import (
+    CODEC,
+    FORMAT_VERSION,
+    MAX_RECORD_BYTES,
+    PROFILE,
+    TOPICS,
+    Calibration,
+    Message,
+    PackedFrame,
+    checksum_of,
 )
 
-
-@dataclass(frozen=True, slots=True)
-class Calibration:
-    """A stream's first message: its lines, and the chamber of each."""
-
-    lines: Annotated[tuple[tuple[LineNumber, Chamber], ...], Field(min_length=1)]
-
-
-@dataclass(frozen=True, slots=True)
-class PackedFrame:
-    """A frame whose pixels are compressed."""
-
-    frame: Frame
-    zstd: bytes
-
+_RECORD_HEAD = struct.Struct("<BQ")  # opcode, length
+_MESSAGE_HEAD = struct.Struct("<HI16x")  # channel, sequence, two times
 
 _Record = TypeVar("_Record", Header, Channel)
-_Message = Calibration | BeltReport | Truth | Trigger | PackedFrame
-_CODEC: Codec[_Message] = Codec(*get_args(_Message))
-_TOPICS = {
-    Calibration: "/calibration",
-    BeltReport: "/belt",
-    Truth: "/truth",
-    Trigger: "/trigger",
-    PackedFrame: "/frame",
-}
-
-
-def pack_frame(frame: Frame, pixels: Pixels) -> PackedFrame:
-    """Compress a frame's flat pixels. This is most of the cost of writing, and frees the GIL."""
-    packed = zstandard.ZstdCompressor(compression_params=_NOISY).compress(pixels.data)
-    return PackedFrame(replace(frame, offset=None), packed)
-
-
-class StreamWriter:
-    """Writes a new file, never over an old one. Its fruit numbers must rise on each line."""
-
-    def __init__(self, path: Path, chambers: Mapping[int, Chamber]) -> None:
-        self._file = path.open("xb")
-        self._mcap = Writer(self._file, use_chunking=False)
-        self._mcap.start(f"{_PROFILE}{FORMAT_VERSION}")
-        self._channels = {
-            kind: self._mcap.register_channel(topic, "msgpack", schema_id=0)
-            for kind, topic in _TOPICS.items()
-        }
-        self._at_ns = 0
-        self._write(Calibration(tuple(chambers.items())))
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    @property
-    def size_bytes(self) -> int:
-        """How much has been written."""
-        return self._file.tell()
-
-    def write_belt(self, report: BeltReport) -> None:
-        """Add a reading of the belt."""
-        self._at_ns = report.at_ns
-        self._write(report)
-
-    def write_fruit(
-        self, trigger: Trigger, frame: PackedFrame | None, truth: Truth | None = None
-    ) -> None:
-        """Add one fruit, with no frame if that was lost. It is safe from a kill on return."""
-        self._at_ns = trigger.at_ns
-        if truth:
-            packer = zstandard.ZstdCompressor(level=1, write_checksum=True)
-            self._write(replace(truth, labels=truth.labels and packer.compress(truth.labels)))
-        self._write(trigger)
-        if frame:
-            self._write(frame)
-        self._file.flush()
-
-    def close(self) -> None:
-        """End the stream. The file is closed even if the disk is full."""
-        with self._file:
-            self._mcap.finish()  # type: ignore[no-untyped-call]
-
-    def _write(self, message: _Message) -> None:
-        packed = _CODEC.encode(message)
-        channel = self._channels[type(message)]
-        self._mcap.add_message(channel, self._at_ns, packed, self._at_ns, _checksum(packed))
 
 
 @dataclass(frozen=True, slots=True)
@@ -245,7 +155,7 @@ class StreamReader:
         profile = ""
         if record and record[0] == Opcode.HEADER:
             profile = self._parse(Header, self._file.read(record[1])).profile
-        version = profile.removeprefix(_PROFILE)
+        version = profile.removeprefix(PROFILE)
         if version == profile:
             raise InputError(
                 f"{self.path}: this is not a gradingd stream. hwsim record writes one, and so "
@@ -257,7 +167,7 @@ class StreamReader:
                 f"reads version {FORMAT_VERSION}. Upgrade gradingd."
             )
 
-    def _read_messages(self) -> Iterator[_Message]:
+    def _read_messages(self) -> Iterator[Message]:
         # The library's reader would load skipped truth, and takes a short read for a whole record.
         while record := self._next_record():
             opcode, length = record
@@ -275,21 +185,21 @@ class StreamReader:
             else:
                 raise _damaged(self.path, f"an unknown record lies before byte {self.read_bytes}")
 
-    def _read_message(self, length: int) -> _Message | None:
+    def _read_message(self, length: int) -> Message | None:
         channel, checksum = _MESSAGE_HEAD.unpack(self._file.read(_MESSAGE_HEAD.size))
         topic = self._topics.get(channel)
         # A frame that strayed onto the truth channel must not pass for a lost one.
-        if topic == _TOPICS[Truth] and not self._wants_truth:
+        if topic == TOPICS[Truth] and not self._wants_truth:
             name = self._file.read(min(length, 7))
             self._file.seek(length - len(name), os.SEEK_CUR)
             if name.endswith(b"Truth"):
                 return None
-        elif _checksum(packed := self._file.read(length)) == checksum:
+        elif checksum_of(packed := self._file.read(length)) == checksum:
             try:
-                message = _CODEC.decode(packed)
+                message = CODEC.decode(packed)
             except MalformedError as error:
                 raise _damaged(self.path, str(error).rstrip(".")) from error
-            if _TOPICS[type(message)] == topic:
+            if TOPICS[type(message)] == topic:
                 return message
         raise _damaged(self.path, f"the message that ends at byte {self.read_bytes} is corrupt")
 
@@ -316,10 +226,6 @@ class StreamReader:
         except (McapError, ValueError, struct.error) as error:
             raise _damaged(self.path, "its header is corrupt") from error
         return record
-
-
-def _checksum(packed: bytes) -> int:
-    return zlib.crc32(memoryview(packed)[:_CHECKED_BYTES])
 
 
 def _decompress(packed: bytes) -> bytes | None:

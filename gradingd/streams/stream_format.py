@@ -1,0 +1,54 @@
+"""Streams: lossless MCAP recordings of what a machine sent. docs/streams.md gives the format.
+
+Each frame is compressed on its own, not in an MCAP chunk, so that any thread can do that work and
+a cut-off file loses at most its last fruit.
+"""
+
+import zlib
+from dataclasses import dataclass
+from typing import Annotated, get_args
+
+from pydantic import Field
+
+from gradingd.capture import Truth
+from gradingd.config.chamber import Chamber
+from gradingd.config.service import LineNumber
+from gradingd.protocol.codec import Codec
+from gradingd.protocol.machine import MAX_FRAME_BYTES, BeltReport, Frame, Trigger
+
+FORMAT_VERSION = 1
+MAX_RECORD_BYTES = MAX_FRAME_BYTES + (1 << 20)
+
+PROFILE = "gradingd-stream/"
+_CHECKED_BYTES = 1 << 16  # anything longer ends in zstd data, which has a checksum of its own
+
+
+@dataclass(frozen=True, slots=True)
+class Calibration:
+    """A stream's first message: its lines, and the chamber of each."""
+
+    lines: Annotated[tuple[tuple[LineNumber, Chamber], ...], Field(min_length=1)]
+
+
+@dataclass(frozen=True, slots=True)
+class PackedFrame:
+    """A frame whose pixels are compressed."""
+
+    frame: Frame
+    zstd: bytes
+
+
+Message = Calibration | BeltReport | Truth | Trigger | PackedFrame
+CODEC: Codec[Message] = Codec(*get_args(Message))
+TOPICS = {
+    Calibration: "/calibration",
+    BeltReport: "/belt",
+    Truth: "/truth",
+    Trigger: "/trigger",
+    PackedFrame: "/frame",
+}
+
+
+def checksum_of(packed: bytes) -> int:
+    """Return what a message's `sequence` holds."""
+    return zlib.crc32(memoryview(packed)[:_CHECKED_BYTES])

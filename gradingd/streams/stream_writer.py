@@ -1,0 +1,88 @@
+"""Writes a stream, so that a kill loses no fruit that was handed over."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+import zstandard
+from mcap.writer import Writer
+
+from gradingd.capture import Pixels, Truth
+from gradingd.config.chamber import Chamber
+from gradingd.protocol.machine import BeltReport, Frame, Trigger
+from gradingd.streams.stream_format import (
+    CODEC,
+    FORMAT_VERSION,
+    PROFILE,
+    TOPICS,
+    Calibration,
+    Message,
+    PackedFrame,
+    checksum_of,
+)
+
+# Sensor noise leaves no repeats to find, so this looks for none and keeps the entropy coder.
+_NOISY = zstandard.ZstdCompressionParameters.from_level(
+    1, hash_log=6, min_match=7, write_checksum=True
+)
+
+
+def pack_frame(frame: Frame, pixels: Pixels) -> PackedFrame:
+    """Compress a frame's flat pixels. This is most of the cost of writing, and frees the GIL."""
+    packed = zstandard.ZstdCompressor(compression_params=_NOISY).compress(pixels.data)
+    return PackedFrame(replace(frame, offset=None), packed)
+
+
+class StreamWriter:
+    """Writes a new file, never over an old one. Its fruit numbers must rise on each line."""
+
+    def __init__(self, path: Path, chambers: Mapping[int, Chamber]) -> None:
+        self._file = path.open("xb")
+        self._mcap = Writer(self._file, use_chunking=False)
+        self._mcap.start(f"{PROFILE}{FORMAT_VERSION}")
+        self._channels = {
+            kind: self._mcap.register_channel(topic, "msgpack", schema_id=0)
+            for kind, topic in TOPICS.items()
+        }
+        self._at_ns = 0
+        self._write(Calibration(tuple(chambers.items())))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def size_bytes(self) -> int:
+        """How much has been written."""
+        return self._file.tell()
+
+    def write_belt(self, report: BeltReport) -> None:
+        """Add a reading of the belt."""
+        self._at_ns = report.at_ns
+        self._write(report)
+
+    def write_fruit(
+        self, trigger: Trigger, frame: PackedFrame | None, truth: Truth | None = None
+    ) -> None:
+        """Add one fruit, with no frame if that was lost. It is safe from a kill on return."""
+        self._at_ns = trigger.at_ns
+        if truth:
+            packer = zstandard.ZstdCompressor(level=1, write_checksum=True)
+            self._write(replace(truth, labels=truth.labels and packer.compress(truth.labels)))
+        self._write(trigger)
+        if frame:
+            self._write(frame)
+        self._file.flush()
+
+    def close(self) -> None:
+        """End the stream. The file is closed even if the disk is full."""
+        with self._file:
+            self._mcap.finish()  # type: ignore[no-untyped-call]
+
+    def _write(self, message: Message) -> None:
+        packed = CODEC.encode(message)
+        channel = self._channels[type(message)]
+        self._mcap.add_message(channel, self._at_ns, packed, self._at_ns, checksum_of(packed))
