@@ -25,8 +25,8 @@ from gradingd.protocol.machine import Decided, Frame, Hello, Image, Trigger, Val
 from gradingd.records.ledger import LEDGER
 from hwsim.chamber import expose
 from hwsim.crop import Crop
-from hwsim.impeller import Impeller
-from hwsim.rig import Launch, Rig
+from hwsim.impeller import launches
+from hwsim.rig import Rig
 from hwsim.scenario import Scenario
 
 LINE_FRUIT_PER_S = 15
@@ -39,8 +39,7 @@ _MISSED = {ValveOutcome.LATE, ValveOutcome.UNCONFIRMED}
 def render_frames(count: int, seed: int, blemished: bool = False) -> list[Pixels]:
     """Return flat frames of the reference machine, each of another fruit."""
     rig = Rig(Config(), Scenario(crop=Crop(every_view_blemished=blemished)), seed, count=count)
-    launches = (event for event in Impeller(rig).play_out() if isinstance(event, Launch))
-    return [expose(rig, launch, False).pixels.ravel() for launch in launches]
+    return [expose(rig, launch, False).pixels.ravel() for launch in launches(rig)]
 
 
 @dataclass
