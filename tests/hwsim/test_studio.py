@@ -22,7 +22,8 @@ def test_photographs_are_of_whole_fruit_on_black_and_vary_widely():
         pixels, labels = photograph(0, number)
         assert pixels.shape == (*labels.shape, 3) and not pixels[labels == 0].any()
         body = (labels > 0) & (labels != Label.STEM)
-        assert 170 < max(body.any(0).sum(), body.any(1).sum()) < 290
+        # The longest axis spans 200 to 260 pixels, but it may point at the camera.
+        assert 140 < max(body.any(0).sum(), body.any(1).sum()) < 290
         assert body.sum() == body[1:-1, 1:-1].sum()
         medians.append(np.median(pixels[body], 0))
     red, green, _ = np.transpose(medians)
