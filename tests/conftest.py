@@ -15,4 +15,4 @@ def pytest_addoption(parser):
 
 @pytest.fixture(scope="session")
 def photos(request):
-    return request.config.getoption("--photos") or pytest.skip("needs --photos FOLDER")
+    return request.config.getoption("--photos") or pytest.skip("needs --photos=FOLDER")
