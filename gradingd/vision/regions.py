@@ -24,9 +24,9 @@ REGION = np.dtype(
 
 CLEAR_COVER = 0.3  # of a tile that is plainly blemished
 # Any decay condemns a fruit. What is too small or too doubtful for that counts as severe.
-_MIN_DECAY_MM2 = 35.0
-_SURE_DECAY, _POSSIBLE_DECAY = 0.65, 0.12
-_MIN_DOUBTFUL_MM2, _MAX_DOUBTFUL_MM2 = 35.0, 110.0  # a larger one loses the best grade anyway
+_MIN_DECAY_MM2 = 52.0
+_SURE_DECAY, _POSSIBLE_DECAY = 0.65, 0.17
+_MAX_DOUBTFUL_MM2 = 110.0  # a larger one loses the best grade anyway
 
 
 @inlined
@@ -67,11 +67,11 @@ def _share_out(region: np.void, owned_mm2: float, seen_mm2: Floats) -> None:
     rotten = decay / (light + severe + decay) * (region["seen_mm2"] >= _MIN_DECAY_MM2)
     if rotten >= _SURE_DECAY:
         region["decay_mm2"] = owned_mm2
-    elif rotten >= _POSSIBLE_DECAY and _MIN_DOUBTFUL_MM2 <= region["seen_mm2"] <= _MAX_DOUBTFUL_MM2:
+    elif rotten >= _POSSIBLE_DECAY and region["seen_mm2"] <= _MAX_DOUBTFUL_MM2:
         region["severe_mm2"] = owned_mm2
     else:
-        # One region is seldom of two classes, so the one that leads takes most of it.
-        region["light_mm2"] = owned_mm2 * light**3 / (light**3 + (severe + decay) ** 3)
+        # One region is seldom of two classes, so the one that leads takes most; doubt goes down.
+        region["light_mm2"] = owned_mm2 * light**4 / (light**4 + (1.5 * (severe + decay)) ** 4)
         region["severe_mm2"] = owned_mm2 - region["light_mm2"]
 
 
