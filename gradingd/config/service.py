@@ -30,7 +30,7 @@ class Service(Table):
     workers: Workers = Workers()
     hang_s: float = Field(default=0.8, ge=0.3, le=600)  # a stage that is silent so long is killed
     views_mb: int = Field(default=64, ge=4, le=4096)  # for each camera
-    frames_mb: int = Field(default=96, ge=64, le=16384)  # for frames that wait or are recorded
+    frames_mb: int = Field(default=80, ge=64, le=16384)  # for frames that wait or are recorded
 
 
 class Line(Table):

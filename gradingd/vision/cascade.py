@@ -16,8 +16,9 @@ from gradingd.vision.regions import REGION, join_tiles
 from gradingd.vision.review import find_blemishes
 from gradingd.vision.views import Floats, Records, Views
 
-# A photo may not show the stem, but six views must, so the best candidate there needs less proof.
-_LEAST_ODDS_ALL_ROUND = -3.0
+# The log odds that make the best candidate the stem. Six views must show it, so they need little
+# proof. A photo may not, and a defect taken for a stem would send a fruit up.
+_LEAST_ODDS_ALL_ROUND, _LEAST_ODDS_IN_PHOTO = -3.0, 1.5
 _NO_TILES = np.empty((0, masks.STEM + 1), np.float32)
 _NO_STEMS = np.empty(0, REGION)
 
@@ -117,7 +118,7 @@ def _find_stem(model: Model, views: Views, inspection: Inspection) -> Inspection
     odds = stem_odds(model, views, candidates)
     # A fruit has one stem, the likeliest candidate of all. Each photo may show it again.
     sights = [0] * len(odds) if views.from_mirrors else candidates["view"].tolist()
-    least = _LEAST_ODDS_ALL_ROUND if views.from_mirrors else 0
+    least = _LEAST_ODDS_ALL_ROUND if views.from_mirrors else _LEAST_ODDS_IN_PHOTO
     best = {sights[k]: k for k in sorted(range(len(odds)), key=odds.__getitem__) if odds[k] > least}
     stems = candidates.take(np.array(list(best.values()), int))
     defects = without_stems(views, tiles, stems)
