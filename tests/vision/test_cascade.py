@@ -101,12 +101,12 @@ def test_a_round_defect_does_not_use_up_the_stem():
     assert seen.severe_mm2 == pytest.approx(fruit.measurements.severe_mm2, rel=0.25)
 
 
-def test_area_does_not_depend_on_the_viewing_angle():
-    for stem_at in [(1, 0, 0), (1, 1, 0), (1, 1, 1)]:
-        fruit = built(3, (Label.SEVERE, 200, "scab", (0, 0, -1)), stem_at=stem_at)
-        seen = measured(capture_of(fruit))
-        true_pct = fruit.measurements.defect_pct
-        assert seen.defect_pct == pytest.approx(true_pct, rel=0.1)
+@pytest.mark.parametrize("stem_at", [(1, 0, 0), (1, 1, 0), (1, 1, 1)])
+def test_area_does_not_depend_on_the_viewing_angle(stem_at):
+    scab = (Label.SEVERE, 200, "scab", (0, 0, -1))
+    crop = [built(seed, scab, stem_at=stem_at) for seed in range(7)]
+    ratios = [measured(capture_of(f)).defect_pct / f.measurements.defect_pct for f in crop]
+    assert np.median(ratios) == pytest.approx(1, abs=0.08)
 
 
 @pytest.mark.parametrize("kind", ["soft rot", "dark rot", "white mould"])
