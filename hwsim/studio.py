@@ -49,7 +49,7 @@ _ROUGHNESS = Log(0.7, 1.9)  # times the variety's fine relief
 _STEM_SHARE, _BLOSSOM_SHARE = 0.35, 0.15  # of photographs, where the caller leaves it to chance
 _SOUND_SHARE = 0.3
 _ORANGE_RIPENESS = 5.0
-_SOAKED_SHARE = 0.05  # soft rot over most of the fruit, which only its colour gives away
+_SOAKED_SHARE = 0.06  # soft rot over most of the fruit, which only its colour gives away
 # For each class, how many defects a blemished fruit has on average, and their areas in mm².
 _DEFECTS = {
     Label.LIGHT: (1.0, Log(8, 2500)),
@@ -57,6 +57,12 @@ _DEFECTS = {
     Label.DECAY: (0.3, Log(MIN_DECAY_MM2, 2 * NOMINAL_AREA_MM2)),
 }
 
+# Real blemishes are often fainter than the tables make them.
+_FADING = {
+    Label.LIGHT: Sometimes(0.5, 0.1, 0.4),
+    Label.SEVERE: Sometimes(0.2, 0.1, 0.25),
+    Label.DECAY: Sometimes(0.5, 0.05, 0.35),
+}
 # How often a stem is no more than a ring, and a blossom end is a wide smudge in a dimple.
 _RING: Traits = {"opacity": (0.15, 0.6), "lines": (0.2, 0.45), "shadow": (0.1, 0.4)}
 _SMUDGE: Traits = {"radius_mm": (1.0, 2.8), "edge_mm": (1.0, 3.0), "grooves": (0.05, 0.25)}
@@ -106,8 +112,8 @@ SCENES: dict[str, Traits] = {
         "front": (0.3, 0.6),
         "strength": (0.04, 0.14),
         "tilt": (0.0, 1.1),
-        "glare": Log(0.015, 0.14),
-        "spread": Log(0.06, 0.35),
+        "glare": Log(0.015, 0.11),
+        "spread": Log(0.09, 0.38),
         "sheen": (0.01, 0.05),
         "glow": (0.4, 1.0),
         "exposure": (1.08, 1.34),
@@ -225,6 +231,9 @@ def _pose(facing: Facing | None, kind: str | None, rng: Random) -> Fruit:
             for _ in range(sum(rng.random() < mean_count / 3 for _ in range(3))):
                 place = near(front, 0.6 if facing == "blemish" else 0.9, rng)
                 blemishes += draw_defect(label, draw_one(area_mm2, rng), peel, rng, kind, place)
+    fading = {label: draw_one(trait, rng) for label, trait in _FADING.items()}
+    for blemish in blemishes:
+        blemish["opacity"] *= 1 - fading[blemish["label"]]
     ends = draw_ends(variety, rng)
     for end, (share, traits) in enumerate(_ODD_ENDS):
         if rng.random() < share:
