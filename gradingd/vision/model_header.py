@@ -15,7 +15,7 @@ from gradingd.fruit import TaughtGrades
 from gradingd.protocol.codec import Codec, MalformedError
 
 DEFAULT_MODEL = Path(__file__).with_name("default.model")
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # networks read features by position, so a change to any layout needs a new one
 MAX_MODEL_BYTES = 16 << 20
 _MAGIC = b"gradingd model "
 
