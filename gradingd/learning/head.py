@@ -7,15 +7,12 @@ The free fit may weigh anything either way, which pays when there are many examp
 """
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import minimize
 
 from gradingd.vision.model_header import StoredNetwork
 from gradingd.vision.network import store_network
 from gradingd.vision.score import AREAS, FEATURES, RESOLUTION
-from gradingd.vision.views import Floats, Indices
-
-Doubles = NDArray[np.float64]
+from gradingd.vision.views import Doubles, Floats, Indices
 
 _MIXED_UNITS = 256
 _PENALTY = 0.3

@@ -56,9 +56,9 @@ class NetworkErrors:
     def add_example(self, example: Example) -> None:
         """Count a fruit whose every pixel has a label."""
         views, each = example.views, range(example.views.count)
-        self.histogram.add(map(example.is_blemished, each), self._flagged(views))
+        flagged, found, tiles = self._search(views)
+        self.histogram.add(map(example.is_blemished, each), (view in flagged for view in each))
 
-        found, tiles = self._search(views)
         true = _squares(np.array([1 - example.cover(view)[:, 0] for view in each])).mean(axis=1)
         clear = (true == 0) | (true >= _CLEARLY_BLEMISHED)
         clear &= _squares(views.facing).all(axis=1) & _squares(views.area_mm2).any(axis=1)
@@ -74,8 +74,8 @@ class NetworkErrors:
 
     def add_photo(self, views: Views, marks: Sequence[Mark]) -> None:
         """Count a photo with some labelled points. Its other peel is not known to be sound."""
-        self.histogram.add([True], [any(self._flagged(views))])
-        found, tiles = self._search(views)
+        flagged, found, tiles = self._search(views)
+        self.histogram.add([True], [bool(flagged)])
         asked = cascade.stem_candidates(self.model, views, tiles)
         for mark in marks:
             x, y, _ = views.to_picture(mark)
@@ -85,23 +85,20 @@ class NetworkErrors:
             near = self._candidates_at(asked, *((at - SIDE_PX / 2) / RADIUS_PX for at in (x, y)))
             self.stem.add([mark.kind == "defect"], [all(self._defects(views, near))])
 
-    def _flagged(self, views: Views) -> list[bool]:
-        logits = self.model.histogram(Histograms(views, self.model.screen).features).tolist()
-        return [not sound > blemished for sound, blemished in logits]
-
-    def _search(self, views: Views) -> tuple[Floats, Floats]:
-        """Return the share of each tile that counts as blemished, and the blemished tiles."""
-        suspects = np.flatnonzero(Histograms(views, self.model.screen).suspect)
+    def _search(self, views: Views) -> tuple[tuple[int, ...], Floats, Floats]:
+        """Return the flagged views, the blemished share of each tile, and the blemished tiles."""
+        histograms = Histograms(views, self.model.screen)
+        suspects = np.flatnonzero(histograms.suspect)
         tiles = find_blemishes(views, suspects, self.model.masks, self.model.review)
         found = np.zeros_like(views.facing)
         found.flat[tiles[:, masks.PLACE].astype(int)] = tiles[:, masks.LIGHT :].sum(axis=1)
-        return found, tiles
+        return cascade.flag_views(self.model, histograms), found, tiles
 
     def _defects(self, views: Views, candidates: Records) -> list[bool]:
         return [odds <= 0 for odds in cascade.stem_odds(self.model, views, candidates)]
 
     def _candidates_at(self, asked: Records, u: float, v: float) -> Records:
-        if self.model.stored.masks.widths[-1] > 2:  # its stem network reads what its masks saw
+        if masks.sees_stems(self.model.masks):  # its stem network reads what its masks saw
             near = [math.dist((r["stem_u"], r["stem_v"]), (u, v)) <= _MARK_REACH for r in asked]
             return asked.compress(near)
         # The papers tested on patches that were cut around each stem and defect.

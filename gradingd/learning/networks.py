@@ -1,6 +1,6 @@
 """Training the cascade's networks, each on what the step before it lets through."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.ndimage import maximum_filter
@@ -37,11 +37,6 @@ _STEM_COPIES = 5
 _MIN_EXAMPLES = 10
 
 
-def each_view(examples: Sequence[Example]) -> Iterator[tuple[Example, int]]:
-    """Yield every view of every example."""
-    return ((example, view) for example in examples for view in range(example.views.count))
-
-
 def require(what: str, count: int | np.integer) -> None:
     """Refuse to learn a class from almost nothing."""
     if count < _MIN_EXAMPLES:
@@ -56,7 +51,9 @@ def view_samples(
 ) -> tuple[Floats, Indices]:
     """Return each view's histogram features, and whether it is blemished."""
     features = np.concatenate([histogram.Histograms(e.views, screen).features for e in examples])
-    return features, np.array([e.is_blemished(view) for e, view in each_view(examples)], int)
+    return features, np.array(
+        [e.is_blemished(v) for e in examples for v in range(e.views.count)], int
+    )
 
 
 def train_histogram(
@@ -85,17 +82,18 @@ def tile_samples(
     """
     rng, rows, covers = np.random.default_rng(seed), [], []
     sieve = screen.network(SUMMARY) if screen else None
-    for example, view in each_view(examples):
-        if view == 0:
-            suspect = histogram.Histograms(example.views, sieve).suspect
-        tiles = np.flatnonzero(example.views.facing[view])
-        cover = example.cover(view)[tiles]
-        sound = cover[:, 0] == 1
-        whole = cover[:, 0] == 0
-        chance = np.where(sound, sound_share, np.where(whole, _MOST_TILES / (whole.sum() + 1), 1))
-        keep = (rng.random(len(tiles)) < chance) & suspect[view, tiles]
-        rows.append(masks.tile_features(example.views, view, tiles[keep]))
-        covers.append(cover[keep])
+    for example in examples:
+        for view, suspect in enumerate(histogram.Histograms(example.views, sieve).suspect):
+            tiles = np.flatnonzero(example.views.facing[view])
+            cover = example.cover(view)[tiles]
+            sound = cover[:, 0] == 1
+            whole = cover[:, 0] == 0
+            chance = np.where(
+                sound, sound_share, np.where(whole, _MOST_TILES / (whole.sum() + 1), 1)
+            )
+            keep = (rng.random(len(tiles)) < chance) & suspect[tiles]
+            rows.append(masks.tile_features(example.views, view, tiles[keep]))
+            covers.append(cover[keep])
     return np.concatenate(rows), np.concatenate(covers)
 
 
@@ -164,7 +162,7 @@ def candidates_of(
     """Return the regions that the stem network would be asked about."""
     views = example.views
     found = review.find_blemishes(views, _suspects(example, screen), tiles, reviewer)
-    return choose_candidates(views, found, tiles.widths[-1] > 2)
+    return choose_candidates(views, found, masks.sees_stems(tiles))
 
 
 def stem_samples(

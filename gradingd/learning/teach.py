@@ -14,14 +14,14 @@ from gradingd.capture import Capture
 from gradingd.errors import InputError
 from gradingd.fruit import Reason, TaughtGrades
 from gradingd.learning.confusion import Confusion
-from gradingd.learning.head import Doubles, fit_head
+from gradingd.learning.head import fit_head
 from gradingd.learning.sorted_fruit import true_grade
 from gradingd.streams.grader import Grader
 from gradingd.streams.inputs import Input, Problems, map_captures
 from gradingd.vision import score
 from gradingd.vision.model import Model, make_model
 from gradingd.vision.network import Network
-from gradingd.vision.views import Floats, Indices
+from gradingd.vision.views import Doubles, Floats, Indices
 
 FOLDS = 5
 MIN_FRUIT = FOLDS  # of each grade

@@ -8,14 +8,12 @@ import math
 
 import numpy as np
 from numba import float32, float64, int64
-from numpy.typing import NDArray
 
 from gradingd.fruit import NOMINAL_DIAMETER_MM, Measurements
 from gradingd.vision.kernel import inlined, kernel, reads, single, writes
 from gradingd.vision.silhouette import WINDOW
-from gradingd.vision.views import POSE, RADIUS_PX, TILE_PX, TILES, Floats, Records
+from gradingd.vision.views import POSE, RADIUS_PX, TILE_PX, TILES, Doubles, Floats, Records
 
-Doubles = NDArray[np.float64]
 Triple = tuple[float, float, float]
 
 _NOMINAL_SURFACE_MM2 = math.pi * NOMINAL_DIAMETER_MM**2

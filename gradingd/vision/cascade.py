@@ -69,9 +69,15 @@ def blemished_tiles(inspection: Inspection) -> Floats:
     return np.frombuffer(inspection.notes, np.float32).reshape(-1, masks.STEM + 1)
 
 
+def flag_views(model: Model, histograms: Histograms) -> tuple[int, ...]:
+    """Return the views that the histogram network does not clear."""
+    logits = model.histogram(histograms.features).tolist()
+    return tuple(view for view, (sound, blemished) in enumerate(logits) if not sound > blemished)
+
+
 def stem_candidates(model: Model, views: Views, tiles: Floats) -> Records:
     """Return the regions that this model's stem network is asked about."""
-    return choose_candidates(views, tiles, model.stored.masks.widths[-1] > 2)
+    return choose_candidates(views, tiles, masks.sees_stems(model.masks))
 
 
 def stem_odds(model: Model, views: Views, candidates: Records) -> list[float]:
@@ -86,8 +92,7 @@ def stem_odds(model: Model, views: Views, candidates: Records) -> list[float]:
 
 def _clear_sound_views(model: Model, views: Views, inspection: Inspection) -> Inspection:
     histograms = Histograms(views, model.screen)
-    logits = model.histogram(histograms.features).tolist()
-    flagged = tuple(view for view, (sound, blemished) in enumerate(logits) if not sound > blemished)
+    flagged = flag_views(model, histograms)
     known = replace(inspection.measurements, green_pct=histograms.green_pct)
     if flagged:
         for view in set(range(views.count)).difference(flagged):

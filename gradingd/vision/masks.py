@@ -149,6 +149,11 @@ def _covered(logits: Floats, hidden: Floats, places: Indices) -> tuple[Floats, F
     return out[:count], kept[:count]
 
 
+def sees_stems(network: Network) -> bool:
+    """Tell whether a mask network has a class for the stem. The published one has none."""
+    return bool(network.widths[-1] > 2)
+
+
 def apply_masks(views: Views, places: Indices, network: Network) -> tuple[Floats, Floats]:
     """Return, for each of these tiles that is not sound, its row and the last hidden layer."""
     features = _features(views.pixels, views.facing, places)

@@ -9,12 +9,19 @@ from gradingd.vision import body
 from gradingd.vision.cutout import cut_out
 from gradingd.vision.exposure import PHOTO_WASHED_LEVEL, check_exposure
 from gradingd.vision.resample import resample
-from gradingd.vision.views import MAX_VIEWS, RADIUS_PX, SIDE_PX, TILE_PX, TILES, Views
+from gradingd.vision.views import (
+    MAX_VIEWS,
+    MIN_WEIGHED_FACING,
+    RADIUS_PX,
+    SIDE_PX,
+    TILE_PX,
+    TILES,
+    Views,
+)
 
 _DIAMETER_PX = 190  # as in the reference chamber, so that both look alike to the networks
 _RIM_PX = 2.5  # of the outline, where fruit and background mix
 _MIN_DEPTH_PX = 2.5  # of a searched tile's centre inside the outline, at the working scale
-_MIN_FACING = 0.45  # caps the weight of the limb, where an ellipse fits real fruit worst
 _NO_GAINS = np.ones(3, np.float32)
 
 
@@ -40,7 +47,7 @@ def _weigh_tiles(views: Views, view: int, mask: Pixels) -> None:
     searched = depth >= _MIN_DEPTH_PX
     views.facing[view] = facing * searched
     flat_mm2 = body.flat_tile_mm2.py_func(views.poses[view])  # type: ignore[attr-defined]
-    views.area_mm2[view] = flat_mm2 * searched / np.maximum(facing, _MIN_FACING)
+    views.area_mm2[view] = flat_mm2 * searched / np.maximum(facing, MIN_WEIGHED_FACING)
 
 
 def fill_view(views: Views, view: int, photo: Photo, mask: Pixels) -> body.Triple:

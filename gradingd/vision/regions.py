@@ -6,7 +6,7 @@ from numba import float32
 from gradingd.vision.body import flat_tile_mm2, tile_centre
 from gradingd.vision.kernel import inlined, kernel, reads
 from gradingd.vision.masks import DECAY, LIGHT, PLACE, SEVERE, STEM
-from gradingd.vision.views import POSE, TILES, Floats, Indices, Records, Views
+from gradingd.vision.views import MIN_WEIGHED_FACING, POSE, TILES, Floats, Indices, Records, Views
 
 REGION = np.dtype(
     [
@@ -100,7 +100,7 @@ def join(
             y, x = place // TILES % TILES, place % TILES
             u, v, cosine = tile_centre(x), tile_centre(y), facing[view, y, x]
             for kind in range(LIGHT, STEM + 1):
-                seen[kind] += tiles[k, kind] * flat_mm2 / max(cosine, 0.45)
+                seen[kind] += tiles[k, kind] * flat_mm2 / max(cosine, MIN_WEIGHED_FACING)
             owned, total = owned + weight * area_mm2[view, y, x], total + weight
             region["facing"] += weight * cosine
             # Where nothing looks like a stem, a stem is sought at the region's centre.

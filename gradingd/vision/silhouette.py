@@ -7,11 +7,10 @@ They bridge dark rot at the limb and ignore a stalk.
 
 import numpy as np
 from numba import uint8
-from numpy.typing import NDArray
 
 from gradingd.capture import Pixels
 from gradingd.vision.kernel import inlined, kernel, prefetch, reads, unsigned, writes
-from gradingd.vision.views import POSE, Records
+from gradingd.vision.views import POSE, Doubles, Records
 
 WINDOW = np.dtype(
     [
@@ -32,8 +31,6 @@ _ROWS = 40
 _AHEAD = 3
 _BACKGROUND_LIMIT = 330  # R + G + B
 _EDGE_CONTRAST = 24
-
-Doubles = NDArray[np.float64]
 
 
 @inlined

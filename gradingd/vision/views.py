@@ -15,6 +15,7 @@ from gradingd.errors import InputError
 from gradingd.fruit import Mark
 
 Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
 Indices = NDArray[np.int64]
 Records = NDArray[np.void]
 
@@ -24,6 +25,7 @@ SIDE_PX = 128
 RADIUS_PX = 60.0
 TILE_PX = 4
 TILES = SIDE_PX // TILE_PX  # along one side
+MIN_WEIGHED_FACING = 0.45  # caps the weight of the limb, where an ellipse fits real fruit worst
 
 POSE = np.dtype(
     [
@@ -79,7 +81,7 @@ class Views:
         inside = np.hypot(offsets[:, None], offsets) <= RADIUS_PX
         return np.ascontiguousarray((self.pixels[view] * inside).transpose(1, 2, 0))
 
-    def to_source(self, view: int) -> NDArray[np.float64]:
+    def to_source(self, view: int) -> Doubles:
         """Return the 2×3 matrix from a view's pixel numbers (x, y, 1) to those of its source."""
         pose = self.poses[view]
         linear = pose["to_source"].astype(float) / RADIUS_PX
