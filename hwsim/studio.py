@@ -31,6 +31,7 @@ from hwsim.growth import (
 from hwsim.shading import Box, Lighting, Picture, draw_fruit
 from hwsim.traits import Drawn, Log, Sometimes, Traits, direction, draw, draw_one, pick
 
+Image = NDArray[np.float32]
 Facing = Literal["stem", "blossom", "blemish", "any"]
 
 VARIETY_SHARES = {
@@ -40,13 +41,13 @@ VARIETY_SHARES = {
     "blood": 1.0,
     "mandarin": 4.0,
     "tropical": 3.5,
-    "lemon": 2.0,
+    "lemon": 3.0,
     "grapefruit": 0.7,
     "lime": 1.0,
 }
 _UNRIPE_SHARE = 0.1
 _ROUGHNESS = Log(0.7, 1.9)  # times the variety's fine relief
-_STEM_SHARE, _BLOSSOM_SHARE = 0.35, 0.15  # of photographs, where the caller leaves it to chance
+_STEM_SHARE, _BLOSSOM_SHARE = 0.4, 0.17  # of photographs, where the caller leaves it to chance
 _SOUND_SHARE = 0.3
 _ORANGE_RIPENESS = 5.0
 _SOAKED_SHARE = 0.06  # soft rot over most of the fruit, which only its colour gives away
@@ -63,10 +64,27 @@ _FADING = {
     Label.SEVERE: Sometimes(0.2, 0.1, 0.25),
     Label.DECAY: Sometimes(0.5, 0.05, 0.35),
 }
-# How often a stem is no more than a ring, and a blossom end is a wide smudge in a dimple.
+# How often a stem is no more than a ring, or a calyx is very small or has lost its outline in its
+# own shadow; and how often a blossom end is a wide smudge in a dimple, or a green tip.
 _RING: Traits = {"opacity": (0.15, 0.6), "lines": (0.2, 0.45), "shadow": (0.1, 0.4)}
+_SMALL: Traits = {"radius_mm": (2.0, 3.4), "centre_share": (0.25, 0.5), "stalk_mm": 0.0}
+_BLURRED: Traits = {"edge_mm": (0.8, 2.5), "ragged": (0.08, 0.25), "opacity": (0.6, 1.0)}
 _SMUDGE: Traits = {"radius_mm": (1.0, 2.8), "edge_mm": (1.0, 3.0), "grooves": (0.05, 0.25)}
-_ODD_ENDS = ((0.1, looks.STEMS["faint socket"] | _RING), (0.25, looks.BLOSSOMS["dot"] | _SMUDGE))
+_ODD_ENDS = (
+    (0, 0.07, looks.STEMS["green"] | _SMALL),
+    (0, 0.07, looks.STEMS["pale"] | _SMALL),
+    (0, 0.06, looks.STEMS["green"] | _BLURRED | {"outer": looks.DARK_GREENS + looks.GREENS}),
+    (0, 0.06, looks.STEMS["dark"] | _BLURRED),
+    (0, 0.1, looks.STEMS["faint socket"] | _RING),
+    (0, 0.06, looks.STEMS["faint socket"]),
+    (
+        0,
+        0.04,
+        looks.STEMS["brown socket"] | _SMUDGE | {"radius_mm": (2.2, 3.6), "grooves": (0.1, 0.3)},
+    ),
+    (1, 0.3, looks.BLOSSOMS["dot"] | _SMUDGE),
+    (1, 0.1, looks.BLOSSOMS["dot"] | {"ripening": (-3.0, -0.8), "hollow": (-0.5, 0.1)}),
+)
 
 # Strengths are linear light; `tilt` is a lamp's angle from the camera, in radians.
 _LAMP: Traits = {
@@ -96,6 +114,8 @@ _SCENE: Traits = {
     "veil": Sometimes(0.2, 0.0, 0.04),  # flare, as a share of white
     "warmth": (-0.07, 0.07),
     "tint": (-0.04, 0.04),
+    "mixed_light": Sometimes(0.65, 0.3, 1.0),
+    "shake_px": Sometimes(0.12, 3.0, 9.0),
     "defocus_px": Sometimes(0.35, 0.4, 1.8),
     "sharpening": Sometimes(0.5, 0.2, 1.2),
     "noise": Log(0.4, 4.0),
@@ -125,6 +145,8 @@ SCENES: dict[str, Traits] = {
         "contrast": (0.0, 0.3),
         "defocus_px": Sometimes(0.15, 0.4, 1.0),
         "noise": Log(0.4, 2.0),
+        "mixed_light": 0.0,
+        "shake_px": 0.0,
     },
     "hard lamp": {
         "weight": 2.5,
@@ -221,7 +243,8 @@ def _pose(facing: Facing | None, kind: str | None, rng: Random) -> Fruit:
         raise KeyError(kind)
     blemishes: list[Drawn] = []
     blemished = facing == "blemish" or rng.random() > _SOUND_SHARE
-    if not kind and peel["ripeness"] > _ORANGE_RIPENESS and rng.random() < _SOAKED_SHARE:
+    soaked = kind == "soft rot" or (not kind and rng.random() < _SOAKED_SHARE)
+    if soaked and peel["ripeness"] > _ORANGE_RIPENESS:
         area = rng.uniform(0.3, 1.2) * NOMINAL_AREA_MM2
         blemishes += draw_defect(Label.DECAY, area, peel, rng, "soft rot", near(front, 0.7, rng))
     while blemished and not blemishes:
@@ -235,7 +258,7 @@ def _pose(facing: Facing | None, kind: str | None, rng: Random) -> Fruit:
     for blemish in blemishes:
         blemish["opacity"] *= 1 - fading[blemish["label"]]
     ends = draw_ends(variety, rng)
-    for end, (share, traits) in enumerate(_ODD_ENDS):
+    for end, share, traits in _ODD_ENDS:
         if rng.random() < share:
             ends[end] = draw_end(traits, rng)
     surface = assemble(peel, ends, blemishes)
@@ -282,6 +305,23 @@ def _warp(outline: Drawn, stem: Array, noise: np.random.Generator) -> NDArray[np
     return np.dstack([-x * bulge, -y * bulge]).astype(np.float32)
 
 
+def _mix_light(image: Image, strength: float, noise: np.random.Generator) -> Image:
+    """Light two sides of the fruit in other colours, as a window, a shadow or a floor would."""
+    x, y = np.meshgrid(*[np.linspace(-_MARGIN, _MARGIN, 40)] * 2)
+    normals = np.dstack([x, y, np.sqrt(np.maximum(1 - x * x - y * y, 0))])
+    gains, haze = np.ones_like(normals), np.zeros_like(normals)
+    for _ in range(2):
+        towards = noise.normal(0, (1, 1, 0.5))
+        past = normals @ towards / np.linalg.norm(towards) - noise.uniform(-0.1, 0.7)
+        side = strength / (1 + np.exp(-past[..., None] / noise.uniform(0.04, 0.3)))
+        colour = noise.normal(0, 0.06) * np.array([1, -0.4, -2.5]) + noise.normal(0, (0, 0.04, 0.2))
+        gains *= np.exp(side * (colour - noise.uniform(-0.1, 0.7)))
+        haze += side * noise.exponential(7) * (1 - 0.7 * normals[..., 2:])
+    gains /= np.quantile(gains[normals[..., 2] > 0, 1], 0.75)  # the camera makes up for the shade
+    wide = [cv2.resize(each.astype(np.float32), image.shape[:2]) for each in (gains, haze)]
+    return np.asarray(image * wide[0] + wide[1], np.float32)
+
+
 def _develop(pixels: Pixels, settings: Drawn, noise: np.random.Generator) -> Pixels:
     """Do to a picture what a lens, a sensor and a camera's software would."""
     curve = np.linspace(0, 1, 256) ** settings["gamma"]
@@ -290,6 +330,13 @@ def _develop(pixels: Pixels, settings: Drawn, noise: np.random.Generator) -> Pix
     grey = np.tile([0.3, 0.59, 0.11], (3, 1))
     image = cv2.LUT(pixels, curve.astype(np.float32))
     image = cv2.transform(image, grey + settings["saturation"] * (np.eye(3) - grey))
+    if settings["mixed_light"]:
+        image = _mix_light(np.asarray(image, np.float32), settings["mixed_light"], noise)
+    if settings["shake_px"]:
+        reach = np.rint(settings["shake_px"] / 2 * np.exp(1j * noise.uniform(0, math.pi)))
+        x, y = int(reach.real), int(reach.imag)
+        streak = cv2.line(np.zeros((11, 11), np.float32), (5 - x, 5 - y), (5 + x, 5 + y), 1.0)
+        image = cv2.filter2D(image, -1, streak / streak.sum())
     if settings["defocus_px"]:
         image = cv2.GaussianBlur(image, (0, 0), settings["defocus_px"])
     image = image + settings["noise"] * noise.standard_normal(image.shape, np.float32)
