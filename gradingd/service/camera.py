@@ -20,7 +20,7 @@ from gradingd.protocol.machine import MAX_FRAME_BYTES, Frame, read_message
 from gradingd.protocol.ring import Rings
 from gradingd.service.child import Child
 from gradingd.service.processes import processes
-from gradingd.service.worker import serve
+from gradingd.service.worker import serve, start_worker
 from gradingd.vision.cascade import extract
 from gradingd.vision.views import MAX_VIEWS_BYTES
 
@@ -85,7 +85,7 @@ class Camera:
 
 def main() -> None:
     """Serve until SIGTERM."""
-    child = Child()
+    child = start_worker()
     camera = Camera(child)
     readers = {}
     if child.name == Stage.CAMERA:

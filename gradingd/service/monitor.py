@@ -7,12 +7,14 @@ from gradingd.protocol.ring import Rings
 from gradingd.records.live import Live
 from gradingd.records.web import WebServer
 from gradingd.service.child import Child
+from gradingd.service.priority import give_way
 
 _RETRY_S = 1.0
 
 
 def main() -> None:
     """Serve until SIGTERM. A port that is taken raises an alarm, and is tried again."""
+    give_way()
     child = Child()
     live = Live(Rings(child.private), child.config.default_lane)
     serving, retry_s = False, 0.0

@@ -7,10 +7,12 @@ from gradingd.protocol.events import EVENTS
 from gradingd.protocol.ring import Rings
 from gradingd.records.bookkeeper import Bookkeeper
 from gradingd.service.child import Child
+from gradingd.service.priority import give_way
 
 
 def main() -> None:
     """Record the supervisor's events until SIGTERM."""
+    give_way()
     child = Child()
     rings = Rings(child.private)
     books = Bookkeeper(

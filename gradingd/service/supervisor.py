@@ -4,7 +4,6 @@ import math
 import os
 import time
 from collections import defaultdict
-from contextlib import suppress
 
 import zmq
 
@@ -30,13 +29,13 @@ from gradingd.protocol.stages import (
 from gradingd.service.child import Child, identity
 from gradingd.service.machines import Machines
 from gradingd.service.outbox import Outbox
+from gradingd.service.priority import SUPERVISOR_PRIORITY, real_time
 from gradingd.service.processes import MONITOR, PARENT, RECORDER, processes
 
 _IDLE_MS = 25
 _GRAIN_MS = 3
 _STATUS_NS = NS_PER_S // 4
 _LAST_RECORDS_NS = 5 * NS_PER_S  # how long a shutdown waits for the recorder
-_REALTIME_PRIORITY = 10
 
 
 class Supervisor:
@@ -233,9 +232,8 @@ def main() -> None:
     """Serve until SIGTERM."""
     child = Child()
     # Before the first socket, so that ZeroMQ's thread has the priority too.
-    with suppress(PermissionError):
-        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(_REALTIME_PRIORITY))
-    Supervisor(child).run()
+    with real_time(SUPERVISOR_PRIORITY):
+        Supervisor(child).run()
     zmq.Context.instance().destroy()
 
 

@@ -14,13 +14,24 @@ from gradingd.protocol.jobs import Job, Result, StepJob
 from gradingd.protocol.ring import Rings
 from gradingd.protocol.stages import TO_WORKER
 from gradingd.service.child import BEAT_MS, Child
+from gradingd.service.priority import MESSENGER_PRIORITY, real_time
 from gradingd.service.processes import model_copy
 from gradingd.vision.cascade import take_step
 from gradingd.vision.model import Model, load_model
 from gradingd.vision.views import Views
 
-# Results wait for one another this long at most, so that the next stage can start on them.
+# With this many jobs at hand, results leave together, which saves more time than they lose. They
+# wait for one another this long at most, so that the next stage can start on them.
+_BUSY_JOBS = 4
 _GATHER_NS = 3 * NS_PER_MS
+
+
+def start_worker() -> Child:
+    """Return a worker's shell. ZeroMQ's thread goes first, or results would wait for a core."""
+    child = Child()
+    with real_time(MESSENGER_PRIORITY):
+        _ = child.socket  # the first socket starts that thread
+    return child
 
 
 def serve(
@@ -41,7 +52,7 @@ def serve(
 
 def serve_steps() -> None:
     """Take whichever steps of the cascade the supervisor deals to this process."""
-    child = Child()
+    child = start_worker()
     rings = Rings(child.private)
 
     @lru_cache(maxsize=64)
@@ -62,15 +73,15 @@ def serve_steps() -> None:
 
 
 def _do_jobs(child: Child, work: Callable[[Job], Result]) -> None:
-    results = []
-    sent_ns = time.monotonic_ns()
-    for parts in sockets.receive(child.socket, limit=8):
-        for part in parts:
-            results.append(_attempt(work, TO_WORKER.decode(part)))
-            if (now_ns := time.monotonic_ns()) - sent_ns > _GATHER_NS:
-                child.send(*results)
-                child.check_in()
-                results, sent_ns = [], now_ns
+    jobs = [part for parts in sockets.receive(child.socket, limit=8) for part in parts]
+    gather_ns = _GATHER_NS if len(jobs) >= _BUSY_JOBS else 0
+    results, sent_ns = [], time.monotonic_ns()
+    for job in jobs:
+        results.append(_attempt(work, TO_WORKER.decode(job)))
+        if (now_ns := time.monotonic_ns()) - sent_ns >= gather_ns:
+            child.send(*results)
+            child.check_in()
+            results, sent_ns = [], now_ns
     if results:
         child.send(*results)
 

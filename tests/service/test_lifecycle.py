@@ -160,3 +160,15 @@ def test_wrong_use_gets_one_message(service, arguments, status, words):
 
     assert result.returncode == status
     assert words in result.stderr and "Traceback" not in result.stderr
+
+
+def test_records_give_way_and_no_worker_computes_at_real_time_priority(service):
+    service.start()
+    grade_one(service)
+
+    names = ("camera", "dsp", "neuro", "recorder")
+    policies = [os.sched_getscheduler(service.stage(name).pid) for name in names]
+    assert policies == [os.SCHED_OTHER] * 3 + [os.SCHED_BATCH]
+    threads = psutil.Process(service.stage("neuro").pid).threads()
+    allowed = os.sched_getscheduler(service.stage("supervisor").pid) == os.SCHED_FIFO
+    assert any(os.sched_getscheduler(thread.id) == os.SCHED_FIFO for thread in threads) == allowed
