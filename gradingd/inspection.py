@@ -21,7 +21,6 @@ class Inspection:
     measurements: Measurements
     unfit: Reason | None = None  # why this capture cannot be inspected at all
     flagged_views: tuple[int, ...] | None = None  # awaiting the masks; None before the histograms
-    candidates: int = 0  # stem-sized regions that await the stem network
     notes: bytes = b""  # what one step leaves for the next; only the cascade reads it
 
 

@@ -39,10 +39,18 @@ class Example:
 
     def is_stem(self, candidate: Records | np.void) -> bool:
         """Tell whether a candidate's patch is centred on the stem."""
+        return bool((self._around(candidate) == Label.STEM).mean() > 0.1)
+
+    def is_blossom(self, candidate: Records | np.void) -> bool:
+        """Tell whether a candidate is the blossom end and nothing worse."""
+        around = self._around(candidate)
+        return bool(Label.BLOSSOM in around and not np.isin(around, BLEMISHES).any())
+
+    def _around(self, candidate: Records | np.void) -> Pixels:
         x, y = (int(candidate[k] * RADIUS_PX + SIDE_PX / 2) for k in ("stem_u", "stem_v"))
         rows = slice(max(y - _STEM_REACH_PX, 0), y + _STEM_REACH_PX + 1)
         columns = slice(max(x - _STEM_REACH_PX, 0), x + _STEM_REACH_PX + 1)
-        return bool((self.labels[int(candidate["view"]), rows, columns] == Label.STEM).mean() > 0.1)
+        return self.labels[int(candidate["view"]), rows, columns]
 
 
 def make_example(capture: Capture, labels: Pixels) -> Example | None:

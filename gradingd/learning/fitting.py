@@ -1,20 +1,25 @@
-"""Fitting one network with scikit-learn, and choosing where it draws its line."""
+"""Fitting one network to its samples, and choosing where it draws its line."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.neural_network import MLPClassifier
 
+from gradingd.learning.descent import (
+    Layers,
+    activate,
+    class_errors,
+    descend,
+    propagate,
+    random_layers,
+)
 from gradingd.vision.model_header import StoredNetwork
 from gradingd.vision.network import Network, store_network
-from gradingd.vision.views import Floats, Indices
+from gradingd.vision.views import Floats
 
-# Learning rates, and the share of the steps that is taken at each.
-_SCHEDULE = ((3e-3, 0.45), (1e-3, 0.3), (3e-4, 0.15), (6e-5, 0.1))
-_MIN_STEPS = 3000
+_MIN_STEPS = 1500
+_MAX_BATCH = 2048
+_SCALING_ROWS = 20_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +29,7 @@ class Design:
     columns: tuple[int, ...]
     hidden: tuple[int, ...]
     epochs: int = 20
-    penalty: float = 1e-3
+    decay: float = 0.5  # of the weights, against learning the samples by heart
 
 
 @dataclass(slots=True)
@@ -57,39 +62,78 @@ class Fitted:
         return Fitted(self.columns, [*self.layers[:-1], (matrix * halves, bias * halves)])
 
 
-def fit(
-    design: Design,
-    features: Floats,
-    targets: NDArray[np.generic],
-    seed: int,
-    weights: Floats | None = None,
-    rows: Indices | None = None,
-) -> Fitted:
-    """Fit a network by back-propagation. Two classes give one output, and more give one each.
+def as_shares(labels: NDArray[np.generic], weights: Floats | float = 1.0) -> Floats:
+    """Return samples × classes, with each sample's weight under its label."""
+    numbers = labels.astype(int)
+    return np.asarray(np.eye(numbers.max() + 1)[numbers] * np.c_[weights], np.float32)
 
-    `rows` picks the row of features for each target, which spares a copy of millions of them.
+
+def fit(design: Design, features: Floats, shares: Floats, seed: int) -> Fitted:
+    """Fit probabilities to weighted shares. Two classes give one output, and more give one each."""
+    rng, rows = np.random.default_rng(seed), _Rows(design, features)
+    layers = random_layers([len(design.columns), *design.hidden, shares.shape[1]], rng)
+
+    def gradients() -> Layers:
+        batch = rng.integers(len(features), size=rows.batch)
+        values = activate(layers, rows.scaled(batch))
+        return propagate(layers, values, class_errors(values[-1], shares[batch]))[0]
+
+    descend(layers, gradients, rows.steps, design.decay)
+    return rows.fitted(layers)
+
+
+def fit_pooled(
+    design: Design, features: Floats, inner: Design, parts: Floats, shares: Floats, seed: int
+) -> tuple[Fitted, Fitted]:
+    """Fit a network together with an inner one that reads each of a sample's parts alike.
+
+    The inner outputs' means over the parts, and then their maxima, follow the features.
     """
-    rows = np.arange(len(features)) if rows is None else rows
-    inputs = features[rows[:, None], design.columns]
-    mean, spread = inputs[:200_000].mean(axis=0), inputs[:200_000].std(axis=0) + np.float32(1e-6)
-    inputs -= mean
-    inputs /= spread
-    batch = int(np.clip(len(inputs) // 200, min(32, len(inputs)), 1024))
-    epochs = max(design.epochs, _MIN_STEPS * batch / len(inputs))
-    network = MLPClassifier(
-        design.hidden,
-        alpha=design.penalty,
-        batch_size=batch,
-        n_iter_no_change=10**9,
-        random_state=np.random.RandomState(seed),
-        warm_start=True,
-    )
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        for rate, share in _SCHEDULE:
-            network.set_params(learning_rate_init=rate, max_iter=max(1, round(epochs * share)))
-            network.fit(inputs, targets, sample_weight=weights)
-    layers = list(zip(network.coefs_, network.intercepts_, strict=True))
-    matrix, bias = layers[0]
-    layers[0] = matrix / spread[:, None], bias - (mean / spread) @ matrix
-    # Weights that the penalty has all but removed would be denormal, which is slow to multiply.
-    return Fitted(design.columns, [(m * (abs(m) > 1e-8), b) for m, b in layers])
+    rng, rows, units = np.random.default_rng(seed), _Rows(design, features), inner.hidden[-1]
+    part_rows = _Rows(inner, parts)
+    shared = random_layers([parts.shape[2], *inner.hidden], rng)
+    layers = random_layers([len(design.columns) + 2 * units, *design.hidden, shares.shape[1]], rng)
+
+    def gradients() -> Layers:
+        batch = rng.integers(len(features), size=rows.batch)
+        below = activate(shared, part_rows.scaled(batch).reshape(-1, parts.shape[2]))
+        each = below[-1].reshape(len(batch), -1, units)
+        most = each.max(axis=1)
+        above = activate(layers, np.hstack([rows.scaled(batch), each.mean(axis=1), most]))
+        upper, errors = propagate(layers, above, class_errors(above[-1], shares[batch]))
+        pooled = (errors @ layers[0][len(design.columns) : -1].T)[:, None]
+        errors = pooled[..., :units] / each.shape[1] + pooled[..., units:] * (each == most[:, None])
+        return propagate(shared, below, errors.reshape(-1, units))[0] + upper
+
+    descend(shared + layers, gradients, rows.steps, design.decay)
+    outer = rows.fitted(layers)
+    outer.columns += tuple(range(features.shape[1], features.shape[1] + 2 * units))
+    return outer, part_rows.fitted(shared)
+
+
+class _Rows:
+    """A design's columns of the features, scaled one batch at a time to spare a copy of all."""
+
+    def __init__(self, design: Design, features: Floats) -> None:
+        self._columns = design.columns
+        every = design.columns == tuple(range(features.shape[-1]))
+        self._features = features if every else features.take(design.columns, axis=-1)
+        some = self._features[:: len(features) // _SCALING_ROWS + 1].reshape(-1, len(self._columns))
+        self._mean, self._scale = some.mean(axis=0), 1 / (some.std(axis=0) + np.float32(1e-6))
+        self.batch = int(np.clip(len(features) // 1000, 128, _MAX_BATCH))
+        self.steps = max(design.epochs * len(features) // self.batch, _MIN_STEPS)
+
+    def scaled(self, batch: NDArray[np.int64]) -> Floats:
+        rows = self._features.take(batch, axis=0)
+        rows -= self._mean
+        rows *= self._scale
+        return rows
+
+    def fitted(self, layers: Layers) -> Fitted:
+        """Return trained layers as a network that reads unscaled features."""
+        first = layers[0][: len(self._columns)]
+        first *= self._scale[:, None]
+        layers[0][-1] -= self._mean @ first
+        if layers[-1].shape[1] == 2:
+            layers[-1] = np.diff(layers[-1])
+        return Fitted(self._columns, [(layer[:-1], layer[-1]) for layer in layers])

@@ -14,9 +14,10 @@ from gradingd.fruit import NOMINAL_DIAMETER_MM, Mark
 from gradingd.learning.examples import Example
 from gradingd.vision import cascade, masks
 from gradingd.vision.candidates import choose_candidates, tiles_under
+from gradingd.vision.ends import end_odds, find_ends
 from gradingd.vision.histogram import Histograms
 from gradingd.vision.model import Model
-from gradingd.vision.regions import REGION
+from gradingd.vision.regions import REGION, join_tiles
 from gradingd.vision.review import find_blemishes
 from gradingd.vision.views import RADIUS_PX, SIDE_PX, TILE_PX, TILES, Floats, Records, Views
 
@@ -52,6 +53,7 @@ class NetworkErrors:
     histogram: Errors = field(default_factory=Errors)
     defect: Errors = field(default_factory=Errors)
     stem: Errors = field(default_factory=Errors)
+    stem_step: Errors = field(default_factory=Errors)  # once a fruit's candidates have competed
 
     def add_example(self, example: Example) -> None:
         """Count a fruit whose every pixel has a label."""
@@ -65,12 +67,14 @@ class NetworkErrors:
         self.defect.add(true[clear] > 0, _squares(found)[clear].mean(axis=1) >= _CALLED_BLEMISHED)
 
         asked = cascade.stem_candidates(self.model, views, tiles)
-        self.stem.add(
-            (not example.is_stem(region) for region in asked), self._defects(views, asked)
-        )
+        stems, _ = find_ends(self.model, views, asked)
+        defects = [not example.is_stem(region) for region in asked]
+        self.stem.add(defects, self._defects(views, asked))
+        self.stem_step.add(defects, (region not in stems for region in asked))
         # A model that asks about only some stem-sized regions has called the others defects.
-        passed_over = choose_candidates(views, tiles[~tiles_under(views, tiles, asked)], False)
-        self.stem.add((not example.is_stem(r) for r in passed_over), [True] * len(passed_over))
+        defects = _passed_over(example, tiles[~tiles_under(views, tiles, asked)])
+        for errors in (self.stem, self.stem_step):
+            errors.add(defects, [True] * len(defects))
 
     def add_photo(self, views: Views, marks: Sequence[Mark]) -> None:
         """Count a photo with some labelled points. Its other peel is not known to be sound."""
@@ -95,7 +99,7 @@ class NetworkErrors:
         return cascade.flag_views(self.model, histograms), found, tiles
 
     def _defects(self, views: Views, candidates: Records) -> list[bool]:
-        return [odds <= 0 for odds in cascade.stem_odds(self.model, views, candidates)]
+        return [odds <= 0 for odds in end_odds(self.model, views, candidates).stem]
 
     def _candidates_at(self, asked: Records, u: float, v: float) -> Records:
         if masks.sees_stems(self.model.masks):  # its stem network reads what its masks saw
@@ -105,6 +109,18 @@ class NetworkErrors:
         patch = np.zeros(1, REGION)
         patch["stem_u"], patch["stem_v"], patch["seen_mm2"] = u, v, 1
         return patch
+
+
+def _passed_over(example: Example, tiles: Floats) -> list[bool]:
+    """Tell which stem-sized regions are defects, by their own tiles: rot may ring a stem."""
+    views, places = example.views, tiles[:, masks.PLACE].astype(int)
+    regions, owners = join_tiles(views, tiles)
+    cover = np.concatenate([example.cover(view) for view in range(views.count)])[places]
+    leads = np.bincount(
+        owners, cover[:, masks.STEM] - cover[:, masks.LIGHT : masks.STEM].sum(axis=1)
+    )
+    sized = choose_candidates(views, tiles, False)
+    return [lead <= 0 for region, lead in zip(regions, leads, strict=True) if region in sized]
 
 
 def _squares(tiles: Floats) -> Floats:

@@ -1,39 +1,48 @@
 """Training the cascade's networks, each on what the step before it lets through."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from scipy.ndimage import maximum_filter
 
+from gradingd.capture import Label
 from gradingd.errors import InputError
 from gradingd.learning.examples import Example
-from gradingd.learning.fitting import Design, Fitted, fit
-from gradingd.vision import histogram, masks, review, stem
+from gradingd.learning.fitting import Design, Fitted, as_shares, fit, fit_pooled
+from gradingd.vision import histogram, masks, review, sectors, stem
 from gradingd.vision.candidates import choose_candidates
 from gradingd.vision.model import Model, make_model
 from gradingd.vision.model_header import StoredModel
 from gradingd.vision.network import Network
 from gradingd.vision.regions import join_tiles
 from gradingd.vision.summary import SUMMARY
-from gradingd.vision.views import Floats, Indices, Records
-from gradingd.vision.zernike import DISC
+from gradingd.vision.views import TILE_PX, Doubles, Floats, Indices, Records
 
 Report = Callable[[str], None]
 
-HISTOGRAM = Design(tuple(range(histogram.FEATURES)), (32, 16), epochs=30, penalty=0.02)
-SCREEN = Design(tuple(range(SUMMARY)), (32, 16), epochs=12)
-MASKS = Design(tuple(range(masks.FEATURES)), (128, 64, review.HIDDEN), epochs=26, penalty=0.01)
-REVIEW = Design(tuple(range(review.FEATURES)), (64, 32), epochs=40, penalty=1.0)
-STEM = Design(stem.INVARIANT_FEATURES, (96, 32), epochs=20, penalty=0.8)
+HISTOGRAM = Design(tuple(range(histogram.FEATURES)), (32, 16), epochs=20, decay=0.3)
+WORST = Design(tuple(range(histogram.WORST_FEATURES)), (64, 32))
+SCREEN = Design(tuple(range(SUMMARY)), (32, 16), epochs=10, decay=0.05)
+MASKS = Design(tuple(range(masks.FEATURES)), (128, 64, review.HIDDEN), epochs=18, decay=0.4)
+REVIEW = Design(tuple(range(review.FEATURES)), (64, 32), epochs=20, decay=1.0)
+STEM = Design(stem.INVARIANT_FEATURES, (64, 32), epochs=14, decay=1.6)
+SECTORS = Design(tuple(range(sectors.FEATURES)), (128, 64))
 
 # Of what is blemished, the share that each of the two sieves may let pass as sound.
-_VIEWS_MISSED = 0.005
+_VIEWS_MISSED = 0.007
 _TILES_MISSED = 0.01
 # A wholly rotten view says little more than a few of its tiles do.
-_MOST_TILES = 100
+_MOST_TILES = 50
 _SOUND_SUSPECTS_KEPT = 0.5
+_SOUND_TILES_KEPT = 0.05
+_SCREEN_SOUND_WEIGHT = 0.3
+_PLAIN_COVER = 0.25  # of a tile that the screen should be sure of
 _DECISIVE_MM2 = 120  # larger regions count no more towards the review
-_STEM_COPIES = 5
+_ABSENT_FACTOR = 0.2  # of a region's area; with less that is truly blemished, it is a false alarm
+# Real light makes more of clean peel look blemished than a studio's does, so there it counts more.
+_LOOK_ALIKES = 4
+_STEM_COPIES = 4
 _MIN_EXAMPLES = 10
 
 
@@ -46,83 +55,104 @@ def require(what: str, count: int | np.integer) -> None:
         )
 
 
-def view_samples(
-    examples: Sequence[Example], screen: Network | None = None
-) -> tuple[Floats, Indices]:
-    """Return each view's histogram features, and whether it is blemished."""
-    features = np.concatenate([histogram.Histograms(e.views, screen).features for e in examples])
-    return features, np.array(
-        [e.is_blemished(v) for e in examples for v in range(e.views.count)], int
-    )
-
-
 def train_histogram(
     design: Design,
     examples: Sequence[Example],
     missed: float,
     seed: int,
-    screen: Fitted | None = None,
-) -> Fitted:
-    """Fit the first network, and bias it towards downgrading on views that it has not seen."""
-    features, blemished = view_samples(examples, screen.network(SUMMARY) if screen else None)
-    require("sound views", np.count_nonzero(blemished == 0))
+    screen: Network | None = None,
+) -> tuple[Fitted, Fitted | None]:
+    """Fit the first network, and with a screen the one that reads the worst tiles for it.
+
+    It is biased towards downgrading on frames that it has not seen.
+    """
+    rows, tiles, truth, unseen = [], [], [], []
+    for number, example in enumerate(examples):
+        histograms, each = histogram.Histograms(example.views, screen), range(example.views.count)
+        rows.append(histograms.features)
+        tiles.append(histograms.worst)
+        truth += [example.is_blemished(view) for view in each]
+        unseen += [example.views.from_mirrors and number % 5 == 0] * len(each)
+    features, worst = np.concatenate(rows), np.concatenate(tiles)
+    blemished, held = np.array(truth), np.array(unseen)
+    require("sound views", np.count_nonzero(~blemished))
     require("blemished views", np.count_nonzero(blemished))
-    held = np.arange(len(features)) % 35 < 7
-    network = fit(design, features[~held], blemished[~held], seed)
-    network.shift(-float(np.quantile(network(features[held & (blemished == 1)]), missed)))
-    return network.with_two_outputs()
+    shares, inner = as_shares(blemished[~held]), None
+    if screen:
+        network, inner = fit_pooled(design, features[~held], WORST, worst[~held], shares, seed)
+        features = inner.network(histogram.WORST_FEATURES).pool(features, worst)
+    else:
+        network = fit(design, features[~held], shares, seed)
+    network.shift(-float(np.quantile(network(features[held & blemished]), missed)))
+    return network.with_two_outputs(), inner
 
 
 def tile_samples(
-    examples: Sequence[Example], screen: Fitted | None, sound_share: float, seed: int
+    examples: Sequence[Example],
+    screen: Network | None,
+    kept: tuple[float, float],
+    seed: int,
+    columns: int = masks.FEATURES,
+    clean_weight: float = 1,
 ) -> tuple[Floats, Floats]:
-    """Return the features and true cover of tiles that pass the screen.
+    """Return the first features and the true cover of tiles. Sound ones are thinned and weighted.
 
-    Tiles fall across blemishes at every offset, so these are the paper's translated samples.
+    `kept` is the share to keep of sound tiles that the screen suspects, and of those that it
+    clears. If the second is 0, no cleared tile is kept at all. `clean_weight` is that of a photo's
+    tiles far from any blemish. Tiles fall across blemishes at
+    every offset, so these are the paper's translated samples.
     """
     rng, rows, covers = np.random.default_rng(seed), [], []
-    sieve = screen.network(SUMMARY) if screen else None
     for example in examples:
-        for view, suspect in enumerate(histogram.Histograms(example.views, sieve).suspect):
-            tiles = np.flatnonzero(example.views.facing[view])
+        for view, suspect in enumerate(histogram.Histograms(example.views, screen).suspect):
+            tiles = np.flatnonzero(example.views.facing[view] if kept[1] else suspect)
             cover = example.cover(view)[tiles]
-            sound = cover[:, 0] == 1
-            whole = cover[:, 0] == 0
-            chance = np.where(
-                sound, sound_share, np.where(whole, _MOST_TILES / (whole.sum() + 1), 1)
-            )
-            keep = (rng.random(len(tiles)) < chance) & suspect[tiles]
-            rows.append(masks.tile_features(example.views, view, tiles[keep]))
+            sound, whole = cover[:, 0] == 1, cover[:, 0] == 0
+            chance = np.where(sound, np.where(suspect[tiles], *kept), 1)
+            cover /= chance[:, None]
+            if clean_weight != 1 and not example.views.from_mirrors:
+                near = maximum_filter(example.labels[view] > Label.PEEL, 2 * TILE_PX + 1)
+                cover[~near[2::TILE_PX, 2::TILE_PX].ravel()[tiles] & sound] *= clean_weight
+            chance[whole] = _MOST_TILES / (whole.sum() + 1)
+            keep = rng.random(len(tiles)) < chance
+            features = masks.tile_features(example.views, view, tiles[keep])
+            rows.append(np.ascontiguousarray(features[:, :columns]))
             covers.append(cover[keep])
     return np.concatenate(rows), np.concatenate(covers)
 
 
 def _fit_shares(design: Design, features: Floats, shares: Floats, seed: int) -> Fitted:
-    """Fit probabilities to weighted shares, by showing a row once for each class in it."""
     for kind, name in enumerate(
         ("sound peel", "light defects", "severe defects", "decay", "stems")
     ):
         require(f"samples of {name}", np.count_nonzero(shares[:, kind]))
-    rows, kinds = np.nonzero(shares)
-    return fit(design, features, kinds, seed, shares[rows, kinds], rows)
+    return fit(design, features, shares, seed)
 
 
-def train_screen(examples: Sequence[Example], seed: int) -> Fitted:
-    """Fit the small network that spares most tiles the masks."""
-    features, cover = tile_samples(examples[::2], None, 0.1, seed)
-    blemished = 1 - cover[:, 0]
-    network = fit(SCREEN, features, blemished > 0.1, seed)
+def train_screen(examples: Sequence[Example], seed: int, rough: Fitted | None = None) -> Fitted:
+    """Fit the small network that spares most tiles the masks.
+
+    It sees every sound tile that fools a `rough` one, and few of the others.
+    """
+    sieve = rough.network(SUMMARY) if rough else None
+    kept = (1 if rough else _SOUND_TILES_KEPT, _SOUND_TILES_KEPT / 2)
+    features, cover = tile_samples(examples, sieve, kept, seed, SUMMARY)
+    blemished = cover[:, 1:].sum(axis=1)
+    require("blemished tiles", np.count_nonzero(blemished))
+    plain = np.minimum(blemished / _PLAIN_COVER, 1)
+    sound = np.where(blemished > 0, 1 - plain, cover[:, 0] * _SCREEN_SOUND_WEIGHT)
+    network = fit(SCREEN, features, np.column_stack([sound, plain]), seed)
     logits = network(features)[:, 0]
     line = np.quantile(logits, _TILES_MISSED, weights=blemished, method="inverted_cdf")
     network.shift(-float(line))
     return network
 
 
-def train_masks(examples: Sequence[Example], screen: Fitted, seed: int) -> Fitted:
+def train_masks(examples: Sequence[Example], screen: Network, seed: int) -> Fitted:
     """Fit the mask network, so that its probabilities are shares of a tile's area."""
-    features, cover = tile_samples(examples, screen, _SOUND_SUSPECTS_KEPT, seed)
-    cover[cover[:, 0] == 1] /= _SOUND_SUSPECTS_KEPT
-    return _fit_shares(MASKS, features, cover, seed)
+    kept = (_SOUND_SUSPECTS_KEPT, 0)
+    samples = tile_samples(examples, screen, kept, seed, clean_weight=_LOOK_ALIKES)
+    return _fit_shares(MASKS, *samples, seed)
 
 
 def _suspects(example: Example, screen: Network | None) -> Indices:
@@ -152,6 +182,8 @@ def train_review(examples: Sequence[Example], screen: Network, tiles: Network, s
         targets.append(sums / sums.sum(axis=1, keepdims=True))
         sizes.append(regions["seen_mm2"])
     shares = np.concatenate(targets)
+    absent = shares[:, 1:].sum(axis=1, keepdims=True) * review.HEADROOM < _ABSENT_FACTOR
+    shares = np.hstack([shares * ~absent, absent])
     weights = np.minimum(np.concatenate(sizes), _DECISIVE_MM2).astype(np.float32) ** 0.7
     return _fit_shares(REVIEW, np.concatenate(rows), shares * weights[:, None], seed)
 
@@ -165,38 +197,62 @@ def candidates_of(
     return choose_candidates(views, found, masks.sees_stems(tiles))
 
 
-def stem_samples(
+def turned_candidates(
     examples: Sequence[Example], candidates_in: Callable[[Example], Records], seed: int
-) -> tuple[Floats, Indices]:
-    """Return candidates' Zernike features, turned, scaled and shifted, and which are stems."""
-    rng, rows, stems = np.random.default_rng(seed), [], []
+) -> Iterator[tuple[Example, Records, Callable[[Floats], Floats]]]:
+    """Yield each fruit's candidates several times, with a way to turn, scale and shift a patch."""
+    rng, stems, others = np.random.default_rng(seed), 0, 0
     for example in examples:
         candidates = candidates_in(example)
+        found = sum(map(example.is_stem, candidates))
+        stems, others = stems + found, others + len(candidates) - found
         for _ in range(_STEM_COPIES if len(candidates) else 0):
-            turn = rng.uniform(0.85, 1.15) * np.exp(1j * rng.uniform(0, 2 * np.pi))
-            points = (DISC[0] + 1j * DISC[1]) * turn + complex(*rng.normal(0, 0.04, 2))
-            disc = np.array([points.real, points.imag], np.float32)
-            rows.append(stem.zernike_features(example.views, candidates, disc))
-            stems += [example.is_stem(candidate) for candidate in candidates]
-    require("stems", sum(stems) // _STEM_COPIES)
-    require("stem-sized defects", (len(stems) - sum(stems)) // _STEM_COPIES)
-    return np.concatenate(rows), np.array(stems, int)
+            angle, flip = rng.uniform(0, 2 * np.pi), rng.choice([-1, 1])
+            cos, sin = rng.uniform(0.85, 1.15) * np.array([np.cos(angle), np.sin(angle)])
+            turn = np.array([[cos, -sin * flip], [sin, cos * flip]])
+            yield example, candidates, partial(_moved, turn, rng.normal(0, 0.04, (2, 1)))
+    require("stems", stems)
+    require("stem-sized defects", others)
+
+
+def _moved(turn: Doubles, shift: Doubles, points: Floats) -> Floats:
+    return (turn @ points + shift).astype(np.float32)
+
+
+def train_stem(
+    examples: Sequence[Example], candidates_in: Callable[[Example], Records], seed: int
+) -> tuple[Fitted, Fitted]:
+    """Fit the stem network, and the one that reads a candidate's sectors for it."""
+    rows, wedges, kinds = [], [], []
+    for example, candidates, move in turned_candidates(examples, candidates_in, seed):
+        rows.append(stem.zernike_features(example.views, candidates, move(stem.DISCS)))
+        wedges.append(sectors.sector_features(example.views, candidates, move(sectors.WHEEL)))
+        kinds += [2 if example.is_stem(each) else example.is_blossom(each) for each in candidates]
+    features, parts = np.concatenate(rows), np.concatenate(wedges)
+    del rows, wedges
+    return fit_pooled(STEM, features, SECTORS, parts, as_shares(np.array(kinds)), seed)
 
 
 def train_networks(examples: Sequence[Example], seed: int, report: Report) -> Model:
     """Return the default configuration of the cascade, trained on these examples."""
     report("screening network")
-    screen = train_screen(examples, seed)
+    screen = train_screen(examples[::2], seed, train_screen(examples[::8], seed))
+    sieve = screen.network(SUMMARY)
     report("histogram network")
-    first = train_histogram(HISTOGRAM, examples, _VIEWS_MISSED, seed, screen)
+    first, worst = train_histogram(HISTOGRAM, examples, _VIEWS_MISSED, seed, sieve)
     report("mask network")
-    second = train_masks(examples, screen, seed)
+    second = train_masks(examples, sieve, seed)
     report("review network")
-    sieve, tiles = screen.network(SUMMARY), second.network(masks.FEATURES)
+    tiles = second.network(masks.FEATURES)
     reviewer = train_review(examples, sieve, tiles, seed)
     report("stem network")
     nets = sieve, tiles, reviewer.network(review.FEATURES)
-    samples = stem_samples(examples, lambda example: candidates_of(example, *nets), seed)
-    third = fit(STEM, *samples, seed).with_two_outputs()
-    stored = first.stored(), screen.stored(), second.stored(), third.stored()
-    return make_model(StoredModel(*stored, review=reviewer.stored()))
+    third, wedges = train_stem(examples, lambda example: candidates_of(example, *nets), seed)
+    return make_model(
+        StoredModel(
+            *(first.stored(), screen.stored(), second.stored(), third.stored()),
+            review=reviewer.stored(),
+            worst=worst.stored() if worst else None,
+            sectors=wedges.stored(),
+        )
+    )

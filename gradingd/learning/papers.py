@@ -12,7 +12,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from gradingd.capture import Label
 from gradingd.learning import networks
 from gradingd.learning.examples import BLEMISHES, Example
-from gradingd.learning.fitting import Design, Fitted, fit
+from gradingd.learning.fitting import Design, Fitted, as_shares, fit
 from gradingd.learning.method import Method
 from gradingd.learning.networks import Report
 from gradingd.learning.search import rank_features, select_four
@@ -24,6 +24,7 @@ from gradingd.vision.zernike import ORDERS
 
 # Recce et al. give no hidden layers, so each network has one, of a size that 2,000 samples allow.
 _HIDDEN = (12,)
+_DECAY = 0.05
 _VIEWS_MISSED = 0.02  # the paper's own bias towards downgrading
 # The paper learnt from cut-out samples, among which sound peel is scarcer than on fruit. At full
 # weight the network finds only the plainest edges; at this one its down error is near the paper's.
@@ -55,7 +56,7 @@ def fisher_discriminant(columns: tuple[int, ...], features: Floats, stems: Indic
 
 def _fit_evenly(design: Design, features: Floats, stems: Indices, seed: int) -> Fitted:
     """Weigh stems and defects alike, as the papers' collections hold both in like numbers."""
-    return fit(design, features, stems, seed, compute_sample_weight("balanced", stems))
+    return fit(design, features, as_shares(stems, compute_sample_weight("balanced", stems)), seed)
 
 
 def _side_by_side(left: Fitted, right: Fitted) -> Fitted:
@@ -75,14 +76,14 @@ class PaperModels:
     def __init__(self, examples: Sequence[Example], seed: int, report: Report) -> None:
         self._examples, self._seed, self._report = examples, seed, report
         report("histogram network")
-        design = Design(histogram.PAPER_FEATURES, _HIDDEN)
-        self._histogram = networks.train_histogram(design, examples, _VIEWS_MISSED, seed)
+        design = Design(histogram.PAPER_FEATURES, _HIDDEN, decay=_DECAY)
+        self._histogram, _ = networks.train_histogram(design, examples, _VIEWS_MISSED, seed)
         report("mask network")
         self._masks = self._train_masks()
 
     def recce(self) -> Model:
         """Return the three networks of Recce et al."""
-        design = Design(self.moments, _HIDDEN)
+        design = Design(self.moments, _HIDDEN, decay=_DECAY)
         self._report("stem network")
         return self._model(_fit_evenly(design, *self._turned_patches, self._seed))
 
@@ -94,7 +95,8 @@ class PaperModels:
         """Return the same with the calyx network of Ingrassia and Commis."""
         crowding, features, stems = self._calyx_samples
         self._report("calyx network")
-        network = _fit_evenly(Design(inputs, _CALYX_HIDDEN), features, stems, self._seed)
+        design = Design(inputs, _CALYX_HIDDEN, decay=_DECAY)
+        network = _fit_evenly(design, features, stems, self._seed)
         network.shift(math.log(_DEFECT_THRESHOLD / (1 - _DEFECT_THRESHOLD)))
         return self._model(network, crowding)
 
@@ -114,21 +116,28 @@ class PaperModels:
 
     def _train_masks(self) -> Fitted:
         """Fit one output to the blemished share of a tile, and one to how much of it is severe."""
-        features, cover = networks.tile_samples(self._examples, None, _SOUND_TILES_KEPT, self._seed)
-        rows, kinds = np.nonzero(cover)
-        weights, blemished = cover[rows, kinds], kinds > 0
-        severe = kinds[blemished] != _LIGHT
-        for name, tiles in (("sound", ~blemished), ("light", ~severe), ("severe", severe)):
-            networks.require(f"{name} tiles", int(tiles.sum()))
-        design = Design(masks.PAPER_FEATURES, _HIDDEN)
-        defect = fit(design, features[rows], blemished, self._seed, weights)
+        kept = (_SOUND_TILES_KEPT, 0)
+        features, cover = networks.tile_samples(self._examples, None, kept, self._seed)
+        blemished, light = cover[:, 1:].sum(axis=1), cover[:, _LIGHT]
+        severe, marked = blemished - light, blemished > 0
+        for name, tiles in (("sound", cover[:, 0]), ("light", light), ("severe", severe)):
+            networks.require(f"{name} tiles", np.count_nonzero(tiles))
+        design = Design(masks.PAPER_FEATURES, _HIDDEN, decay=_DECAY)
+        sound = cover[:, 0] * np.where(marked, 1, _SOUND_TILES_KEPT).astype(np.float32)
+        defect = fit(design, features, np.column_stack([sound, blemished]), self._seed)
         defect.shift(math.log(_SOUND_TILES_KEPT / _SOUND_TILE_WEIGHT))
-        severity = fit(design, features[rows[blemished]], severe, self._seed, weights[blemished])
+        classes = np.column_stack([light, severe])[marked]
+        severity = fit(design, features[marked], classes, self._seed)
         return _side_by_side(defect, severity)
 
     @cached_property
     def _turned_patches(self) -> tuple[Floats, Indices]:
-        return networks.stem_samples(self._examples, self._candidates, self._seed)
+        rows, stems = [], []
+        turned = networks.turned_candidates(self._examples, self._candidates, self._seed)
+        for example, candidates, move in turned:
+            rows.append(stem.zernike_features(example.views, candidates, move(stem.DISCS)))
+            stems += [example.is_stem(candidate) for candidate in candidates]
+        return np.concatenate(rows), np.array(stems, int)
 
     @cached_property
     def _candidates(self) -> Callable[[Example], Records]:

@@ -7,8 +7,9 @@ import numpy as np
 from gradingd.capture import Capture, MirrorCapture, Pixels
 from gradingd.fruit import Measurements, Reason
 from gradingd.inspection import Inspection, Step, next_step
-from gradingd.vision import calyx, findings, masks, score, stem
+from gradingd.vision import findings, masks, score
 from gradingd.vision.candidates import choose_candidates, tiles_under, without_stems
+from gradingd.vision.ends import find_ends
 from gradingd.vision.histogram import Histograms
 from gradingd.vision.mirrors import extract_mirrors
 from gradingd.vision.model import Model
@@ -16,9 +17,9 @@ from gradingd.vision.regions import REGION, join_tiles
 from gradingd.vision.review import find_blemishes
 from gradingd.vision.views import Floats, Records, Views
 
-# The log odds that make the best candidate the stem. Six views must show it, so they need little
-# proof. A photo may not, and a defect taken for a stem would send a fruit up.
-_LEAST_ODDS_ALL_ROUND, _LEAST_ODDS_IN_PHOTO = -3.0, 1.5
+# So many blemished tiles may settle the grade before the stem is known. With fewer, the masks go
+# straight on to the stem, which takes less time than asking the supervisor would.
+_TELLING_TILES = 150
 _NO_TILES = np.empty((0, masks.STEM + 1), np.float32)
 _NO_STEMS = np.empty(0, REGION)
 
@@ -47,7 +48,9 @@ def take_step(model: Model, views: Views, inspection: Inspection) -> Inspection:
         case Step.MASKS:
             return _search_flagged_views(model, views, inspection)
         case Step.STEM:
-            return _find_stem(model, views, inspection)
+            tiles = blemished_tiles(inspection)
+            candidates = stem_candidates(model, views, tiles)
+            return _find_stem(model, views, inspection.measurements, tiles, candidates)
     return inspection
 
 
@@ -71,23 +74,16 @@ def blemished_tiles(inspection: Inspection) -> Floats:
 
 def flag_views(model: Model, histograms: Histograms) -> tuple[int, ...]:
     """Return the views that the histogram network does not clear."""
-    logits = model.histogram(histograms.features).tolist()
+    features = histograms.features
+    if model.worst:
+        features = model.worst.pool(features, histograms.worst)
+    logits = model.histogram(features).tolist()
     return tuple(view for view, (sound, blemished) in enumerate(logits) if not sound > blemished)
 
 
 def stem_candidates(model: Model, views: Views, tiles: Floats) -> Records:
     """Return the regions that this model's stem network is asked about."""
     return choose_candidates(views, tiles, masks.sees_stems(model.masks))
-
-
-def stem_odds(model: Model, views: Views, candidates: Records) -> list[float]:
-    """Return each candidate's log odds of being a stem and not a defect."""
-    if model.stored.stem_features == "calyx":
-        features = calyx.calyx_features(views, candidates, model.stored.calyx_crowding)
-    else:
-        features = stem.zernike_features(views, candidates)
-    logits = model.stem(features).tolist()
-    return [row[-1] - sum(row[:-1]) for row in logits]
 
 
 def _clear_sound_views(model: Model, views: Views, inspection: Inspection) -> Inspection:
@@ -106,29 +102,22 @@ def _search_flagged_views(model: Model, views: Views, inspection: Inspection) ->
     suspects = np.frombuffer(inspection.notes, np.int16).astype(np.int64)
     tiles = find_blemishes(views, suspects, model.masks, model.review)
     candidates = stem_candidates(model, views, tiles)
-    if len(candidates):
-        regions, owners = join_tiles(views, tiles)
-        # Regions that no candidate touches are defects whichever is the stem: a lower bound.
-        certain = np.ones(len(regions), bool)
-        certain[owners[tiles_under(views, tiles, candidates)]] = False
-        known = findings.with_areas(inspection.measurements, views, regions.compress(certain))
-    else:
-        known = _conclude(model, views, inspection.measurements, tiles, _NO_STEMS)
-    return Inspection(known, None, (), len(candidates), tiles.tobytes())
+    if len(tiles) < _TELLING_TILES or not len(candidates):
+        return _find_stem(model, views, inspection.measurements, tiles, candidates)
+    regions, owners = join_tiles(views, tiles)
+    # Regions that no candidate touches are defects whichever is the stem: a lower bound.
+    certain = np.ones(len(regions), bool)
+    certain[owners[tiles_under(views, tiles, candidates)]] = False
+    known = findings.with_areas(inspection.measurements, views, regions.compress(certain))
+    return Inspection(known, flagged_views=(), notes=tiles.tobytes())
 
 
-def _find_stem(model: Model, views: Views, inspection: Inspection) -> Inspection:
-    tiles = blemished_tiles(inspection)
-    candidates = stem_candidates(model, views, tiles)
-    odds = stem_odds(model, views, candidates)
-    # A fruit has one stem, the likeliest candidate of all. Each photo may show it again.
-    sights = [0] * len(odds) if views.from_mirrors else candidates["view"].tolist()
-    least = _LEAST_ODDS_ALL_ROUND if views.from_mirrors else _LEAST_ODDS_IN_PHOTO
-    best = {sights[k]: k for k in sorted(range(len(odds)), key=odds.__getitem__) if odds[k] > least}
-    stems = candidates.take(np.array(list(best.values()), int))
-    defects = without_stems(views, tiles, stems)
-    known = _conclude(model, views, inspection.measurements, defects, stems)
-    return Inspection(known, None, (), 0, inspection.notes)
+def _find_stem(
+    model: Model, views: Views, known: Measurements, tiles: Floats, candidates: Records
+) -> Inspection:
+    stems, ends = find_ends(model, views, candidates)
+    final = _conclude(model, views, known, without_stems(views, tiles, ends), stems)
+    return Inspection(final, flagged_views=(), notes=tiles.tobytes())
 
 
 def _conclude(

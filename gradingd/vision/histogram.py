@@ -2,7 +2,8 @@
 
 The normalised red and green are those of Recce et al., section 3. A small blemish hides in them
 behind uneven ripeness, so a model may add a third histogram: of how suspect each tile looks to a
-screening network. Only suspect tiles then go on to the masks.
+screening network. Only suspect tiles then go on to the masks. The worst few are also kept whole,
+because no histogram tells a black spot from the blossom end.
 """
 
 import math
@@ -34,6 +35,10 @@ _TAILS = np.array([0.0005, 0.004, 0.01, 0.04], np.float32)
 _PER_HISTOGRAM = SEGMENTS + 2 + 2 * len(_TAILS)
 FEATURES = HISTOGRAMS * _PER_HISTOGRAM + 2
 PAPER_FEATURES = (*range(SEGMENTS), *range(_PER_HISTOGRAM, _PER_HISTOGRAM + SEGMENTS))
+
+WORST_TILES = 4
+WORST_FEATURES = SUMMARY + 2  # a tile's summary, its suspicion and its area
+_EVEN_ODDS = 3.0  # about the suspicion at which a tile is as often blemished as not
 
 _GREEN_HUE = 0.11  # (G − R) / (G − B) at a hue of 67°, which glare does not change
 
@@ -114,10 +119,22 @@ def _describe(shares: Floats, out: Floats) -> None:
             out[SEGMENTS + 2 + side * len(_TAILS) + tail] = np.sqrt(abs(k - mean))
 
 
+@inlined
+def _keep_worst(
+    summary: Floats, suspicion: float, area_mm2: float, ranks: Floats, out: Floats
+) -> None:
+    """Let a tile replace the least of the worst, if more of its peel is likely to be blemished."""
+    likely_mm2, least = area_mm2 / (1 + np.exp(single(_EVEN_ODDS) - suspicion)), ranks.argmin()
+    if likely_mm2 > ranks[least]:
+        for column in range(SUMMARY):
+            out[least, column] = summary[column]
+        ranks[least], out[least, SUMMARY], out[least, SUMMARY + 1] = likely_mm2, suspicion, area_mm2
+
+
 @kernel(
     *(reads(uint8, 4), reads(float32, 3), reads(float32, 3)),
     *(reads(int64, 1), reads(float32, 1)),
-    *(writes(float32, 3), writes(float32, 2), writes(boolean, 2)),
+    *(writes(float32, 3), writes(float32, 2), writes(boolean, 2), writes(float32, 3)),
 )
 def _analyse(
     pixels: Pixels,
@@ -128,6 +145,7 @@ def _analyse(
     shares: Floats,
     features: Floats,
     suspect: NDArray[np.bool_],
+    worst: Floats,
 ) -> float:
     cells = np.empty(planes.CELLS_SHAPE, np.float32)
     means = np.empty(planes.MEANS_SHAPE, np.float32)
@@ -136,10 +154,14 @@ def _analyse(
         planes.fill_planes(pixels[view], cells, means)
         tiles, areas = searched_tiles(facing[view]), area_mm2[view].reshape(-1)
         green, lightness, roughness = _count_colours(cells, area_mm2[view], tiles, shares[view])
-        suspicion, _ = forward(summarise(cells, means, facing[view], tiles), widths, weights)
+        summaries = summarise(cells, means, facing[view], tiles)
+        suspicion, _ = forward(summaries, widths, weights)
+        ranks = np.zeros(WORST_TILES, np.float32)
         for k in range(len(tiles)):
             shares[view, _SUSPICION, _bin(suspicion[k, 0], _SUSPICION)] += areas[tiles[k]]
-            suspect[view, tiles[k]] = not suspicion[k, 0] <= 0
+            if not suspicion[k, 0] <= 0:
+                suspect[view, tiles[k]] = True
+                _keep_worst(summaries[k], suspicion[k, 0], areas[tiles[k]], ranks, worst[view])
         view_mm2 = max(shares[view, RED].sum(), 1e-6)
         green_mm2, whole_mm2 = green_mm2 + green, whole_mm2 + view_mm2
         for histogram in range(HISTOGRAMS):
@@ -162,9 +184,10 @@ class Histograms:
         self.shares: Floats = np.zeros((views.count, HISTOGRAMS, BINS), np.float32)
         self.features: Floats = np.empty((views.count, FEATURES), np.float32)
         self.suspect = np.zeros((views.count, TILES * TILES), bool)
+        self.worst: Floats = np.zeros((views.count, WORST_TILES, WORST_FEATURES), np.float32)
         screen = screen or _SUSPECT_ALL
         inputs = views.pixels, views.facing, views.area_mm2, screen.widths, screen.weights
-        self.green_pct = _analyse(*inputs, self.shares, self.features, self.suspect)
+        self.green_pct = _analyse(*inputs, self.shares, self.features, self.suspect, self.worst)
 
     def gaussian(self, view: int, histogram: int) -> Floats:
         """Return the share of each bin under a histogram's fitted Gaussian."""

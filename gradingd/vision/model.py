@@ -7,7 +7,7 @@ import numpy as np
 
 from gradingd.errors import InputError
 from gradingd.fruit import TaughtGrades
-from gradingd.vision import calyx, histogram, masks, review, score, stem, summary
+from gradingd.vision import calyx, histogram, masks, review, score, sectors, stem, summary
 from gradingd.vision.model_header import (
     DEFAULT_MODEL,
     ModelHeader,
@@ -27,10 +27,12 @@ class Model:
     stored: StoredModel
     hash: str
     histogram: Network
+    worst: Network | None
     screen: Network | None
     masks: Network
     review: Network | None
     stem: Network
+    sectors: Network | None
     head: Network | None
 
     @property
@@ -41,10 +43,13 @@ class Model:
 
 def _prepare(header: ModelHeader, name: str) -> Model:
     def network(stored: StoredNetwork, features: int, *outputs: int) -> Network:
-        fits = max(stored.columns) < features and stored.widths[-1] in outputs
+        fits = max(stored.columns) < features and (not outputs or stored.widths[-1] in outputs)
         if not fits or not np.isfinite(np.frombuffer(stored.weights, "<f4")).all():
             raise InputError(f"{name}: a network does not fit the cascade. Train the model again.")
         return Network.load(stored, features)
+
+    def pooled(inner: StoredNetwork | None) -> int:
+        return 2 * inner.widths[-1] if inner else 0
 
     stored = header.stored
     stem_features = calyx.FEATURES if stored.stem_features == "calyx" else stem.FEATURES
@@ -52,11 +57,13 @@ def _prepare(header: ModelHeader, name: str) -> Model:
     return Model(
         stored,
         header.hash,
-        network(stored.histogram, histogram.FEATURES, 2),
+        network(stored.histogram, histogram.FEATURES + pooled(stored.worst), 2),
+        network(stored.worst, histogram.WORST_FEATURES) if stored.worst else None,
         network(stored.screen, summary.SUMMARY, 1) if stored.screen else None,
         network(stored.masks, masks.FEATURES, 2, 5),
-        network(stored.review, reviewed, 5) if stored.review else None,
-        network(stored.stem, stem_features, 1, 2),
+        network(stored.review, reviewed, 5, 6) if stored.review else None,
+        network(stored.stem, stem_features + pooled(stored.sectors), 1, 2, 3),
+        network(stored.sectors, sectors.FEATURES) if stored.sectors else None,
         network(stored.head, score.FEATURES, 1) if stored.head else None,
     )
 

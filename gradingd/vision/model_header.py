@@ -15,9 +15,12 @@ from gradingd.fruit import TaughtGrades
 from gradingd.protocol.codec import Codec, MalformedError
 
 DEFAULT_MODEL = Path(__file__).with_name("default.model")
-FORMAT_VERSION = 1  # networks read features by position, so a change to any layout needs a new one
+# Networks read features by position, so a layout may only grow at its end. Format 1 is format 2
+# without `worst` and `sectors`.
+FORMAT_VERSION = 2
 MAX_MODEL_BYTES = 16 << 20
 _MAGIC = b"gradingd model "
+_READABLE = {b"%d" % version for version in range(1, FORMAT_VERSION + 1)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,10 +46,12 @@ class StoredModel:
     histogram: StoredNetwork  # sound, or blemished
     screen: StoredNetwork | None  # which tiles are worth the masks; None for all of them
     masks: StoredNetwork  # blemished and severe; or sound, light, severe, decay and stem
-    stem: StoredNetwork  # defect, or stem
+    stem: StoredNetwork  # defect, blossom end and stem; or the first and last alone
     stem_features: Literal["zernike", "calyx"] = "zernike"
     calyx_crowding: int = 0  # the threshold of the calyx method's shape index
-    review: StoredNetwork | None = None  # of whole regions, with the masks' five outputs
+    review: StoredNetwork | None = None  # of whole regions, with the masks' outputs and absence
+    worst: StoredNetwork | None = None  # reads a view's worst tiles for `histogram`
+    sectors: StoredNetwork | None = None  # reads a candidate's wedges for `stem`
     taught: TaughtGrades | None = None
     head: StoredNetwork | None = None  # gives the taught score
 
@@ -84,10 +89,10 @@ def decode_model(data: bytes, name: str) -> ModelHeader:
     if not data.startswith(_MAGIC) or len(data) > MAX_MODEL_BYTES:
         raise InputError(f"{name}: this is not a gradingd model. Make one with gradingd train.")
     version, _, rest = data.removeprefix(_MAGIC).partition(b"\n")
-    if version.isdigit() and version != b"%d" % FORMAT_VERSION:
+    if version.isdigit() and version not in _READABLE:
         raise InputError(
             f"{name}: the model has format {version[:9].decode()}, but this release reads only "
-            f"format {FORMAT_VERSION}. Upgrade gradingd."
+            f"up to format {FORMAT_VERSION}. Upgrade gradingd."
         )
     digest, _, body = rest.partition(b"\n")
     if not version.isdigit() or digest != _digest(body):

@@ -31,6 +31,22 @@ def forward(inputs: Floats, widths: Indices, weights: Floats) -> tuple[Floats, F
     return out, hidden
 
 
+@kernel(reads(float32, 2), reads(float32, 3), reads(int64, 1), reads(float32, 1))
+def _pool(features: Floats, parts: Floats, widths: Indices, weights: Floats) -> Floats:
+    (count, each, inputs), own, units = parts.shape, features.shape[1], widths[-1]
+    values, _ = forward(parts.reshape(count * each, inputs), widths, weights)
+    out = np.empty((count, own + 2 * units), np.float32)
+    for k in range(count):
+        for column in range(own):
+            out[k, column] = features[k, column]
+        for unit in range(units):
+            total = most = values[k * each, unit]
+            for row in range(k * each + 1, (k + 1) * each):
+                total, most = total + values[row, unit], max(most, values[row, unit])
+            out[k, own + unit], out[k, own + units + unit] = total / each, most
+    return out
+
+
 @dataclass(frozen=True, slots=True)
 class Network:
     """A network that reads some columns of a step's features, and gives logits."""
@@ -56,6 +72,12 @@ class Network:
         if features.shape[1] != self.widths[0]:
             raise ValueError("these are not the features that the network reads")
         return forward(features, self.widths, self.weights)[0]
+
+    def pool(self, features: Floats, parts: Floats) -> Floats:
+        """Read each sample's parts, and follow its features with the outputs' means and maxima."""
+        if (len(parts), parts.shape[2]) != (len(features), self.widths[0]):
+            raise ValueError("these are not the parts that the network reads")
+        return _pool(features, parts, self.widths, self.weights)
 
 
 def store_network(

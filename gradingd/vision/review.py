@@ -23,6 +23,10 @@ FEATURES = _OWN + 2 * HIDDEN
 # can enlarge a region as well as shrink it.
 HEADROOM = 2.0
 _MIN_FACTOR = 0.4  # a region that would shrink further is not there
+# A sixth output says that it is not there at all. Without that, a small chance of a wide blemish
+# would count as a sure small one.
+ABSENT = STEM + 1
+_ABSENT_FROM = 0.5
 
 
 @inlined
@@ -80,6 +84,9 @@ def _corrected(tiles: Floats, owners: Indices, logits: Floats) -> Floats:
     shares = np.empty((len(logits), STEM + 1), np.float32)
     for region in range(len(logits)):
         masks.share_classes(logits[region], shares[region])
+        odds = np.exp(logits[region] - logits[region].max())
+        if odds[ABSENT:].sum() > _ABSENT_FROM * odds.sum():
+            shares[region] = 0
     out, count = np.empty_like(tiles), 0
     for k in range(len(tiles)):
         mix, cover = shares[owners[k]], blemished(tiles[k])

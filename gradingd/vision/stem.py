@@ -6,13 +6,15 @@ as round as one that faces the camera.
 
 import numpy as np
 from numba import float32, uint8
+from numpy.lib.stride_tricks import as_strided
 
 from gradingd.capture import Pixels
 from gradingd.vision import body
 from gradingd.vision.dense import arrange, multiply
-from gradingd.vision.kernel import inlined, kernel, reads, single
+from gradingd.vision.kernel import inlined, kernel, reads, single, unsigned
 from gradingd.vision.planes import GREEN, RED, colour
 from gradingd.vision.regions import REGION
+from gradingd.vision.resample import Words
 from gradingd.vision.views import POSE, RADIUS_PX, SIDE_PX, Floats, Records, Views
 from gradingd.vision.zernike import BASIS, DISC, ORDERS, RIM_FADE
 
@@ -23,6 +25,7 @@ _MIN_FACING = 0.5  # a patch nearer the limb is stretched no further
 # plane the real parts, imaginary parts and moduli of its moments.
 _PLANES = 4  # red, green, lightness, and lightness over a wider patch, for the grooves
 _WIDER = 2.2
+DISCS = np.concatenate([DISC, DISC * np.float32(_WIDER)], axis=1)
 _MOMENTS = len(ORDERS)
 _CONTEXT = 4 + 2 * _PLANES
 FEATURES = _CONTEXT + _PLANES * 3 * _MOMENTS
@@ -57,26 +60,53 @@ def _patch_axes(pose: np.void, u: float, v: float) -> tuple[float, float, float,
     return ux * scale, uy * scale, vx * scale, vy * scale
 
 
+@inlined
+def _locate(
+    points: Floats, at: float, by_x: float, by_y: float, pitch: int, places: Words, shares: Floats
+) -> None:
+    """Add each point's whole pixels along one axis of the view to its place, and keep the rest."""
+    start = single(at * RADIUS_PX + (SIDE_PX - 1) / 2)
+    for p in range(len(places)):
+        exact = start + single(by_x) * points[0, p] + single(by_y) * points[1, p]
+        whole = min(max(np.int32(exact), np.int32(0)), np.int32(SIDE_PX - 2))
+        places[p] += np.uint32(whole * pitch)
+        shares[p] = min(max(exact - single(whole), single(0)), single(1))
+
+
+@inlined
+def _between(pair: int, share: float) -> float:
+    left, right = single(np.int32(pair & 255)), single(np.int32(pair >> 8))
+    return left + (right - left) * share
+
+
 @kernel(reads(uint8, 4), reads(POSE, 1), reads(REGION, 1), reads(float32, 2))
 def sample_patches(pixels: Pixels, poses: Records, candidates: Records, points: Floats) -> Floats:
     """Return candidates × RGB × points, for points (x; y) on the unit disc around each."""
-    out = np.empty((len(candidates), 3, points.shape[1]), np.float32)
+    count = points.shape[1]
+    out = np.empty((len(candidates), 3, count), np.float32)
+    places, shares = np.empty(count, np.uint32), np.empty((2, count), np.float32)
+    corners = np.empty((2, count), np.uint16)
     for k in range(len(candidates)):
         view, u, v = candidates[k]["view"], candidates[k]["stem_u"], candidates[k]["stem_v"]
         xx, xy, yx, yy = _patch_axes(poses[view], u, v)
-        x0, y0 = u * RADIUS_PX + (SIDE_PX - 1) / 2, v * RADIUS_PX + (SIDE_PX - 1) / 2
-        flat = pixels[view].reshape(-1)
-        for p in range(points.shape[1]):
-            x = min(max(x0 + xx * points[0, p] + xy * points[1, p], 0.0), SIDE_PX - 1.001)
-            y = min(max(y0 + yx * points[0, p] + yy * points[1, p], 0.0), SIDE_PX - 1.001)
-            column, row = int(x) & (SIDE_PX - 1), int(y) & (SIDE_PX - 1)
-            right, down = single(x - column), single(y - row)
-            for channel in range(3):
-                at = (channel * SIDE_PX + row) * SIDE_PX + column
-                a, b = single(flat[at]), single(flat[at + 1])
-                c, d = single(flat[at + SIDE_PX]), single(flat[at + SIDE_PX + 1])
-                upper, lower = a + (b - a) * right, c + (d - c) * right
-                out[k, channel, p] = upper + (lower - upper) * down
+        places[:] = 0
+        _locate(points, u, xx, xy, 1, places, shares[0])
+        _locate(points, v, yx, yy, SIDE_PX, places, shares[1])
+        for channel in range(3):
+            flat = pixels[view, channel].reshape(-1)
+            # Only the fetching is done point by point, and it takes two pixels at a time.
+            pairs = as_strided(flat.view(np.uint16), (len(flat) - 1,), (1,))
+            for p in range(count):
+                corners[0, p], corners[1, p] = (
+                    pairs[places[p]],
+                    pairs[places[p] + unsigned(SIDE_PX)],
+                )
+            for p in range(count):
+                upper, lower = (
+                    _between(corners[0, p], shares[0, p]),
+                    _between(corners[1, p], shares[0, p]),
+                )
+                out[k, channel, p] = upper + (lower - upper) * shares[1, p]
     return out
 
 
@@ -112,9 +142,7 @@ def _describe(patches: Floats, candidates: Records, basis: Floats) -> Floats:
     return out
 
 
-def zernike_features(views: Views, candidates: Records, points: Floats = DISC) -> Floats:
-    """Return each candidate's features. Training passes a turned DISC to turn the patches."""
-    both = np.concatenate([points, points * np.float32(_WIDER)], axis=1)
-    return _describe(
-        sample_patches(views.pixels, views.poses, candidates, both), candidates, _BASIS
-    )
+def zernike_features(views: Views, candidates: Records, points: Floats = DISCS) -> Floats:
+    """Return each candidate's features. Training passes turned DISCS to turn the patches."""
+    patches = sample_patches(views.pixels, views.poses, candidates, points)
+    return _describe(patches, candidates, _BASIS)

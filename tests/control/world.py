@@ -51,7 +51,7 @@ def inspect_step(kind, inspection, brightness=0.6):
         return Inspection(replace(known, complete=sound), flagged_views=() if sound else (0,))
     light_mm2 = {"scarred": 300, "rotten": 2000}[kind] + (10 if step is Step.STEM else 0)
     known = replace(known, light_mm2=light_mm2, complete=step is Step.STEM)
-    return Inspection(known, flagged_views=(), candidates=int(step is Step.MASKS))
+    return Inspection(known, flagged_views=())
 
 
 class World:

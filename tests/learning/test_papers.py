@@ -12,7 +12,8 @@ from gradingd.learning.fitting import Fitted
 from gradingd.learning.method import Method
 from gradingd.learning.network_errors import NetworkErrors
 from gradingd.learning.papers import MOMENTS, PaperModels, fisher_discriminant, train_method
-from gradingd.vision.cascade import finish, stem_odds
+from gradingd.vision.cascade import finish
+from gradingd.vision.ends import end_odds
 from gradingd.vision.model import load_model, save_model
 from tests.vision.literal import ball_views, candidate_at, simulated
 
@@ -87,7 +88,7 @@ def test_a_saved_configuration_runs_in_the_cascade_and_marks_stems(models, name,
 def test_calyx_network_calls_a_defect_from_0_4(trained, monkeypatch, defect_output, is_stem):
     constant = Fitted((0,), [(np.zeros((1, 1)), np.array([-logit(defect_output)]))])
     monkeypatch.setattr(papers, "fit", lambda *_: constant)
-    [odds] = stem_odds(trained.ingrassia(), ball_views(), candidate_at(0, 0))
+    [odds] = end_odds(trained.ingrassia(), ball_views(), candidate_at(0, 0)).stem
     assert (odds > 0) == is_stem
 
 

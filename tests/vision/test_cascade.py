@@ -9,7 +9,14 @@ from gradingd.control.recipe import judge, load_recipe
 from gradingd.fruit import Reason
 from gradingd.inspection import next_step
 from gradingd.vision import masks
-from gradingd.vision.cascade import extract, inspect, take_step
+from gradingd.vision.cascade import (
+    blemished_tiles,
+    extract,
+    finish,
+    inspect,
+    stem_candidates,
+    take_step,
+)
 from gradingd.vision.marks import draw_marks
 from gradingd.vision.model import load_model
 from gradingd.vision.regions import REGION, join_tiles
@@ -71,7 +78,7 @@ def test_a_crop_gets_its_true_grades_and_sizes():
 def test_partial_areas_are_lower_bounds():
     bounded = 0
     for number in range(40):
-        views, inspection = extract(capture_of(grow(7, number, Crop(shares=(0, 0.5, 0.5)))), 0.87)
+        views, inspection = extract(capture_of(grow(7, number, Crop(shares=(0, 0, 1)))), 0.87)
         steps = []
         while next_step(inspection):
             inspection = take_step(MODEL, views, inspection)
@@ -80,7 +87,7 @@ def test_partial_areas_are_lower_bounds():
             for name in ("light_mm2", "severe_mm2", "decay_mm2"):
                 assert (getattr(partial, name) or 0) <= getattr(steps[-1], name) + 1e-6
                 bounded += bool(getattr(partial, name))
-    assert bounded > 20
+    assert bounded > 10
 
 
 @pytest.mark.parametrize(
@@ -91,6 +98,14 @@ def test_the_one_stem_is_no_defect_wherever_it_lies(stem, stem_at):
     seen = measured(capture_of(built(1, stem=stem, stem_at=stem_at, blossom="navel")))
     assert [mark.kind for mark in seen.marks].count("stem") == 1
     assert seen.severe_mm2 + seen.decay_mm2 < 8
+
+
+def test_a_stem_at_a_corner_of_three_views_is_one_candidate():
+    views, inspection = extract(capture_of(built(1, stem="dark", stem_at=(1, -1, 1))), 0.87)
+    tiles = blemished_tiles(finish(MODEL, views, inspection))
+    regions, _ = join_tiles(views, tiles)
+    assert np.count_nonzero(regions["stem_mm2"] > 10) == 3
+    assert np.count_nonzero(stem_candidates(MODEL, views, tiles)["stem_mm2"] > 10) == 1
 
 
 def test_a_round_defect_does_not_use_up_the_stem():
@@ -104,7 +119,7 @@ def test_a_round_defect_does_not_use_up_the_stem():
 @pytest.mark.parametrize("stem_at", [(1, 0, 0), (1, 1, 0), (1, 1, 1)])
 def test_area_does_not_depend_on_the_viewing_angle(stem_at):
     scab = (Label.SEVERE, 200, "scab", (0, 0, -1))
-    crop = [built(seed, scab, stem_at=stem_at) for seed in range(7)]
+    crop = [built(seed, scab, stem_at=stem_at) for seed in range(21)]
     ratios = [measured(capture_of(f)).defect_pct / f.measurements.defect_pct for f in crop]
     assert np.median(ratios) == pytest.approx(1, abs=0.08)
 

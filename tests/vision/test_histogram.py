@@ -1,10 +1,14 @@
 import numpy as np
 import pytest
+from scipy.special import expit
 from scipy.stats import norm
 
 from gradingd.vision import histogram
 from gradingd.vision.histogram import BINS, PAPER_FEATURES, RANGES, SEGMENT_ENDS, Histograms
+from gradingd.vision.masks import tile_features
+from gradingd.vision.model import load_model
 from gradingd.vision.planes import GREEN, RED
+from gradingd.vision.summary import SUMMARY
 from gradingd.vision.views import SIDE_PX
 from tests.drawn import LIME, ORANGE
 from tests.vision.literal import ball_views, cell_planes, simulated
@@ -77,3 +81,17 @@ def test_flat_colours_at_the_ends_of_the_range_give_finite_features(colour):
     features = Histograms(ball_views(painted(colour, 0))).features
     assert features.shape == (6, histogram.FEATURES)
     assert np.isfinite(features).all()
+
+
+@pytest.mark.parametrize("number", range(3))
+def test_the_worst_tiles_are_those_with_the_most_likely_blemish(number):
+    views, screen = simulated(number).views, load_model(None).screen
+    histograms = Histograms(views, screen)
+    assert histograms.worst.any()
+    for view, worst in enumerate(histograms.worst):
+        tiles = np.flatnonzero(histograms.suspect[view] & (views.area_mm2[view].ravel() > 0))
+        summaries = tile_features(views, view, tiles)[:, :SUMMARY].copy()
+        rows = np.c_[summaries, screen(summaries), views.area_mm2[view].ravel()[tiles]]
+        likely = np.sort(np.pad(rows[:, -1] * expit(rows[:, -2] - 3), (4, 0)))[-4:]
+        np.testing.assert_allclose(np.sort(worst[:, -1] * expit(worst[:, -2] - 3)), likely, 1e-4)
+        assert all(np.isclose(row, rows, atol=1e-4).all(axis=1).any() for row in worst if row.any())

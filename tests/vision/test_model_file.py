@@ -35,13 +35,20 @@ def damage(data):
     return (spliced | cut).filter(lambda damaged: damaged != data)
 
 
-def test_format_1_is_read_and_written_as_it_was(path):
+def test_format_1_is_read_whole(path):
     model = load_model(SAMPLE)
     assert model.taught == TaughtGrades(("sell", "juice"), (0.5,))
     assert (model.stored.stem_features, model.stored.calyx_crowding) == ("calyx", 60)
     assert model.stored.histogram == store_network((1,), [(np.array([[2, 3]]), np.array([4, 5]))])
     save_model(model, path)
     assert load_model(path).stored == model.stored
+
+
+def test_format_2_is_read_whole():
+    model = load_model(SAMPLE.with_name("model-v2.model"))
+    assert model.stored.worst == store_network((36,), [(np.array([[0.5]]), np.array([0]))])
+    assert (model.stored.sectors.columns, model.stored.stem.widths) == ((167,), (3,))
+    assert finish(model, ball_views(), Inspection(Measurements())).measurements.complete
 
 
 @given(damage(DATA))
@@ -64,7 +71,7 @@ def test_a_wrong_body_with_a_right_checksum_is_refused_or_runs(path, body):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (DATA.replace(b"model 1\n", b"model 2\n"), "has format 2.*Upgrade"),
+        (DATA.replace(b"model 1\n", b"model 3\n"), "has format 3.*Upgrade"),
         (b"", "not a gradingd model"),
         (DATA + bytes(MAX_MODEL_BYTES), "not a gradingd model"),
         (DATA[:-1], "damaged or cut off"),
@@ -79,7 +86,7 @@ def test_refusals_give_their_cause(path, data, message):
 
 @pytest.mark.parametrize(
     ("column", "weight", "outputs"),
-    [(15, 1.0, 2), (0, np.nan, 2), (0, 1.0, 3)],
+    [(15, 1.0, 2), (0, np.nan, 2), (0, 1.0, 4)],
     ids=["past the calyx features", "not a number", "too many outputs"],
 )
 def test_a_network_that_does_not_fit_its_step_is_refused(column, weight, outputs):

@@ -1,0 +1,67 @@
+"""The stem network's verdicts: which candidate is the stem, and which the blossom end."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gradingd.vision import calyx, stem
+from gradingd.vision.model import Model
+from gradingd.vision.sectors import sector_features
+from gradingd.vision.views import Records, Views
+
+# The log odds that make the best candidate the stem. Six views must show it, so they need little
+# proof. A photo may not, and a defect taken for a stem would send a fruit up: the larger it is,
+# the more proof it needs.
+_LEAST_ODDS_ALL_ROUND, _LEAST_ODDS_IN_PHOTO = -4.5, 1.2
+_DECISIVE_MM2 = 80.0
+_LEAST_BLOSSOM_ODDS = 1.0
+_MAX_BLOSSOM_MM2 = 25.0  # the masks know a navel, and a scab as large may look like one
+
+
+class Odds(NamedTuple):
+    """Log odds for each candidate."""
+
+    stem: list[float]  # against anything else
+    blossom: list[float]  # against a defect
+
+
+def end_odds(model: Model, views: Views, candidates: Records) -> Odds:
+    """Ask the stem network about these candidates."""
+    if model.stored.stem_features == "calyx":
+        features = calyx.calyx_features(views, candidates, model.stored.calyx_crowding)
+    else:
+        features = stem.zernike_features(views, candidates)
+    if model.sectors:
+        features = model.sectors.pool(features, sector_features(views, candidates))
+    odds = Odds([], [])
+    for *others, stem_logit in model.stem(features).tolist():
+        defect = others[0] if others else 0.0
+        blossom = others[1] if len(others) > 1 else -math.inf
+        rest = max(defect, blossom) + math.log1p(math.exp(-abs(defect - blossom)))
+        odds.stem.append(stem_logit - rest)
+        odds.blossom.append(blossom - defect)
+    return odds
+
+
+def find_ends(model: Model, views: Views, candidates: Records) -> tuple[Records, Records]:
+    """Return the stems among the candidates, and then all that are no defects."""
+    odds = end_odds(model, views, candidates)
+    # A fruit has one of each end, the likeliest candidate of all. Each photo may show it again.
+    if views.from_mirrors:
+        sights, least = [0] * len(candidates), [_LEAST_ODDS_ALL_ROUND] * len(candidates)
+    else:
+        sights, stake = candidates["view"].tolist(), candidates["seen_mm2"] / _DECISIVE_MM2
+        least = (_LEAST_ODDS_IN_PHOTO + np.log(stake.clip(0.1, 1))).tolist()
+    stems = _likeliest(odds.stem, sights, least)
+    small = (candidates["seen_mm2"] <= _MAX_BLOSSOM_MM2).tolist()
+    least = [
+        _LEAST_BLOSSOM_ODDS if fits and k not in stems else math.inf for k, fits in enumerate(small)
+    ]
+    ends = stems + _likeliest(odds.blossom, sights, least)
+    return candidates.take(np.array(stems, int)), candidates.take(np.array(ends, int))
+
+
+def _likeliest(odds: list[float], sights: list[int], least: list[float]) -> list[int]:
+    rising = sorted(range(len(odds)), key=odds.__getitem__)
+    return list({sights[k]: k for k in rising if odds[k] > least[k]}.values())
