@@ -20,20 +20,23 @@ from gradingd.streams.grader import Grader
 from gradingd.streams.inputs import Input, Problems, map_captures
 from gradingd.vision import score
 from gradingd.vision.model import Model, make_model
+from gradingd.vision.model_header import StoredNetwork
 from gradingd.vision.network import Network
-from gradingd.vision.views import Doubles, Floats, Indices
+from gradingd.vision.views import Doubles, Floats, Indices, Views
 
 FOLDS = 5
 MIN_FRUIT = FOLDS  # of each grade
 _AREA_SAYS = (1, 10)  # some packers sort by the whole look of a fruit, and some by defect area
+# Each fruit is also learnt as if the lamps were dimmer and brighter, since no two days are alike.
+_LAMP_GAINS = (0.8, 1.2)
 _MAX_GAP = 4  # about as many photos as people take of one fruit
 
 
 class Sample(NamedTuple):
-    """One sorted fruit: its grade, and its description or why it has none."""
+    """One sorted fruit: its grade, and its descriptions or why it has none."""
 
     grade: str
-    features: Floats | Reason
+    features: Floats | Reason  # a row as it was seen, then one for each other light
 
 
 class Lesson(NamedTuple):
@@ -48,7 +51,18 @@ def _describe(grader: Grader, capture: Capture | None) -> Floats | Reason:
     views, inspection = grader.inspect(capture)
     if views is None:
         return inspection.unfit or Reason.NO_FRUIT
-    return score.describe(views, inspection.measurements)
+    lit = (views, *(_relit(views, gain) for gain in _LAMP_GAINS))
+    return np.array([score.describe(each, inspection.measurements) for each in lit])
+
+
+def _relit(views: Views, gain: float) -> Views:
+    copy = Views(views.buffer.copy())
+    copy.pixels[:] = np.rint(np.arange(256) * gain).clip(0, 255).astype(np.uint8).take(views.pixels)
+    return copy
+
+
+def _fit(features: Floats, merits: Indices, area_say: float) -> StoredNetwork:
+    return fit_head(np.concatenate(features), merits.repeat(features.shape[1]), area_say)
 
 
 def read_samples(
@@ -86,9 +100,7 @@ def teach(base: Model, grades: tuple[str, ...], samples: Sequence[Sample]) -> Le
     for merit, rank in zip(merits, given, strict=True):
         confusion.add(grades[-1 - merit], grades[rank])
     taught = TaughtGrades(grades, tuple(cuts.tolist()))
-    stored = replace(
-        base.stored, taught=taught, head=fit_head(features, merits, _AREA_SAYS[choice])
-    )
+    stored = replace(base.stored, taught=taught, head=_fit(features, merits, _AREA_SAYS[choice]))
     return Lesson(make_model(stored), confusion)
 
 
@@ -98,12 +110,12 @@ def _cross_validate(features: Floats, merits: Indices) -> tuple[Indices, tuple[i
     Settings are chosen on scores of unseen fruit. So that those which a fold is tested with know
     nothing of it, they come from heads that saw neither that fold nor the scored fruit's own.
     """
-    folds, near = _runs(merits)
+    (folds, near), as_seen = _runs(merits), np.ascontiguousarray(features[:, 0])
 
     def scores_without(*held: int) -> Doubles:
         rest = ~near[list(held)].any(axis=0)
-        heads = (fit_head(features[rest], merits[rest], say) for say in _AREA_SAYS)
-        return np.hstack([Network.load(head, score.FEATURES)(features) for head in heads])
+        heads = (_fit(features[rest], merits[rest], say) for say in _AREA_SAYS)
+        return np.hstack([Network.load(head, score.FEATURES)(as_seen) for head in heads])
 
     inner = np.empty((FOLDS, len(merits), len(_AREA_SAYS)))
     for one, other in combinations(range(FOLDS), 2):

@@ -12,7 +12,7 @@ from gradingd.vision.score import FEATURES
 
 def lesson(rows_by_grade):
     samples = [
-        Sample(grade, row.astype(np.float32))
+        Sample(grade, row[None].astype(np.float32))
         for grade, rows in rows_by_grade.items()
         for row in rows
     ]
@@ -42,6 +42,22 @@ def test_five_grades_of_unequal_size_come_out_in_order():
     )
     assert model.taught.cuts == pytest.approx((3.5, 2.5, 1.5, 0.5), abs=0.3)
     assert confusion.as_json()["balanced_accuracy"] > 0.9
+
+
+def test_a_change_of_light_alone_does_not_move_the_score():
+    rng = np.random.default_rng(0)
+    wear, light = np.eye(FEATURES)[:2]
+    # By chance the better fruit were lit more brightly, which tells them apart as well as wear.
+    samples = [
+        Sample(grade, (row + np.outer([0, -3, 3], light)).astype(np.float32))
+        for grade, shift in (("a", light), ("b", wear))
+        for row in shift + 0.003 * rng.normal(size=(20, FEATURES))
+    ]
+
+    model, _ = teach(load_model(None), ("a", "b"), samples)
+
+    dim_sound, bright_worn = model.head(np.array([0 * light, light + wear], np.float32))[:, 0]
+    assert dim_sound - bright_worn > 0.5
 
 
 def test_grades_that_look_the_same_still_get_distinct_cut_points():
