@@ -22,8 +22,8 @@ from gradingd.vision.views import Views
 
 # With this many jobs at hand, results leave together, which saves more time than they lose. They
 # wait for one another this long at most, so that the next stage can start on them.
-_BUSY_JOBS = 4
-_GATHER_NS = 3 * NS_PER_MS
+_BUSY_JOBS = 5
+_GATHER_NS = 3 * NS_PER_MS // 2
 
 
 def start_worker() -> Child:

@@ -22,7 +22,7 @@ _MAX_BLOSSOM_MM2 = 25.0  # the masks know a navel, and a scab as large may look 
 class Odds(NamedTuple):
     """Log odds for each candidate."""
 
-    stem: list[float]  # against anything else
+    stem: list[float]  # against the likelier of the others
     blossom: list[float]  # against a defect
 
 
@@ -38,8 +38,7 @@ def end_odds(model: Model, views: Views, candidates: Records) -> Odds:
     for *others, stem_logit in model.stem(features).tolist():
         defect = others[0] if others else 0.0
         blossom = others[1] if len(others) > 1 else -math.inf
-        rest = max(defect, blossom) + math.log1p(math.exp(-abs(defect - blossom)))
-        odds.stem.append(stem_logit - rest)
+        odds.stem.append(stem_logit - max(defect, blossom))
         odds.blossom.append(blossom - defect)
     return odds
 

@@ -56,6 +56,7 @@ PAPER_FEATURES = tuple(
 # The columns of a blemished tile: its number over all views, then the share of it under each class.
 PLACE, LIGHT, SEVERE, DECAY, STEM = range(5)
 _MIN_COVER = 0.06
+_BATCH_TILES = 384  # their features stay in the processor's cache
 
 
 @inlined
@@ -135,17 +136,22 @@ def share_classes(logits: Floats, out: Floats) -> None:
         out[kind] /= total
 
 
-@kernel(reads(float32, 2), reads(float32, 2), reads(int64, 1))
-def _covered(logits: Floats, hidden: Floats, places: Indices) -> tuple[Floats, Floats]:
+@kernel(reads(uint8, 4), reads(float32, 3), reads(int64, 1), reads(int64, 1), reads(float32, 1))
+def _covered(
+    pixels: Pixels, facing: Floats, places: Indices, widths: Indices, weights: Floats
+) -> tuple[Floats, Floats]:
     out, count = np.empty((len(places), STEM + 1), np.float32), 0
-    kept = np.empty(hidden.shape, np.float32)
-    for k in range(len(places)):
-        row = out[count]
-        share_classes(logits[k], row)
-        if row[LIGHT] + row[SEVERE] + row[DECAY] + row[STEM] >= _MIN_COVER:
-            for unit in range(hidden.shape[1]):
-                kept[count, unit] = hidden[k, unit]
-            row[PLACE], count = places[k], count + 1
+    kept = np.empty((len(places), widths[-2]), np.float32)
+    for first in range(0, len(places), _BATCH_TILES):
+        batch = places[first : first + _BATCH_TILES]
+        logits, hidden = forward(_features(pixels, facing, batch), widths, weights)
+        for k in range(len(batch)):
+            row = out[count]
+            share_classes(logits[k], row)
+            if row[LIGHT] + row[SEVERE] + row[DECAY] + row[STEM] >= _MIN_COVER:
+                for unit in range(widths[-2]):
+                    kept[count, unit] = hidden[k, unit]
+                row[PLACE], count = batch[k], count + 1
     return out[:count], kept[:count]
 
 
@@ -156,8 +162,7 @@ def sees_stems(network: Network) -> bool:
 
 def apply_masks(views: Views, places: Indices, network: Network) -> tuple[Floats, Floats]:
     """Return, for each of these tiles that is not sound, its row and the last hidden layer."""
-    features = _features(views.pixels, views.facing, places)
-    return _covered(*forward(features, network.widths, network.weights), places)
+    return _covered(views.pixels, views.facing, places, network.widths, network.weights)
 
 
 def tile_features(views: Views, view: int, tiles: Indices) -> Floats:

@@ -3,7 +3,7 @@ import numpy as np
 from gradingd.capture import Label
 from gradingd.fruit import Mark
 from gradingd.learning.examples import Example
-from gradingd.learning.network_errors import Errors, NetworkErrors
+from gradingd.learning.network_errors import Errors, NetworkErrors, _passed_over
 from gradingd.vision import masks, stem
 from gradingd.vision.model import make_model
 from gradingd.vision.model_header import StoredModel
@@ -57,6 +57,26 @@ def test_a_labelled_fruit_is_counted_by_view_square_and_region():
     assert clearing.defect == squares
     assert flagging.stem == Errors(down=1, good=1, over=0, bad=1)
     assert clearing.stem == Errors(down=0, good=1, over=1, bad=1)
+
+
+def test_once_candidates_compete_only_the_likeliest_is_the_stem():
+    errors = NetworkErrors(plain_model(clears_views=False, sees_stems=True))
+    errors.add_example(spotted())
+    # The network cannot tell the two apart, so the stem step has both right or both wrong.
+    assert errors.stem_step in (Errors(0, 1, 0, 1), Errors(1, 1, 1, 1))
+
+
+def test_rot_that_rings_a_stem_is_not_counted_as_a_stem():
+    example = spotted()
+    example.labels[0, 64:80, 64:80] = Label.DECAY
+    example.labels[0, 68:76, 68:76] = Label.STEM
+    ring = [y * 32 + x for y in range(16, 20) for x in range(16, 20) if {x, y} & {16, 19}]
+
+    def tiles(places):
+        return np.array([(place, 0, 0, 1, 0) for place in places], np.float32)
+
+    assert _passed_over(example, tiles(ring)) == [True]
+    assert _passed_over(example, tiles([17 * 32 + 17, 17 * 32 + 18])) == [False]
 
 
 def test_marks_are_found_where_they_lie_in_the_source_image():
