@@ -13,7 +13,7 @@ from gradingd.vision.views import Records, Views
 # The log odds that make the best candidate the stem. Six views must show it, so they need little
 # proof. A photo may not, and a defect taken for a stem would send a fruit up: the larger it is,
 # the more proof it needs.
-_LEAST_ODDS_ALL_ROUND, _LEAST_ODDS_IN_PHOTO = -4.5, 1.2
+_LEAST_ODDS_ALL_ROUND, _LEAST_ODDS_IN_PHOTO = -4.5, 2.2
 _DECISIVE_MM2 = 80.0
 _LEAST_BLOSSOM_ODDS = 1.0
 _MAX_BLOSSOM_MM2 = 25.0  # the masks know a navel, and a scab as large may look like one

@@ -34,8 +34,8 @@ def test_sectors_are_wedges_of_one_contrast_normalised_wheel():
         pytest.param([BLOSSOM, (0, 5, 9), (0, 2, -9)], True, 20, [1], [0, 1], id="one blossom end"),
         pytest.param([BLOSSOM, STEM], True, 40, [1], [1], id="too large for a blossom end"),
         pytest.param([(0, -9, -1), DEFECT], True, 20, [0], [0], id="six views show the stem"),
-        pytest.param([(0, -9, 0.5), DEFECT], False, 80, [], [], id="a photo may not"),
-        pytest.param([(0, -9, 0.5), DEFECT], False, 20, [0], [0], id="little at stake"),
+        pytest.param([(0, -9, 1.5), DEFECT], False, 80, [], [], id="a photo may not"),
+        pytest.param([(0, -9, 1.5), DEFECT], False, 20, [0], [0], id="little at stake"),
         pytest.param([(0, 4, 3)], False, 20, [], [0], id="either end"),
     ],
 )
