@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from gradingd.capture import Capture, Label, Pixels
-from gradingd.vision.cascade import extract
+from gradingd.vision.extraction import extract
 from gradingd.vision.views import RADIUS_PX, SIDE_PX, TILE_PX, TILES, Floats, Records, Views
 
 # The mask network's classes after "sound", in the order of its outputs.

@@ -21,7 +21,7 @@ from gradingd.protocol.ring import Rings
 from gradingd.service.child import Child
 from gradingd.service.processes import processes
 from gradingd.service.worker import serve, start_worker
-from gradingd.vision.cascade import extract
+from gradingd.vision.extraction import extract
 from gradingd.vision.views import MAX_VIEWS_BYTES
 
 _FRAMES_QUEUED = 4  # for each machine, inside ZeroMQ

@@ -3,22 +3,17 @@
 import time
 import traceback
 from collections.abc import Callable, Mapping
-from functools import lru_cache
 
 import zmq
 
 from gradingd.fruit import NS_PER_MS, Measurements, Reason
 from gradingd.inspection import Inspection
 from gradingd.protocol import sockets
-from gradingd.protocol.jobs import Job, Result, StepJob
-from gradingd.protocol.ring import Rings
+from gradingd.protocol.jobs import Job, Result
 from gradingd.protocol.stages import TO_WORKER
 from gradingd.service.child import BEAT_MS, Child
-from gradingd.service.priority import MESSENGER_PRIORITY, real_time
-from gradingd.service.processes import model_copy
-from gradingd.vision.cascade import take_step
-from gradingd.vision.model import Model, load_model
-from gradingd.vision.views import Views
+from gradingd.service.priority import MESSENGER_PRIORITY, Precedence, real_time
+from gradingd.service.processes import processes
 
 # With this many jobs at hand, results leave together, which saves more time than they lose. They
 # wait for one another this long at most, so that the next stage can start on them.
@@ -40,43 +35,24 @@ def serve(
     readers: Mapping[sockets.Socket, Callable[[], None]] | None = None,
 ) -> None:
     """Do jobs until SIGTERM. Each of the `readers` is called when its socket has something."""
-    readers = {child.socket: lambda: _do_jobs(child, work), **(readers or {})}
+    precedence = Precedence(sum(bool(each.stage) for each in processes(child.config).values()))
+    readers = {child.socket: lambda: _do_jobs(child, work, precedence), **(readers or {})}
     poller = zmq.Poller()
     for socket in readers:
         poller.register(socket, zmq.POLLIN)
     while not child.stopping:
         child.check_in()
+        precedence.review()
         for socket, _ in poller.poll(BEAT_MS):
             readers[socket]()
 
 
-def serve_steps() -> None:
-    """Take whichever steps of the cascade the supervisor deals to this process."""
-    child = start_worker()
-    rings = Rings(child.private)
-
-    @lru_cache(maxsize=64)
-    def model(model_hash: str) -> Model:
-        return load_model(model_copy(child.private, model_hash))
-
-    def step(job: Job) -> Result:
-        assert isinstance(job, StepJob)
-        # Kernels check no bounds, so they must not see views change under them.
-        buffer = rings.copy(job.views)
-        if buffer is None:
-            return Result(job.key, None)
-        return Result(job.key, take_step(model(job.model_hash), Views(buffer), job.inspection))
-
-    for rules in child.launch.setup.rules:
-        model(rules.model_hash)
-    serve(child, step)
-
-
-def _do_jobs(child: Child, work: Callable[[Job], Result]) -> None:
+def _do_jobs(child: Child, work: Callable[[Job], Result], precedence: Precedence) -> None:
     jobs = [part for parts in sockets.receive(child.socket, limit=8) for part in parts]
     gather_ns = _GATHER_NS if len(jobs) >= _BUSY_JOBS else 0
     results, sent_ns = [], time.monotonic_ns()
     for job in jobs:
+        precedence.review()
         results.append(_attempt(work, TO_WORKER.decode(job)))
         if (now_ns := time.monotonic_ns()) - sent_ns >= gather_ns:
             child.send(*results)

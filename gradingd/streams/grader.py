@@ -14,6 +14,7 @@ from gradingd.fruit import Decision, Measurements, Reason
 from gradingd.inspection import Inspection
 from gradingd.streams.inputs import Input, Problems, map_inputs
 from gradingd.vision import cascade
+from gradingd.vision.extraction import extract
 from gradingd.vision.model import Model, load_model
 from gradingd.vision.views import Views
 
@@ -58,7 +59,7 @@ class Grader:
         """Run the whole cascade. There are no views of a fruit that cannot be inspected."""
         if capture is None:
             return None, Inspection(Measurements(), unfit=Reason.NO_FRAME)
-        views, inspection = cascade.extract(capture, self.config.density_g_cm3)
+        views, inspection = extract(capture, self.config.density_g_cm3)
         return views, cascade.finish(self.model, views, inspection) if views else inspection
 
     def decide(self, fruit: Input, inspection: Inspection) -> Decision:

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradingd.capture import Capture, MirrorCapture, Pixels
-from gradingd.fruit import Measurements, Reason
+from gradingd.capture import Capture
+from gradingd.fruit import Measurements
 from gradingd.inspection import Inspection, Step, next_step
 from gradingd.vision import findings, masks, score
 from gradingd.vision.candidates import choose_candidates, tiles_under, without_stems
 from gradingd.vision.ends import find_ends
+from gradingd.vision.extraction import extract
 from gradingd.vision.histogram import Histograms
-from gradingd.vision.mirrors import extract_mirrors
 from gradingd.vision.model import Model
 from gradingd.vision.regions import REGION, join_tiles
 from gradingd.vision.review import find_blemishes
@@ -22,22 +22,6 @@ from gradingd.vision.views import Floats, Records, Views
 _TELLING_TILES = 150
 _NO_TILES = np.empty((0, masks.STEM + 1), np.float32)
 _NO_STEMS = np.empty(0, REGION)
-
-
-def extract(
-    capture: Capture, density_g_cm3: float, out: Pixels | None = None
-) -> tuple[Views | None, Inspection]:
-    """Return a capture's views, written into `out` if it is given, and the fruit's size."""
-    if isinstance(capture, MirrorCapture):
-        result = extract_mirrors(capture, density_g_cm3, out)
-    else:
-        # Only photos need OpenCV, which would add to the memory of every stage.
-        from gradingd.vision.photo_views import extract_photos
-
-        result = extract_photos(capture, density_g_cm3, out)
-    if isinstance(result, Reason):
-        return None, Inspection(Measurements(), unfit=result)
-    return result[0], Inspection(result[1])
 
 
 def take_step(model: Model, views: Views, inspection: Inspection) -> Inspection:

@@ -8,7 +8,8 @@ from typing import TypeVar
 
 from gradingd.capture import MirrorCapture
 from gradingd.inspection import next_step
-from gradingd.vision.cascade import extract, take_step
+from gradingd.vision.cascade import take_step
+from gradingd.vision.extraction import extract
 from gradingd.vision.model import Model
 from hwsim.chamber import conditions_at, expose
 from hwsim.rig import Launch, Rig

@@ -162,13 +162,14 @@ def test_wrong_use_gets_one_message(service, arguments, status, words):
     assert words in result.stderr and "Traceback" not in result.stderr
 
 
-def test_records_give_way_and_no_worker_computes_at_real_time_priority(service):
+def test_records_give_way_and_idle_workers_run_in_real_time_where_the_supervisor_may(service):
     service.start()
     grade_one(service)
 
-    names = ("camera", "dsp", "neuro", "recorder")
-    policies = [os.sched_getscheduler(service.stage(name).pid) for name in names]
-    assert policies == [os.SCHED_OTHER] * 3 + [os.SCHED_BATCH]
-    threads = psutil.Process(service.stage("neuro").pid).threads()
-    allowed = os.sched_getscheduler(service.stage("supervisor").pid) == os.SCHED_FIFO
-    assert any(os.sched_getscheduler(thread.id) == os.SCHED_FIFO for thread in threads) == allowed
+    def policy(thread):
+        return os.sched_getscheduler(thread) & ~os.SCHED_RESET_ON_FORK
+
+    assert policy(service.stage("recorder").pid) == os.SCHED_BATCH
+    allowed = policy(service.stage("supervisor").pid)
+    for name in ("camera", "dsp", "neuro"):
+        wait_for(lambda pid=service.stage(name).pid: policy(pid) == allowed)  # noqa: B008

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from gradingd.capture import MirrorCapture
 from gradingd.config.chamber import Chamber, unit_vector
 from gradingd.learning.examples import make_example
-from gradingd.vision.cascade import extract
+from gradingd.vision.extraction import extract
 from gradingd.vision.regions import REGION
 from gradingd.vision.views import Views
 from hwsim.crop import Crop

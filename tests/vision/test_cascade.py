@@ -11,12 +11,12 @@ from gradingd.inspection import next_step
 from gradingd.vision import masks
 from gradingd.vision.cascade import (
     blemished_tiles,
-    extract,
     finish,
     inspect,
     stem_candidates,
     take_step,
 )
+from gradingd.vision.extraction import extract
 from gradingd.vision.marks import draw_marks
 from gradingd.vision.model import load_model
 from gradingd.vision.regions import REGION, join_tiles

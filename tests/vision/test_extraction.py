@@ -4,7 +4,7 @@ from scipy.special import elliprg
 
 from gradingd.capture import MirrorCapture
 from gradingd.vision.body import equatorial_diameter_mm
-from gradingd.vision.cascade import extract
+from gradingd.vision.extraction import extract
 from gradingd.vision.resample import resample
 from gradingd.vision.views import POSE, RADIUS_PX, SIDE_PX, TILE_PX, TILES
 from tests.vision.literal import CHAMBER, ball_views, ellipsoid_frame, outline_of, spread_of

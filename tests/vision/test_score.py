@@ -7,7 +7,7 @@ from scipy.ndimage import convolve
 from gradingd.capture import Photo, PhotoCapture
 from gradingd.fruit import Mark, Measurements
 from gradingd.vision import planes
-from gradingd.vision.cascade import extract
+from gradingd.vision.extraction import extract
 from gradingd.vision.score import describe
 from gradingd.vision.views import TILES
 from tests.drawn import BLACK, BLUE, WHITE, drawn_fruit
