@@ -81,6 +81,10 @@ class Chamber(Table):
     gains: tuple[Gain, Gain, Gain] = (1.0, 1.0, 1.0)  # times R, G and B, to undo the lamp's colour
     windows: tuple[Window, ...] = _REFERENCE_WINDOWS
 
+    def __hash__(self) -> int:
+        # Each frame looks its chamber up, and these few values tell calibrations apart.
+        return hash((self.gains, self.windows[0].mm_per_px))
+
     @model_validator(mode="after")
     def _windows_fit(self) -> Self:
         if len(self.windows) != 6 or len({window.side for window in self.windows}) != 6:
