@@ -52,10 +52,10 @@ class Precedence:
 def give_way() -> None:
     """Never take a core from a fruit that is being graded, but keep a fair share of the time."""
     _schedule(os.SCHED_BATCH, 0)
-    with suppress(PermissionError):
+    with suppress(OSError):
         os.nice(_NICENESS)
 
 
 def _schedule(policy: int, priority: int) -> None:
-    with suppress(PermissionError):
+    with suppress(OSError):  # not allowed, or in a sandbox that knows no such policy
         os.sched_setscheduler(0, policy, os.sched_param(priority))

@@ -1,3 +1,4 @@
+import errno
 import os
 from types import SimpleNamespace
 
@@ -26,9 +27,10 @@ def test_workers_keep_real_time_priority_only_within_half_of_the_cores(
     assert plain == [os.SCHED_FIFO, os.SCHED_OTHER, os.SCHED_FIFO]
 
 
-def test_a_system_that_refuses_priorities_changes_nothing(monkeypatch):
+@pytest.mark.parametrize("code", [errno.EPERM, errno.EINVAL])
+def test_a_system_that_refuses_priorities_changes_nothing(monkeypatch, code):
     def refuse(*_):
-        raise PermissionError
+        raise OSError(code, os.strerror(code))
 
     monkeypatch.setattr(os, "sched_setscheduler", refuse)
     before = os.sched_getscheduler(0)
