@@ -77,7 +77,7 @@ def test_a_crop_gets_its_true_grades_and_sizes():
 
 def test_partial_areas_are_lower_bounds():
     bounded = 0
-    for number in range(40):
+    for number in range(80):
         views, inspection = extract(capture_of(grow(7, number, Crop(shares=(0, 0, 1)))), 0.87)
         steps = []
         while next_step(inspection):
@@ -87,7 +87,7 @@ def test_partial_areas_are_lower_bounds():
             for name in ("light_mm2", "severe_mm2", "decay_mm2"):
                 assert (getattr(partial, name) or 0) <= getattr(steps[-1], name) + 1e-6
                 bounded += bool(getattr(partial, name))
-    assert bounded > 10
+    assert bounded > 20
 
 
 @pytest.mark.parametrize(
