@@ -32,6 +32,10 @@ class Example:
         shares[:, 0] = 1 - shares.sum(axis=1)
         return shares
 
+    def whole_cover(self) -> Floats:
+        """Return `cover` for the tiles of all views, in the order of their places."""
+        return np.concatenate([self.cover(view) for view in range(self.views.count)])
+
     def is_blemished(self, view: int) -> bool:
         """Tell whether a view's unique region holds a defect or some of the stem."""
         area_mm2 = self.views.area_mm2[view].ravel() @ (1 - self.cover(view)[:, 0])

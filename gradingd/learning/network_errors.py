@@ -61,7 +61,7 @@ class NetworkErrors:
         flagged, found, tiles = self._search(views)
         self.histogram.add(map(example.is_blemished, each), (view in flagged for view in each))
 
-        true = _squares(np.array([1 - example.cover(view)[:, 0] for view in each])).mean(axis=1)
+        true = _squares(1 - example.whole_cover()[:, 0]).mean(axis=1)
         clear = (true == 0) | (true >= _CLEARLY_BLEMISHED)
         clear &= _squares(views.facing).all(axis=1) & _squares(views.area_mm2).any(axis=1)
         self.defect.add(true[clear] > 0, _squares(found)[clear].mean(axis=1) >= _CALLED_BLEMISHED)
@@ -115,7 +115,7 @@ def _passed_over(example: Example, tiles: Floats) -> list[bool]:
     """Tell which stem-sized regions are defects, by their own tiles: rot may ring a stem."""
     views, places = example.views, tiles[:, masks.PLACE].astype(int)
     regions, owners = join_tiles(views, tiles)
-    cover = np.concatenate([example.cover(view) for view in range(views.count)])[places]
+    cover = example.whole_cover()[places]
     leads = np.bincount(
         owners, cover[:, masks.STEM] - cover[:, masks.LIGHT : masks.STEM].sum(axis=1)
     )

@@ -99,8 +99,8 @@ def tile_samples(
 
     `kept` is the share to keep of sound tiles that the screen suspects, and of those that it
     clears. If the second is 0, no cleared tile is kept at all. `clean_weight` is that of a photo's
-    tiles far from any blemish. Tiles fall across blemishes at
-    every offset, so these are the paper's translated samples.
+    tiles far from any blemish. Tiles fall across blemishes at every offset, so these are the
+    paper's translated samples.
     """
     rng, rows, covers = np.random.default_rng(seed), [], []
     for example in examples:
@@ -172,7 +172,7 @@ def train_review(examples: Sequence[Example], screen: Network, tiles: Network, s
         grid.flat[places] = owners
         numbers = np.where(grid < 0, maximum_filter(grid, (1, 3, 3)), grid).ravel()
         near = (numbers >= 0) & (views.facing.ravel() > 0)
-        true = np.concatenate([example.cover(view) for view in range(views.count)])
+        true = example.whole_cover()
         true[:, 0] = 0
         true[places, 0] = found[:, masks.LIGHT :].sum(axis=1) * review.HEADROOM
         sums = np.zeros((len(regions), true.shape[1]), np.float32)

@@ -58,12 +58,11 @@ def _choose(
         peaks = np.zeros(len(regions), np.float32)
         for k in range(len(tiles)):
             peaks[owners[k]] = max(peaks[owners[k]], tiles[k, STEM])
+        least = np.zeros(len(regions), np.float32)
         for k, peak in enumerate(peaks):
             if peak >= _STEM_LIKE or regions[k]["seen_mm2"] > _MAX_STEM_MM2:
-                peaks[k] = min(max(float(peak) / 2, _FAINTLY_STEM_LIKE), _STEM_LIKE)
-            else:
-                peaks[k] = 0
-        regions, _ = join(tiles[tiles[:, STEM] >= peaks[owners]], poses, facing, area_mm2)
+                least[k] = min(max(float(peak) / 2, _FAINTLY_STEM_LIKE), _STEM_LIKE)
+        regions, _ = join(tiles[tiles[:, STEM] >= least[owners]], poses, facing, area_mm2)
     ranks = np.zeros(len(regions))
     for k in range(len(regions)):
         seen, stem = regions[k]["seen_mm2"], regions[k]["stem_mm2"]
@@ -79,8 +78,10 @@ def _choose(
         again = False
         for better in chosen[: count if mirrors and see_stems else 0]:
             again |= _is_seen_again(poses, regions[better], regions[k])
-        if count < most and not again:
+        if not again:
             chosen[count], count = k, count + 1
+        if count == most:
+            break
     return regions[chosen[:count]]
 
 

@@ -3,13 +3,10 @@
 import numpy as np
 from numba import float32, uint8
 from numpy.lib.stride_tricks import as_strided
-from numpy.typing import NDArray
 
 from gradingd.capture import Pixels
 from gradingd.vision.kernel import inlined, kernel, prefetch, reads, writes
-from gradingd.vision.views import POSE, RADIUS_PX, SIDE_PX, Floats, Records
-
-Words = NDArray[np.uint32]
+from gradingd.vision.views import POSE, RADIUS_PX, SIDE_PX, Floats, Records, Words
 
 _ONE = 1 << 16  # in fixed point
 _AHEAD = 6  # rows

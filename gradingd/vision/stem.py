@@ -14,8 +14,7 @@ from gradingd.vision.dense import arrange, multiply
 from gradingd.vision.kernel import inlined, kernel, reads, single, unsigned
 from gradingd.vision.planes import GREEN, RED, colour
 from gradingd.vision.regions import REGION
-from gradingd.vision.resample import Words
-from gradingd.vision.views import POSE, RADIUS_PX, SIDE_PX, Floats, Records, Views
+from gradingd.vision.views import POSE, RADIUS_PX, SIDE_PX, Floats, Records, Views, Words
 from gradingd.vision.zernike import BASIS, DISC, ORDERS, RIM_FADE
 
 PATCH_RADIUS_MM = 8.0

@@ -18,6 +18,7 @@ Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 Indices = NDArray[np.int64]
 Records = NDArray[np.void]
+Words = NDArray[np.uint32]
 
 VIEWS_VERSION = 1  # of the buffer's layout, which kept pictures store
 MAX_VIEWS = 6
