@@ -1,9 +1,9 @@
 """Fit the small network that turns a fruit's description into its quality score.
 
-The score counts grades: about 0 for the worst, and one more for each better one. It is the mean
-of two fits that share one hidden layer. In the cautious fit, any departure from the typical fruit
-of the best grade can only lower the score, which carries over to faults that the examples lack.
-The free fit may weigh anything either way, which pays when there are many examples.
+The score counts grades: about 0 for the worst, and one more for each better one. It is a weighted
+mean of two fits. In the cautious fit, any departure from the typical fruit of the best grade can
+only lower the score, which carries over to faults that the examples lack. The free fit gives each
+feature a line with one bend, at its mean, which pays when there are many examples.
 """
 
 import numpy as np
@@ -14,8 +14,8 @@ from gradingd.vision.network import store_network
 from gradingd.vision.score import AREAS, FEATURES, RESOLUTION
 from gradingd.vision.views import Doubles, Floats, Indices
 
-_MIXED_UNITS = 256
-_PENALTY = 0.3
+_PENALTY = 0.2
+_EVEN_ROWS = 750  # with so many, the two fits have an equal share of the score
 
 
 def fit_head(features: Floats, merits: Indices, area_say: float) -> StoredNetwork:
@@ -25,37 +25,35 @@ def fit_head(features: Floats, merits: Indices, area_say: float) -> StoredNetwor
     """
     weights = 1 / np.bincount(merits)[merits]
     weights /= weights.sum()
-    matrix, bias = _hidden_layer(features, merits, area_say)
+    scale = 1 / (np.hypot(features.std(axis=0), RESOLUTION) * np.sqrt(FEATURES))
+    scale[AREAS] *= area_say
+    typical, mean = np.median(features[merits == merits.max()], axis=0), weights @ features
+    # Three units read each feature: above the typical, below it, and above the mean.
+    matrix = np.hstack([np.diag(scale), -np.diag(scale), np.diag(scale)])
+    bias = np.concatenate([-typical * scale, typical * scale, -mean * scale])
     hidden = np.maximum(features @ matrix + bias, 0)
     centre = weights @ hidden
     hidden -= centre
     penalty = _PENALTY / len(merits)
 
-    weighted = hidden.T * weights
-    gram = weighted @ hidden + penalty * np.eye(len(bias))
-    free = np.linalg.solve(gram, weighted @ merits)
-    departures = np.ascontiguousarray(hidden[:, : 2 * FEATURES])
-    offset, cautious = _fit_cautious(departures, merits, weights, penalty)
+    above, below, bent = np.split(hidden, 3, axis=1)
+    offset, cautious = _fit_cautious(np.hstack([above, below]), merits, weights, penalty)
+    # What lies below the mean is what lies above it, less the straight line.
+    rising, falling = _fit_free(np.hstack([bent, bent - above + below]), merits, weights, penalty)
+    free = np.concatenate([-falling, falling, rising + falling])
 
-    output = (free + np.pad(cautious, (0, _MIXED_UNITS))) / 2
-    output_bias = (weights @ merits + offset) / 2 - centre @ output
+    caution = _EVEN_ROWS / (_EVEN_ROWS + len(merits))
+    output = (1 - caution) * free + caution * np.pad(cautious, (0, FEATURES))
+    output_bias = (1 - caution) * weights @ merits + caution * offset - centre @ output
     layers = [(matrix, bias), (output[:, None], np.array([output_bias]))]
     return store_network(tuple(range(FEATURES)), layers)
 
 
-def _hidden_layer(features: Floats, merits: Indices, area_say: float) -> tuple[Doubles, Doubles]:
-    """Give each feature a unit for too much and one for too little, and add random mixtures."""
-    typical = np.median(features[merits == merits.max()], axis=0)
-    spread = np.hypot(features.std(axis=0), RESOLUTION)
-    spread[AREAS] /= area_say
-    rng = np.random.default_rng(0)
-    mixtures = rng.normal(size=(FEATURES, _MIXED_UNITS))
-    # These scales give the single features and the mixtures an equal say.
-    mixed_scale = np.sqrt(2 / _MIXED_UNITS)
-    units = np.hstack([np.eye(FEATURES), -np.eye(FEATURES), mixed_scale * mixtures])
-    matrix = units / (np.sqrt(FEATURES) * spread[:, None])
-    shifts = np.pad(mixed_scale * rng.normal(0, 0.5, _MIXED_UNITS), (2 * FEATURES, 0))
-    return matrix, shifts - typical @ matrix
+def _fit_free(sides: Doubles, merits: Indices, weights: Doubles, penalty: float) -> Doubles:
+    """Return the slopes above and below the mean, by ridge regression."""
+    weighted = sides.T * weights
+    gram = weighted @ sides + penalty * np.eye(2 * FEATURES)
+    return np.asarray(np.linalg.solve(gram, weighted @ merits).reshape(2, FEATURES), float)
 
 
 def _fit_cautious(

@@ -149,7 +149,8 @@ def _runs(merits: Indices) -> tuple[Indices, NDArray[np.bool_]]:
 def _settings(scores: Doubles, merits: Indices) -> tuple[int, Doubles]:
     """Return which column of scores fits best, and its cut points, the highest first."""
     capped, counts = np.clip(scores, 0, merits.max()), np.bincount(merits)
-    errors = (1 / counts[merits]) @ (capped - merits[:, None]) ** 2
+    # Only large errors change a grade, so a high power is the better guide.
+    errors = (1 / counts[merits]) @ (capped - merits[:, None]) ** 4
     # With few fruit the comparison is noisy, so the first stands unless it is clearly worse.
     choice = int(errors[1] < 0.9 * errors[0])
     means = np.sort(np.bincount(merits, capped[:, choice]) / counts)

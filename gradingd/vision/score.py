@@ -2,8 +2,9 @@
 
 Hue, saturation, lightness and roughness are each split into bands, from the grain of the oil
 glands to patches as large as the fruit. Each band is pooled over the peel in several powers. Low
-powers tell what the peel is like everywhere, and high powers what its worst spot is like. Nothing
-depends on where a spot lies, or on how many views there are.
+powers tell what the peel is like everywhere, and high powers what its worst spot is like. How two
+planes rise and fall together tells a stain from a shadow, and how texture goes with the broad
+patches tells mould from glare. Nothing depends on where a spot lies, or on the number of views.
 """
 
 import math
@@ -23,39 +24,66 @@ _POWERS = 5  # the root of the size, then the square and the fourth power of eac
 _PAIRS = PLANES * (PLANES - 1) // 2
 _PER_BAND = PLANES * _POWERS + _PAIRS
 _PEEL_FEATURES = PLANES + _BANDS * _PER_BAND
-FEATURES = _PEEL_FEATURES + 5
+_QUADRANTS = 4 * _PAIRS  # of a band: each pair of planes, with each above or below its surroundings
+_FIRST_QUADRANT = _PEEL_FEATURES + 5  # after four areas and the axis ratio
+_FIRST_CROSSED = _FIRST_QUADRANT + _BANDS * _QUADRANTS
+_CROSSED = 4 * PLANES * PLANES  # the same for each plane of the second band with each of the last
+FEATURES = _FIRST_CROSSED + _CROSSED
 AREAS = slice(_PEEL_FEATURES, _PEEL_FEATURES + 4)
-# A difference that is too small to mean anything: in mean colour, texture, area and shape.
-RESOLUTION = np.repeat([0.002, 0.01, 0.2, 0.01], [PLANES, _BANDS * _PER_BAND, 4, 1])
+# A difference that is too small to mean anything. Mean colour is finer, and area coarser.
+RESOLUTION = np.full(FEATURES, 0.01)
+RESOLUTION[:PLANES], RESOLUTION[AREAS] = 0.002, 0.2
 
 _STEM_RIM_PX = 6
 _FLOOR = 2e-4  # far below sensor noise; it keeps the logarithms finite
+_QUADRANT_FLOOR = 0.01
 
 
 @inlined
-def _pool(band: Floats, weights: Floats, count: int, sums: Floats) -> None:
-    """Add the weighted powers of a band's planes, and the products of their pairs, to the sums."""
+def _pool_powers(values: Floats, weights: Floats, roots: Floats, sums: Floats) -> None:
+    """Add one plane's weighted powers to the sums, and leave its signed roots."""
+    total = above2 = below2 = above4 = below4 = float32(0)
+    for k in range(len(roots)):
+        above, below = max(values[k], float32(0)), min(values[k], float32(0))
+        root = np.sqrt(above - below)
+        total, roots[k] = total + weights[k] * root, np.copysign(root, values[k])
+        above, below = above * above, below * below
+        above2, above4 = above2 + weights[k] * above, above4 + weights[k] * above * above
+        below2, below4 = below2 + weights[k] * below, below4 + weights[k] * below * below
+    for power, summed in enumerate((total, above2, below2, above4, below4)):
+        sums[power] += summed
+
+
+@inlined
+def _pool_pair(one: Floats, other: Floats, weights: Floats, quadrants: Floats) -> float:
+    """Add two planes' products of roots to their quadrants. Return the sum of plain products."""
+    both = first = second = neither = plain = float32(0)
+    for k in range(len(one)):
+        up, down = weights[k] * max(one[k], float32(0)), weights[k] * min(one[k], float32(0))
+        above, below = max(other[k], float32(0)), min(other[k], float32(0))
+        both, first = both + up * above, first - up * below
+        second, neither = second - down * above, neither + down * below
+        product = one[k] * other[k]
+        plain += weights[k] * product * abs(product)
+    for quadrant, summed in enumerate((both, first, second, neither)):
+        quadrants[quadrant] += summed
+    return float(plain)
+
+
+@inlined
+def _pool(band: Floats, weights: Floats, count: int, sums: Floats) -> Floats:
+    """Add a band's powers, its pairs' products and their quadrants. Return its signed roots."""
     hue, saturation = band[GREEN], band[RED]
     for k in range(count):
         hue[k], saturation[k] = hue[k] - saturation[k], hue[k] + saturation[k]
-    pair = PLANES * _POWERS
+    roots, pair = np.empty((PLANES, count), np.float32), 0
     for plane in range(PLANES):
-        values = band[plane]
-        root = above2 = below2 = above4 = below4 = float32(0)
-        for k in range(count):
-            above, below = max(values[k], float32(0)), min(values[k], float32(0))
-            root += weights[k] * np.sqrt(above - below)
-            above, below = above * above, below * below
-            above2, above4 = above2 + weights[k] * above, above4 + weights[k] * above * above
-            below2, below4 = below2 + weights[k] * below, below4 + weights[k] * below * below
-        for power, total in enumerate((root, above2, below2, above4, below4)):
-            sums[plane * _POWERS + power] += total
+        _pool_powers(band[plane], weights, roots[plane], sums[plane * _POWERS :])
         for other in range(plane):
-            others, product = band[other], float32(0)
-            for k in range(count):
-                product += weights[k] * values[k] * others[k]
-            sums[pair] += product
+            product = _pool_pair(roots[plane], roots[other], weights, sums[_PER_BAND + 4 * pair :])
+            sums[PLANES * _POWERS + pair] += product
             pair += 1
+    return roots
 
 
 @inlined
@@ -94,16 +122,28 @@ def _fill_ladder(cells: Floats, means: Floats, first: int, last: int, ladder: Fl
 
 
 @inlined
-def _normalise(sums: Floats, total: float, out: Floats) -> None:
-    """Turn a band's sums into the logarithms of power means, and correlations."""
-    pair = PLANES * _POWERS
-    for plane in range(PLANES):
-        at = plane * _POWERS
+def _joint_size(one: Floats, other: Floats, total: float) -> float:
+    """Return the product of two planes' root mean squares, given the sums of their powers."""
+    return float(np.sqrt((one[1] + one[2]) * (other[1] + other[2])) / total + _FLOOR**2)
+
+
+@inlined
+def _normalise_pair(sums: Floats, size: float, total: float, out: Floats) -> None:
+    for quadrant in range(4):
+        out[quadrant] = np.log(sums[quadrant] / (total * np.sqrt(size)) + _QUADRANT_FLOOR)
+
+
+@inlined
+def _normalise(sums: Floats, total: float, out: Floats, quadrants: Floats) -> None:
+    """Turn a band's sums into log power means, correlations and the quadrants' log shares."""
+    pair = 0
+    for at in range(0, PLANES * _POWERS, _POWERS):
         for power, exponent in enumerate((2.0, 0.5, 0.5, 0.25, 0.25)):
             out[at + power] = np.log((sums[at + power] / total) ** exponent + _FLOOR)
         for other in range(0, at, _POWERS):
-            both = (sums[at + 1] + sums[at + 2]) * (sums[other + 1] + sums[other + 2])
-            out[pair] = sums[pair] / (np.sqrt(both) + total * _FLOOR**2)
+            size = _joint_size(sums[at:], sums[other:], total)
+            out[PLANES * _POWERS + pair] = sums[PLANES * _POWERS + pair] / (total * size)
+            _normalise_pair(sums[_PER_BAND + 4 * pair :], size, total, quadrants[4 * pair :])
             pair += 1
 
 
@@ -122,8 +162,9 @@ def _describe_peel(pixels: Pixels, tile_weights: Floats) -> Floats:
     means = np.empty(planes.MEANS_SHAPE, np.float32)
     ladder = np.empty((planes.LEVELS, PLANES, TILES * TILES), np.float32)
     band = np.empty((PLANES, TILES * TILES), np.float32)
-    sums, out = np.zeros((_BANDS, _PER_BAND), np.float32), np.zeros(FEATURES, np.float32)
-    total = float32(1e-6)
+    sums = np.zeros((_BANDS, _PER_BAND + _QUADRANTS), np.float32)
+    crossed = np.zeros((PLANES, PLANES, 4), np.float32)
+    out, total = np.zeros(FEATURES, np.float32), float32(1e-6)
     for view in range(len(pixels)):
         weights = tile_weights[view].reshape(-1)
         first, last = 0, TILES
@@ -137,12 +178,13 @@ def _describe_peel(pixels: Pixels, tile_weights: Floats) -> Floats:
         planes.fill_planes(pixels[view], cells, means)
         _pool_cells(cells, weights, first, last, sums[0])
         _fill_ladder(cells, means, first, last, ladder)
+        roots = []
         for level in range(planes.LEVELS - 1):
             for plane in range(PLANES):
                 fine, wide, step = ladder[level, plane], ladder[level + 1, plane], band[plane]
                 for k in range(count):
                     step[k] = fine[k] - wide[k]
-            _pool(band, weights, count, sums[1 + level])
+            roots.append(_pool(band, weights, count, sums[1 + level]))
         for plane in range(PLANES):
             fine, step, summed = ladder[1, plane], band[plane], float32(0)
             for k in range(count):
@@ -150,12 +192,19 @@ def _describe_peel(pixels: Pixels, tile_weights: Floats) -> Floats:
             out[plane] += summed
             for k in range(count):
                 step[k] = fine[k] - summed / weight
-        _pool(band, weights, count, sums[-1])
+        broad = _pool(band, weights, count, sums[-1])
+        for one, other in np.ndindex(PLANES, PLANES):
+            _pool_pair(roots[0][one], broad[other], weights, crossed[one, other])
     red, green = out[RED] / total, out[GREEN] / total
     out[RED], out[GREEN] = green + red, green - red
     out[LIGHTNESS], out[ROUGHNESS] = out[LIGHTNESS] / total, out[ROUGHNESS] / total
     for number in range(_BANDS):
-        _normalise(sums[number], float(total), out[PLANES + number * _PER_BAND :])
+        quadrants = out[_FIRST_QUADRANT + number * _QUADRANTS :]
+        _normalise(sums[number], float(total), out[PLANES + number * _PER_BAND :], quadrants)
+    for one, other in np.ndindex(PLANES, PLANES):
+        size = _joint_size(sums[1, one * _POWERS :], sums[-1, other * _POWERS :], float(total))
+        at = _FIRST_CROSSED + 4 * (one * PLANES + other)
+        _normalise_pair(crossed[one, other], size, float(total), out[at:])
     return out
 
 
@@ -170,7 +219,7 @@ def describe(views: Views, measured: Measurements) -> Floats:
     features = _describe_peel(views.pixels, weights)
     areas_mm2 = (measured.light_mm2 or 0, measured.severe_mm2 or 0, measured.decay_mm2 or 0)
     # Specks of a few square millimetres are as often noise as not.
-    features[_PEEL_FEATURES:] = (
+    features[_PEEL_FEATURES:_FIRST_QUADRANT] = (
         *(math.log(10 + area_mm2) for area_mm2 in (*areas_mm2, sum(areas_mm2))),
         measured.axis_ratio or 1,
     )

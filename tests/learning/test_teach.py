@@ -32,7 +32,7 @@ def test_repeated_photos_of_one_fruit_do_not_flatter_the_cross_validation():
 
 def test_five_grades_of_unequal_size_come_out_in_order():
     rng = np.random.default_rng(0)
-    wear = np.arange(FEATURES) < 40
+    wear = np.arange(FEATURES) < 0.3 * FEATURES
     sizes = {"a": 40, "b": 6, "c": 20, "d": 5, "e": 10}
     model, confusion = lesson(
         {
@@ -56,8 +56,11 @@ def test_a_change_of_light_alone_does_not_move_the_score():
 
     model, _ = teach(load_model(None), ("a", "b"), samples)
 
-    dim_sound, bright_worn = model.head(np.array([0 * light, light + wear], np.float32))[:, 0]
-    assert dim_sound - bright_worn > 0.5
+    dim_sound, sound, bright_worn, worn = model.head(
+        np.array([0 * light, light, light + wear, wear], np.float32)
+    )[:, 0]
+    assert min(dim_sound, sound) > model.taught.cuts[0] > max(bright_worn, worn)
+    assert dim_sound - bright_worn > 0.6 * (sound - worn)
 
 
 def test_grades_that_look_the_same_still_get_distinct_cut_points():

@@ -1,4 +1,4 @@
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pytest
@@ -19,26 +19,41 @@ def views_of(*photos):
     return extract(PhotoCapture(tuple(map(Photo, photos))), 1.0)[0]
 
 
-def literal_band(band, weights):
+PAIRS = sorted(combinations(range(4), 2), key=lambda pair: pair[::-1])
+
+
+def as_planes(band):
     red, green, lightness, roughness = band.reshape(4, -1).astype(float)
-    values, weights = [red + green, green - red, lightness, roughness], weights.ravel()
+    return [red + green, green - red, lightness, roughness]
 
-    def mean(terms):
-        return np.average(terms, weights=weights)
 
+def power_mean(values, power, weights):
+    return np.average(values**power, weights=weights.ravel()) ** (1 / power)
+
+
+def joint_size(one, other, weights):
+    return power_mean(one, 2, weights) * power_mean(other, 2, weights) + 4e-8
+
+
+def literal_band(values, weights):
     powers = [
         [
-            mean(np.abs(x) ** 0.5) ** 2,
-            *(mean(np.maximum(sign * x, 0) ** p) ** (1 / p) for p in (2, 4) for sign in (1, -1)),
+            power_mean(np.abs(x), 0.5, weights),
+            *(power_mean(np.maximum(sign * x, 0), p, weights) for p in (2, 4) for sign in (1, -1)),
         ]
         for x in values
     ]
-    pairs = sorted(combinations(range(4), 2), key=lambda pair: pair[::-1])
     cosines = [
-        mean(values[a] * values[b]) / (np.sqrt(mean(values[a] ** 2) * mean(values[b] ** 2)) + 4e-8)
-        for a, b in pairs
+        power_mean(values[a] * values[b], 1, weights) / joint_size(values[a], values[b], weights)
+        for a, b in PAIRS
     ]
     return [*np.log(np.ravel(powers) + 2e-4), *cosines]
+
+
+def literal_quadrants(one, other, weights):
+    sides = [[np.maximum(sign * x, 0) for sign in (1, -1)] for x in (one, other)]
+    means = np.array([power_mean(a * b, 0.5, weights) for a, b in product(*sides)])
+    return np.log(np.sqrt(means / joint_size(one, other, weights)) + 0.01)
 
 
 def test_the_kernel_agrees_with_the_literal_formulas():
@@ -51,11 +66,18 @@ def test_the_kernel_agrees_with_the_literal_formulas():
     average = (ladder[1] * weights).sum(axis=(1, 2)) / weights.sum()
     grain = cells - convolve(cells, np.array([[[0, 1, 0], [1, 0, 1], [0, 1, 0]]]) / 4)
     expected = [average[0] + average[1], average[1] - average[0], *average[2:]]
-    expected += literal_band(grain[:, 1::2], weights.repeat(2, axis=1))
+    bands = [(as_planes(grain[:, 1::2]), weights.repeat(2, axis=1))]
     for band in (*-np.diff(ladder, axis=0), ladder[1] - average[:, None, None]):
-        expected += literal_band(band, weights)
+        bands.append((as_planes(band), weights))
+    for band in bands:
+        expected += literal_band(*band)
+    expected += [*np.log([10, 10, 10, 10]), 1]
+    for (values, spread), (a, b) in product(bands, PAIRS):
+        expected.extend(literal_quadrants(values[b], values[a], spread))
+    for fine, broad in product(bands[1][0], bands[-1][0]):
+        expected.extend(literal_quadrants(fine, broad, weights))
 
-    assert describe(views, Measurements())[:-5] == pytest.approx(expected, abs=0.01)
+    assert describe(views, Measurements()) == pytest.approx(expected, abs=0.01)
 
 
 def test_the_fruit_counts_and_its_background_place_and_number_of_views_do_not():
