@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from gradingd.errors import InputError
 from gradingd.learning.descent import (
     Layers,
     activate,
@@ -17,6 +18,7 @@ from gradingd.vision.model_header import StoredNetwork
 from gradingd.vision.network import Network, store_network
 from gradingd.vision.views import Floats
 
+_MIN_EXAMPLES = 10
 _MIN_STEPS = 1500
 _MAX_BATCH = 2048
 _SCALING_ROWS = 20_000
@@ -60,6 +62,15 @@ class Fitted:
         matrix, bias = self.layers[-1]
         halves = np.array([-0.5, 0.5], np.float32)
         return Fitted(self.columns, [*self.layers[:-1], (matrix * halves, bias * halves)])
+
+
+def require(what: str, count: int | np.integer) -> None:
+    """Refuse to learn a class from almost nothing."""
+    if count < _MIN_EXAMPLES:
+        raise InputError(
+            f"the fruit shows only {count} {what}, and training needs {_MIN_EXAMPLES}. "
+            "Record more fruit."
+        )
 
 
 def as_shares(labels: NDArray[np.generic], weights: Floats | float = 1.0) -> Floats:
@@ -119,12 +130,13 @@ class _Rows:
         every = design.columns == tuple(range(features.shape[-1]))
         self._features = features if every else features.take(design.columns, axis=-1)
         some = self._features[:: len(features) // _SCALING_ROWS + 1].reshape(-1, len(self._columns))
+        some = some.astype(np.float32)
         self._mean, self._scale = some.mean(axis=0), 1 / (some.std(axis=0) + np.float32(1e-6))
         self.batch = int(np.clip(len(features) // 1000, 128, _MAX_BATCH))
         self.steps = max(design.epochs * len(features) // self.batch, _MIN_STEPS)
 
     def scaled(self, batch: NDArray[np.int64]) -> Floats:
-        rows = self._features.take(batch, axis=0)
+        rows = self._features.take(batch, axis=0).astype(np.float32, copy=False)
         rows -= self._mean
         rows *= self._scale
         return rows

@@ -26,6 +26,7 @@ _SQUARE_TILES = 4
 _CLEARLY_BLEMISHED = 0.1
 _CALLED_BLEMISHED = 0.01
 _MARK_REACH = 5 / (NOMINAL_DIAMETER_MM / 2)  # 5 mm, in u and v
+_PLACE = ["view", "stem_u", "stem_v"]
 
 
 @dataclass(slots=True)
@@ -70,9 +71,9 @@ class NetworkErrors:
         stems, _ = find_ends(self.model, views, asked)
         defects = [not example.is_stem(region) for region in asked]
         self.stem.add(defects, self._defects(views, asked))
-        self.stem_step.add(defects, (region not in stems for region in asked))
+        self.stem_step.add(defects, (place not in stems[_PLACE] for place in asked[_PLACE]))
         # A model that asks about only some stem-sized regions has called the others defects.
-        defects = _passed_over(example, tiles[~tiles_under(views, tiles, asked)])
+        defects = _passed_over(example, tiles[~tiles_under(views, tiles, np.append(asked, stems))])
         for errors in (self.stem, self.stem_step):
             errors.add(defects, [True] * len(defects))
 

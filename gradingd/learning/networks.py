@@ -1,23 +1,22 @@
 """Training the cascade's networks, each on what the step before it lets through."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.ndimage import maximum_filter
 
 from gradingd.capture import Label
-from gradingd.errors import InputError
 from gradingd.learning.examples import Example
-from gradingd.learning.fitting import Design, Fitted, as_shares, fit, fit_pooled
-from gradingd.vision import histogram, masks, review, sectors, stem
+from gradingd.learning.fitting import Design, Fitted, as_shares, fit, fit_pooled, require
+from gradingd.learning.stems import train_stem
+from gradingd.vision import histogram, masks, review
 from gradingd.vision.candidates import choose_candidates
 from gradingd.vision.model import Model, make_model
 from gradingd.vision.model_header import StoredModel
 from gradingd.vision.network import Network
 from gradingd.vision.regions import join_tiles
 from gradingd.vision.summary import SUMMARY
-from gradingd.vision.views import TILE_PX, Doubles, Floats, Indices, Records
+from gradingd.vision.views import TILE_PX, Floats, Indices, Records
 
 Report = Callable[[str], None]
 
@@ -26,8 +25,6 @@ WORST = Design(tuple(range(histogram.WORST_FEATURES)), (64, 32))
 SCREEN = Design(tuple(range(SUMMARY)), (32, 16), epochs=10, decay=0.05)
 MASKS = Design(tuple(range(masks.FEATURES)), (128, 64, review.HIDDEN), epochs=18, decay=0.4)
 REVIEW = Design(tuple(range(review.FEATURES)), (64, 32), epochs=20, decay=1.0)
-STEM = Design(stem.INVARIANT_FEATURES, (64, 32), epochs=14, decay=1.6)
-SECTORS = Design(tuple(range(sectors.FEATURES)), (128, 64))
 
 # Of what is blemished, the share that each of the two sieves may let pass as sound.
 _VIEWS_MISSED = 0.007
@@ -42,17 +39,6 @@ _DECISIVE_MM2 = 120  # larger regions count no more towards the review
 _ABSENT_FACTOR = 0.2  # of a region's area; with less that is truly blemished, it is a false alarm
 # Real light makes more of clean peel look blemished than a studio's does, so there it counts more.
 _LOOK_ALIKES = 4
-_STEM_COPIES = 4
-_MIN_EXAMPLES = 10
-
-
-def require(what: str, count: int | np.integer) -> None:
-    """Refuse to learn a class from almost nothing."""
-    if count < _MIN_EXAMPLES:
-        raise InputError(
-            f"the fruit shows only {count} {what}, and training needs {_MIN_EXAMPLES}. "
-            "Record more fruit."
-        )
 
 
 def train_histogram(
@@ -197,44 +183,13 @@ def candidates_of(
     return choose_candidates(views, found, masks.sees_stems(tiles))
 
 
-def turned_candidates(
-    examples: Sequence[Example], candidates_in: Callable[[Example], Records], seed: int
-) -> Iterator[tuple[Example, Records, Callable[[Floats], Floats]]]:
-    """Yield each fruit's candidates several times, with a way to turn, scale and shift a patch."""
-    rng, stems, others = np.random.default_rng(seed), 0, 0
-    for example in examples:
-        candidates = candidates_in(example)
-        found = sum(map(example.is_stem, candidates))
-        stems, others = stems + found, others + len(candidates) - found
-        for _ in range(_STEM_COPIES if len(candidates) else 0):
-            angle, flip = rng.uniform(0, 2 * np.pi), rng.choice([-1, 1])
-            cos, sin = rng.uniform(0.85, 1.15) * np.array([np.cos(angle), np.sin(angle)])
-            turn = np.array([[cos, -sin * flip], [sin, cos * flip]])
-            yield example, candidates, partial(_moved, turn, rng.normal(0, 0.04, (2, 1)))
-    require("stems", stems)
-    require("stem-sized defects", others)
+def train_networks(
+    examples: Sequence[Example], seed: int, report: Report, hard_stems: Sequence[Example] = ()
+) -> Model:
+    """Return the default configuration of the cascade, trained on these examples.
 
-
-def _moved(turn: Doubles, shift: Doubles, points: Floats) -> Floats:
-    return (turn @ points + shift).astype(np.float32)
-
-
-def train_stem(
-    examples: Sequence[Example], candidates_in: Callable[[Example], Records], seed: int
-) -> tuple[Fitted, Fitted]:
-    """Fit the stem network, and the one that reads a candidate's sectors for it."""
-    rows, wedges, kinds = [], [], []
-    for example, candidates, move in turned_candidates(examples, candidates_in, seed):
-        rows.append(stem.zernike_features(example.views, candidates, move(stem.DISCS)))
-        wedges.append(sectors.sector_features(example.views, candidates, move(sectors.WHEEL)))
-        kinds += [2 if example.is_stem(each) else example.is_blossom(each) for each in candidates]
-    features, parts = np.concatenate(rows), np.concatenate(wedges)
-    del rows, wedges
-    return fit_pooled(STEM, features, SECTORS, parts, as_shares(np.array(kinds)), seed)
-
-
-def train_networks(examples: Sequence[Example], seed: int, report: Report) -> Model:
-    """Return the default configuration of the cascade, trained on these examples."""
+    `hard_stems` are kept from the first steps, whose balance they would upset.
+    """
     report("screening network")
     screen = train_screen(examples[::2], seed, train_screen(examples[::8], seed))
     sieve = screen.network(SUMMARY)
@@ -244,6 +199,7 @@ def train_networks(examples: Sequence[Example], seed: int, report: Report) -> Mo
     second = train_masks(examples, sieve, seed)
     report("review network")
     tiles = second.network(masks.FEATURES)
+    examples = [*examples, *hard_stems]
     reviewer = train_review(examples, sieve, tiles, seed)
     report("stem network")
     nets = sieve, tiles, reviewer.network(review.FEATURES)

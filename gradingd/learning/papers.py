@@ -12,10 +12,11 @@ from sklearn.utils.class_weight import compute_sample_weight
 from gradingd.capture import Label
 from gradingd.learning import networks
 from gradingd.learning.examples import BLEMISHES, Example
-from gradingd.learning.fitting import Design, Fitted, as_shares, fit
+from gradingd.learning.fitting import Design, Fitted, as_shares, fit, require
 from gradingd.learning.method import Method
 from gradingd.learning.networks import Report
 from gradingd.learning.search import rank_features, select_four
+from gradingd.learning.stems import turned_candidates
 from gradingd.vision import calyx, histogram, masks, stem
 from gradingd.vision.model import Model, make_model
 from gradingd.vision.model_header import StoredModel
@@ -121,7 +122,7 @@ class PaperModels:
         blemished, light = cover[:, 1:].sum(axis=1), cover[:, _LIGHT]
         severe, marked = blemished - light, blemished > 0
         for name, tiles in (("sound", cover[:, 0]), ("light", light), ("severe", severe)):
-            networks.require(f"{name} tiles", np.count_nonzero(tiles))
+            require(f"{name} tiles", np.count_nonzero(tiles))
         design = Design(masks.PAPER_FEATURES, _HIDDEN, decay=_DECAY)
         sound = cover[:, 0] * np.where(marked, 1, _SOUND_TILES_KEPT).astype(np.float32)
         defect = fit(design, features, np.column_stack([sound, blemished]), self._seed)
@@ -133,10 +134,10 @@ class PaperModels:
     @cached_property
     def _turned_patches(self) -> tuple[Floats, Indices]:
         rows, stems = [], []
-        turned = networks.turned_candidates(self._examples, self._candidates, self._seed)
-        for example, candidates, move in turned:
+        turned = turned_candidates(self._examples, self._candidates, self._seed)
+        for example, candidates, is_stem, move, _ in turned:
             rows.append(stem.zernike_features(example.views, candidates, move(stem.DISCS)))
-            stems += [example.is_stem(candidate) for candidate in candidates]
+            stems += is_stem
         return np.concatenate(rows), np.array(stems, int)
 
     @cached_property
@@ -154,8 +155,8 @@ class PaperModels:
             candidates = self._candidates(example)
             rows.append(calyx.calyx_features(example.views, candidates, *_CROWDINGS))
             truth += [example.is_stem(candidate) for candidate in candidates]
-        networks.require("stems", sum(truth))
-        networks.require("stem-sized defects", len(truth) - sum(truth))
+        require("stems", sum(truth))
+        require("stem-sized defects", len(truth) - sum(truth))
         features, stems = np.concatenate(rows), np.array(truth, int)
         best = int(rank_features(features[:, calyx.BITS :], stems).argmax())
         return _CROWDINGS[best], features.take((*GREY_LEVELS, calyx.BITS + best), axis=1), stems

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from gradingd.vision import body
 from gradingd.vision.kernel import inlined, kernel, reads
-from gradingd.vision.masks import DECAY, PLACE, STEM
+from gradingd.vision.masks import DECAY, LIGHT, PLACE, SEVERE, STEM
 from gradingd.vision.regions import CLEAR_COVER, REGION, blemished, join, tile_place
 from gradingd.vision.views import POSE, Floats, Indices, Records, Views
 
@@ -14,9 +14,14 @@ _MIN_STEM_MM2, _MAX_STEM_MM2 = 4.0, 260.0
 _STEM_LIKE = 0.1  # of a tile
 _FAINTLY_STEM_LIKE = 0.01
 _MIN_STEM_LIKE_MM2 = 0.5
-_MAX_CANDIDATES = 3  # for each fruit, or each photo
+# For each fruit, or each photo. More are asked about where the masks saw no plain stem.
+_FEW_CANDIDATES, _MANY_CANDIDATES = 3, 6
+_PLAIN_STEM_MM2 = 6.0
+_CENTRING_SPREAD = body.TILE_STEP
+_CENTRING_FLOOR = 0.2  # the pull of a blemished tile that looks nothing like a stem
 _MIN_RADIUS_MM = 2.5
 _MIN_STEM_ROT_MM2 = 20.0
+_POSSIBLE_STEM_ROT = 0.15
 # Around a stem, tiles straddle its edge; further out, its shadow and grooves leave faint ones.
 _RIM_MM, _SHADOW_MM = 2.2, 8.0
 
@@ -40,12 +45,33 @@ def _apart_mm2(one: body.Triple, other: body.Triple) -> float:
 
 
 @inlined
-def _is_seen_again(poses: Records, better: np.void, region: np.void) -> bool:
-    """Tell whether a region is a better candidate's stem once more, across a seam."""
-    one = _on_fruit(poses, better["view"], better["stem_u"], better["stem_v"], True)
-    other = _on_fruit(poses, region["view"], region["stem_u"], region["stem_v"], True)
-    reach_mm = stem_radius_mm(better) + 2 * _RIM_MM
-    return better["view"] != region["view"] and _apart_mm2(one, other) <= reach_mm**2
+def _is_seen_again(poses: Records, better: np.void, region: np.void, mirrors: bool) -> bool:
+    """Tell whether a region is a better candidate's stem once more: a piece, or across a seam."""
+    one = _on_fruit(poses, better["view"], better["stem_u"], better["stem_v"], mirrors)
+    other = _on_fruit(poses, region["view"], region["stem_u"], region["stem_v"], mirrors)
+    if better["view"] == region["view"]:
+        return _apart_mm2(one, other) <= (2 * _RIM_MM) ** 2
+    return mirrors and _apart_mm2(one, other) <= (stem_radius_mm(better) + 2 * _RIM_MM) ** 2
+
+
+@inlined
+def _centre(tiles: Floats, region: np.void) -> None:
+    """Shift a candidate to its blemish's middle, since only an edge may look like a stem."""
+    near, count = np.empty((len(tiles), 3)), 0
+    for k in range(len(tiles)):
+        view, u, v = tile_place(tiles[k])
+        apart = max(abs(u - region["stem_u"]), abs(v - region["stem_v"]))
+        if view == region["view"] and apart < 4 * _CENTRING_SPREAD:
+            near[count] = u, v, blemished(tiles[k]) * (tiles[k, STEM] + _CENTRING_FLOOR)
+            count += 1
+    for _ in range(3):
+        total, across, down = 1e-9, 0.0, 0.0
+        for k in range(count):
+            du, dv = near[k, 0] - region["stem_u"], near[k, 1] - region["stem_v"]
+            pull = near[k, 2] * np.exp((du * du + dv * dv) / (-2 * _CENTRING_SPREAD**2))
+            total, across, down = total + pull, across + pull * du, down + pull * dv
+        region["stem_u"] += across / total
+        region["stem_v"] += down / total
 
 
 @kernel(reads(float32, 2), reads(POSE, 1), reads(float32, 3), reads(float32, 3), boolean, boolean)
@@ -71,13 +97,17 @@ def _choose(
             ranks[k] = -seen * sized
         elif stem >= _MIN_STEM_LIKE_MM2 or sized:
             ranks[k] = -stem * regions[k]["facing"]
-    most = _MAX_CANDIDATES * (1 if mirrors else len(poses)) * (1 if see_stems else 4)
+    doubtful = mirrors and not (regions["stem_mm2"] >= _PLAIN_STEM_MM2).any()
+    most = (_MANY_CANDIDATES if doubtful else _FEW_CANDIDATES) if see_stems else 4 * _FEW_CANDIDATES
+    most *= 1 if mirrors else len(poses)
     chosen: Indices = np.empty(most, np.int64)
     count = 0
     for k in np.argsort(ranks)[: np.count_nonzero(ranks)]:
         again = False
-        for better in chosen[: count if mirrors and see_stems else 0]:
-            again |= _is_seen_again(poses, regions[better], regions[k])
+        if see_stems:
+            _centre(tiles, regions[k])
+            for better in chosen[:count]:
+                again |= _is_seen_again(poses, regions[better], regions[k], mirrors)
         if not again:
             chosen[count], count = k, count + 1
         if count == most:
@@ -125,6 +155,23 @@ def _erase(tiles: Floats, under: NDArray[np.bool_], area_mm2: Floats) -> Floats:
     return out[:count]
 
 
+@kernel(reads(float32, 2), reads(boolean, 1), float32)
+def _as_rot(tiles: Floats, under: NDArray[np.bool_], chance: float) -> Floats:
+    out = tiles.copy()
+    for k in np.flatnonzero(under):
+        cover = blemished(tiles[k])
+        out[k, LIGHT], out[k, STEM] = 0, 0
+        out[k, SEVERE], out[k, DECAY] = cover * (1 - chance), cover * chance
+    return out
+
+
 def without_stems(views: Views, tiles: Floats, stems: Records) -> Floats:
-    """Return the blemished tiles that these stems leave. Rot around a stem stays."""
+    """Return the blemished tiles that these stems leave. Rot around a stem stays.
+
+    The masks can take a narrow ring of rot for more of the stem, so where the stem network saw
+    one, the whole patch counts as a defect.
+    """
+    for k, chance in enumerate(stems["rot"].tolist()):
+        if chance >= _POSSIBLE_STEM_ROT:
+            tiles = _as_rot(tiles, tiles_under(views, tiles, stems[k : k + 1]), chance)
     return _erase(tiles, tiles_under(views, tiles, stems), views.area_mm2)

@@ -62,7 +62,7 @@ def _prepare(header: ModelHeader, name: str) -> Model:
         network(stored.screen, summary.SUMMARY, 1) if stored.screen else None,
         network(stored.masks, masks.FEATURES, 2, 5),
         network(stored.review, reviewed, 5, 6) if stored.review else None,
-        network(stored.stem, stem_features + pooled(stored.sectors), 1, 2, 3),
+        network(stored.stem, stem_features + pooled(stored.sectors), 1, 2, 3, sectors.STEM_OUTPUTS),
         network(stored.sectors, sectors.FEATURES) if stored.sectors else None,
         network(stored.head, score.FEATURES, 1) if stored.head else None,
     )

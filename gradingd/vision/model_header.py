@@ -15,9 +15,10 @@ from gradingd.fruit import TaughtGrades
 from gradingd.protocol.codec import Codec, MalformedError
 
 DEFAULT_MODEL = Path(__file__).with_name("default.model")
-# Networks read features by position, so a layout may only grow at its end. Format 1 is format 2
-# without `worst` and `sectors`.
-FORMAT_VERSION = 2
+# Networks read features by position, so a layout may only grow at its end. Format 2 is format 3
+# with fewer features for `sectors` and `head`, and one stem size. Format 1 lacks `worst` and
+# `sectors` too.
+FORMAT_VERSION = 3
 MAX_MODEL_BYTES = 16 << 20
 _MAGIC = b"gradingd model "
 _READABLE = {b"%d" % version for version in range(1, FORMAT_VERSION + 1)}
@@ -46,7 +47,7 @@ class StoredModel:
     histogram: StoredNetwork  # sound, or blemished
     screen: StoredNetwork | None  # which tiles are worth the masks; None for all of them
     masks: StoredNetwork  # blemished and severe; or sound, light, severe, decay and stem
-    stem: StoredNetwork  # defect, blossom end and stem; or the first and last alone
+    stem: StoredNetwork  # defect, blossom end, and stem or stems by size; or defect and stem
     stem_features: Literal["zernike", "calyx"] = "zernike"
     calyx_crowding: int = 0  # the threshold of the calyx method's shape index
     review: StoredNetwork | None = None  # of whole regions, with the masks' outputs and absence

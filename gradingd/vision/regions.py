@@ -19,14 +19,15 @@ REGION = np.dtype(
         ("stem_mm2", np.float64),  # how much of what is seen looked like a stem to the masks
         ("stem_u", np.float64),
         ("stem_v", np.float64),
+        ("rot", np.float64),  # of a stem that has been found: the chance that rot rings it
     ]
 )
 
 CLEAR_COVER = 0.3  # of a tile that is plainly blemished
 # Any decay condemns a fruit. What is too small or too doubtful for that counts as severe.
 _MIN_DECAY_MM2 = 52.0
-_SURE_DECAY, _POSSIBLE_DECAY = 0.65, 0.17
-_MAX_DOUBTFUL_MM2 = 110.0  # a larger one loses the best grade anyway
+_SURE_DECAY, _POSSIBLE_DECAY = 0.65, 0.15
+_MIN_DOUBTFUL_MM2, _MAX_DOUBTFUL_MM2 = 40.0, 120.0  # a larger one loses the best grade anyway
 
 
 @inlined
@@ -64,10 +65,10 @@ def _flood(tiles: Floats, waiting: Indices, seed: int, members: Indices) -> int:
 def _share_out(region: np.void, owned_mm2: float, seen_mm2: Floats) -> None:
     """Divide a region's area between the classes. What only looked like a stem goes with it."""
     light, severe, decay = [np.float64(seen_mm2[kind]) for kind in range(LIGHT, STEM)]
-    rotten = decay / (light + severe + decay) * (region["seen_mm2"] >= _MIN_DECAY_MM2)
-    if rotten >= _SURE_DECAY:
+    rotten = decay / (light + severe + decay)
+    if rotten >= _SURE_DECAY and region["seen_mm2"] >= _MIN_DECAY_MM2:
         region["decay_mm2"] = owned_mm2
-    elif rotten >= _POSSIBLE_DECAY and region["seen_mm2"] <= _MAX_DOUBTFUL_MM2:
+    elif rotten >= _POSSIBLE_DECAY and _MIN_DOUBTFUL_MM2 <= region["seen_mm2"] <= _MAX_DOUBTFUL_MM2:
         region["severe_mm2"] = owned_mm2
     else:
         # One region is seldom of two classes, so the one that leads takes most; doubt goes down.

@@ -16,7 +16,12 @@ from gradingd.vision.regions import CLEAR_COVER, REGION, blemished, join_tiles, 
 from gradingd.vision.views import MAX_VIEWS, Floats, Indices, Records, Views
 
 HIDDEN = 32  # units in the mask network's last hidden layer
-_OWN = 20
+# A region's own features come first. The hidden units' means and maxima follow.
+_COUNT, _PEAK, _EVENNESS = range(3)
+_LOG_SHARES = 3  # four, from LIGHT to STEM
+_MEAN_COVER, _SIZE, _FACING = range(7, 10)
+_ELSEWHERE = 10  # four likewise, in the rest of its view
+_OUTLINE, _SHARES, _OWN = 14, 17, 20
 FEATURES = _OWN + 2 * HIDDEN
 
 # The network's five classes share this many times the area that the masks gave a region, so it
@@ -50,9 +55,10 @@ def region_features(tiles: Floats, hidden: Floats, regions: Records, owners: Ind
     in_view = np.zeros((MAX_VIEWS, STEM + 1), np.float32)
     for k in range(len(tiles)):
         row, cover, (view, u, v) = out[owners[k]], blemished(tiles[k]), tile_place(tiles[k])
-        row[0], row[1], row[2] = row[0] + 1, max(row[1], cover), row[2] + cover * cover
+        row[_COUNT], row[_PEAK] = row[_COUNT] + 1, max(row[_PEAK], cover)
+        row[_EVENNESS] += cover * cover
         for kind in range(LIGHT, STEM + 1):
-            row[2 + kind] += tiles[k, kind]
+            row[_LOG_SHARES + kind - LIGHT] += tiles[k, kind]
             in_view[view, kind] += tiles[k, kind]
         for power, term in enumerate((1.0, u, v, u * u, u * v, v * v)):
             moments[owners[k], power] += cover * term
@@ -62,17 +68,16 @@ def region_features(tiles: Floats, hidden: Floats, regions: Records, owners: Ind
             row[_OWN + HIDDEN + unit] = max(row[_OWN + HIDDEN + unit], hidden[k, unit])
     for k, region in enumerate(regions):
         row, weight = out[k], moments[k, 0]
-        row[7], row[2], row[0] = weight / row[0], row[2] / weight, np.log(row[0])
-        row[8], row[9] = np.log(region["seen_mm2"]), region["facing"]
-        for kind in range(LIGHT, STEM + 1):
-            row[9 + kind] = np.log1p(max(in_view[region["view"], kind] - row[2 + kind], 0))
-            row[2 + kind] = np.log(row[2 + kind] / weight + 1e-3)
-        _outline(moments[k], row[14:])
-        row[17], row[18], row[19] = (
-            np.exp(row[2 + LIGHT]),
-            np.exp(row[2 + DECAY]),
-            np.exp(row[2 + STEM]),
-        )
+        row[_MEAN_COVER], row[_COUNT] = weight / row[_COUNT], np.log(row[_COUNT])
+        row[_SIZE], row[_FACING] = np.log(region["seen_mm2"]), region["facing"]
+        row[_EVENNESS] /= weight
+        for step, kind in enumerate(range(LIGHT, STEM + 1)):
+            own = row[_LOG_SHARES + step]
+            row[_ELSEWHERE + step] = np.log1p(max(in_view[region["view"], kind] - own, 0))
+            row[_LOG_SHARES + step] = np.log(own / weight + 1e-3)
+        _outline(moments[k], row[_OUTLINE:])
+        for step, kind in enumerate((LIGHT, DECAY, STEM)):
+            row[_SHARES + step] = np.exp(row[_LOG_SHARES + kind - LIGHT])
         for unit in range(HIDDEN):
             row[_OWN + unit] /= weight
     return out

@@ -51,6 +51,13 @@ def test_format_2_is_read_whole():
     assert finish(model, ball_views(), Inspection(Measurements())).measurements.complete
 
 
+def test_format_3_is_read_whole():
+    model = load_model(SAMPLE.with_name("model-v3.model"))
+    assert (model.stored.sectors.columns, model.stored.stem.widths) == ((171,), (11,))
+    assert model.stored.head == store_network((322,), [(np.array([[0]]), np.array([0.25]))])
+    assert finish(model, ball_views(), Inspection(Measurements())).measurements.score == 0.25
+
+
 @given(damage(DATA))
 def test_any_damage_is_refused_by_name(path, damaged):
     path.write_bytes(damaged)
@@ -71,7 +78,7 @@ def test_a_wrong_body_with_a_right_checksum_is_refused_or_runs(path, body):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (DATA.replace(b"model 1\n", b"model 3\n"), "has format 3.*Upgrade"),
+        (DATA.replace(b"model 1\n", b"model 4\n"), "has format 4.*Upgrade"),
         (b"", "not a gradingd model"),
         (DATA + bytes(MAX_MODEL_BYTES), "not a gradingd model"),
         (DATA[:-1], "damaged or cut off"),
