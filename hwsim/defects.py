@@ -6,6 +6,7 @@ into islands or specks. It is labelled where depth is positive, and has half its
 """
 
 from gradingd.capture import Label
+from hwsim.looks import PITHS
 from hwsim.traits import Colours, Log, Sometimes, Traits
 
 SILVERS = [(228, 200, 155), (215, 195, 160), (232, 190, 125), (200, 185, 155)]
@@ -18,6 +19,7 @@ SOAKED = [(190, 118, 62), (180, 112, 58), (198, 125, 75), (160, 108, 50), (175, 
 SOAKED += [(208, 122, 64), (202, 120, 72)]
 WHITES = [(232, 228, 215), (215, 212, 200), (225, 215, 185)]
 SPORES = [(110, 130, 100), (125, 150, 135), (95, 110, 75), (140, 145, 130), (125, 148, 148)]
+FLESH = [(190, 78, 10), (165, 62, 10), (205, 92, 14), (140, 55, 10), (185, 88, 30)]
 HALOS = [(215, 185, 40), (120, 125, 30), (150, 90, 25)]
 
 BLEMISH: Traits = {
@@ -127,6 +129,15 @@ SEVERE: dict[str, Traits] = {
         "lobe": (1.5, 4), "ragged": (0.2, 0.35), "fray": (0.1, 0.25), "wander": (0.5, 2.0),
         "rim": BROWNS + STAINS, "body": BROWNS + BLACKS[1:2], "core": BLACKS + SILVERS + STAINS,
         "halo_opacity": (0.1, 0.4), "sunken": (0.3, 0.7), "rough": (0.1, 0.3),
+    },
+    # Nothing has dried or browned yet: torn pith, and flesh in deep shade. Drawn only on request.
+    "fresh split": {
+        "weight": 0.0, "least_mm2": 40, "spot_mm2": Log(60, 500), "aspect": Log(4, 35),
+        "lobe": (1.2, 4), "ragged": (0.2, 0.4), "fray": (0.1, 0.3), "wander": (0.5, 2.2),
+        "rim": FLESH + SILVERS[2:3] + PITHS[:2], "body": FLESH, "core": FLESH + PITHS[2:3],
+        "adapt": (0.4, 1.0), "fleck": PITHS + FLESH, "flecks": Sometimes(0.6, 0.3, 0.9),
+        "halo": FLESH + STAINS[:1], "halo_opacity": (0.0, 0.25), "opacity": (0.75, 1.0),
+        "soft": (0.2, 0.6), "sunken": (0.1, 0.7), "rough": (0.05, 0.3), "gloss": (0.2, 1.0),
     },
     "deep scar": {
         **_SCAR, "weight": 2.0, "solid": (0.15, 1.0),

@@ -57,11 +57,13 @@ def class_errors(logits: Floats, shares: Floats) -> Floats:
     return np.asarray(odds * (shares.sum(axis=1) / odds.sum(axis=1))[:, None] - shares)
 
 
-def descend(layers: Layers, gradients: Callable[[], Layers], steps: int, decay: float) -> None:
+def descend(
+    layers: Layers, gradients: Callable[[], Layers], steps: int, decay: float, pace: float = 1
+) -> None:
     """Improve the layers in place. `gradients` draws a new batch each time."""
     drifts = [np.zeros_like(layer) for layer in layers]
     for step in range(steps):
-        rate = _RATE * min((step + 1) / _WARM_STEPS, 1, (1 - step / steps) / _COOLING)
+        rate = pace * _RATE * min((step + 1) / _WARM_STEPS, 1, (1 - step / steps) / _COOLING)
         for layer, drift, gradient in zip(layers, drifts, gradients(), strict=True):
             gradient += 1e-4 * layer  # or the drift of a dead unit would become denormal
             drift += (1 - _MOMENTUM) * (gradient - drift)

@@ -23,6 +23,8 @@ _MIN_STEPS = 1500
 _MAX_BATCH = 2048
 _SCALING_ROWS = 20_000
 
+Samples = NDArray[np.float16 | np.float32]  # many wide samples may be kept at half the size
+
 
 @dataclass(frozen=True, slots=True)
 class Design:
@@ -32,6 +34,7 @@ class Design:
     hidden: tuple[int, ...]
     epochs: int = 20
     decay: float = 0.5  # of the weights, against learning the samples by heart
+    pace: float = 1.0  # as a share of the usual learning rate
 
 
 @dataclass(slots=True)
@@ -79,22 +82,28 @@ def as_shares(labels: NDArray[np.generic], weights: Floats | float = 1.0) -> Flo
     return np.asarray(np.eye(numbers.max() + 1)[numbers] * np.c_[weights], np.float32)
 
 
-def fit(design: Design, features: Floats, shares: Floats, seed: int) -> Fitted:
-    """Fit probabilities to weighted shares. Two classes give one output, and more give one each."""
+def fit(
+    design: Design, features: Floats, shares: Floats, seed: int, start: Fitted | None = None
+) -> Fitted:
+    """Fit probabilities to weighted shares. Two classes give one output, and more give one each.
+
+    With more than two, it can carry on from an earlier fit.
+    """
     rng, rows = np.random.default_rng(seed), _Rows(design, features)
-    layers = random_layers([len(design.columns), *design.hidden, shares.shape[1]], rng)
+    widths = [len(design.columns), *design.hidden, shares.shape[1]]
+    layers = rows.unfitted(start) if start else random_layers(widths, rng)
 
     def gradients() -> Layers:
         batch = rng.integers(len(features), size=rows.batch)
         values = activate(layers, rows.scaled(batch))
         return propagate(layers, values, class_errors(values[-1], shares[batch]))[0]
 
-    descend(layers, gradients, rows.steps, design.decay)
+    descend(layers, gradients, rows.steps, design.decay, design.pace)
     return rows.fitted(layers)
 
 
 def fit_pooled(
-    design: Design, features: Floats, inner: Design, parts: Floats, shares: Floats, seed: int
+    design: Design, features: Samples, inner: Design, parts: Samples, shares: Floats, seed: int
 ) -> tuple[Fitted, Fitted]:
     """Fit a network together with an inner one that reads each of a sample's parts alike.
 
@@ -116,7 +125,7 @@ def fit_pooled(
         errors = pooled[..., :units] / each.shape[1] + pooled[..., units:] * (each == most[:, None])
         return propagate(shared, below, errors.reshape(-1, units))[0] + upper
 
-    descend(shared + layers, gradients, rows.steps, design.decay)
+    descend(shared + layers, gradients, rows.steps, design.decay, design.pace)
     outer = rows.fitted(layers)
     outer.columns += tuple(range(features.shape[1], features.shape[1] + 2 * units))
     return outer, part_rows.fitted(shared)
@@ -125,7 +134,7 @@ def fit_pooled(
 class _Rows:
     """A design's columns of the features, scaled one batch at a time to spare a copy of all."""
 
-    def __init__(self, design: Design, features: Floats) -> None:
+    def __init__(self, design: Design, features: Samples) -> None:
         self._columns = design.columns
         every = design.columns == tuple(range(features.shape[-1]))
         self._features = features if every else features.take(design.columns, axis=-1)
@@ -140,6 +149,13 @@ class _Rows:
         rows -= self._mean
         rows *= self._scale
         return rows
+
+    def unfitted(self, network: Fitted) -> Layers:
+        """Return a network as layers that read scaled features."""
+        layers = [np.vstack(layer) for layer in network.layers]
+        layers[0][-1] += self._mean @ layers[0][:-1]
+        layers[0][:-1] /= self._scale[:, None]
+        return layers
 
     def fitted(self, layers: Layers) -> Fitted:
         """Return trained layers as a network that reads unscaled features."""

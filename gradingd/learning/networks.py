@@ -1,6 +1,7 @@
 """Training the cascade's networks, each on what the step before it lets through."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.ndimage import maximum_filter
@@ -24,6 +25,7 @@ HISTOGRAM = Design(tuple(range(histogram.FEATURES)), (32, 16), epochs=20, decay=
 WORST = Design(tuple(range(histogram.WORST_FEATURES)), (64, 32))
 SCREEN = Design(tuple(range(SUMMARY)), (32, 16), epochs=10, decay=0.05)
 MASKS = Design(tuple(range(masks.FEATURES)), (128, 64, review.HIDDEN), epochs=18, decay=0.4)
+REFINED_MASKS = replace(MASKS, epochs=2, pace=0.15)
 REVIEW = Design(tuple(range(review.FEATURES)), (64, 32), epochs=20, decay=1.0)
 
 # Of what is blemished, the share that each of the two sieves may let pass as sound.
@@ -134,11 +136,23 @@ def train_screen(examples: Sequence[Example], seed: int, rough: Fitted | None = 
     return network
 
 
-def train_masks(examples: Sequence[Example], screen: Network, seed: int) -> Fitted:
-    """Fit the mask network, so that its probabilities are shares of a tile's area."""
+def _mask_samples(examples: Sequence[Example], screen: Network, seed: int) -> tuple[Floats, Floats]:
     kept = (_SOUND_SUSPECTS_KEPT, 0)
-    samples = tile_samples(examples, screen, kept, seed, clean_weight=_LOOK_ALIKES)
-    return _fit_shares(MASKS, *samples, seed)
+    return tile_samples(examples, screen, kept, seed, clean_weight=_LOOK_ALIKES)
+
+
+def train_masks(
+    examples: Sequence[Example], screen: Network, seed: int, rare_defects: Sequence[Example] = ()
+) -> Fitted:
+    """Fit the mask network, so that its probabilities are shares of a tile's area.
+
+    Rare defects are added in a short, slow second round, which leaves the rest much as it was.
+    """
+    network = _fit_shares(MASKS, *_mask_samples(examples, screen, seed), seed)
+    if not rare_defects:
+        return network
+    samples = _mask_samples([*examples[::2], *rare_defects], screen, seed)
+    return fit(REFINED_MASKS, *samples, seed, start=network)
 
 
 def _suspects(example: Example, screen: Network | None) -> Indices:
@@ -184,11 +198,15 @@ def candidates_of(
 
 
 def train_networks(
-    examples: Sequence[Example], seed: int, report: Report, hard_stems: Sequence[Example] = ()
+    examples: Sequence[Example],
+    seed: int,
+    report: Report,
+    rare_defects: Sequence[Example] = (),
+    hard_stems: Sequence[Example] = (),
 ) -> Model:
     """Return the default configuration of the cascade, trained on these examples.
 
-    `hard_stems` are kept from the first steps, whose balance they would upset.
+    The picked examples are kept from the first steps, whose balance they would upset.
     """
     report("screening network")
     screen = train_screen(examples[::2], seed, train_screen(examples[::8], seed))
@@ -196,10 +214,10 @@ def train_networks(
     report("histogram network")
     first, worst = train_histogram(HISTOGRAM, examples, _VIEWS_MISSED, seed, sieve)
     report("mask network")
-    second = train_masks(examples, sieve, seed)
+    second = train_masks(examples, sieve, seed, rare_defects)
     report("review network")
     tiles = second.network(masks.FEATURES)
-    examples = [*examples, *hard_stems]
+    examples = [*examples, *rare_defects, *hard_stems]
     reviewer = train_review(examples, sieve, tiles, seed)
     report("stem network")
     nets = sieve, tiles, reviewer.network(review.FEATURES)

@@ -18,8 +18,8 @@ SECTORS = Design(tuple(range(sectors.FEATURES)), (128, 64))
 # One copy for each. A real stem is only roughly on the body's axis, so the copies are told that it
 # lies this far from its place, in radii of the fruit. The last learns to do without the axis.
 _STRAYS = (0.0, 0.03, 0.1, 0.5)
-# Of a stem and of any other candidate. Six views must show a stem, and the likeliest candidate wins,
-# so there a missed one costs most.
+# Of a stem and of any other candidate. A missed stem costs more, since of the others only the
+# likeliest can win. Photos count more because they are fewer, and more like real fruit.
 _CHAMBER_WEIGHTS, _PHOTO_WEIGHTS = (3, 1.3), (12, 6)
 # A ring of rot covers this share of the samples near the stem, and less further out. A wider rot is
 # left to the masks: from a patch alone it cannot be told from dull peel.
@@ -63,7 +63,7 @@ def _moved(turn: Doubles, shift: Doubles, points: Floats) -> Floats:
 
 
 def _stem_classes(example: Example, candidates: Records, wheel: Floats) -> Indices:
-    """Return which of REACHES_MM fits the stem around each candidate, or the next for a small rot."""
+    """Return which of REACHES_MM fits each candidate's stem, or one more for a ring of rot."""
     labels = example.labels
     kinds = np.stack([labels == kind for kind in (Label.STEM, Label.DECAY, Label.PEEL)], axis=1)
     patches = stem.sample_patches(kinds.view(np.uint8), example.views.poses, candidates, wheel)

@@ -161,7 +161,8 @@ def _as_rot(tiles: Floats, under: NDArray[np.bool_], chance: float) -> Floats:
     for k in np.flatnonzero(under):
         cover = blemished(tiles[k])
         out[k, LIGHT], out[k, STEM] = 0, 0
-        out[k, SEVERE], out[k, DECAY] = cover * (1 - chance), cover * chance
+        out[k, DECAY] = max(tiles[k, DECAY], cover * chance)
+        out[k, SEVERE] = cover - out[k, DECAY]
     return out
 
 
@@ -171,7 +172,7 @@ def without_stems(views: Views, tiles: Floats, stems: Records) -> Floats:
     The masks can take a narrow ring of rot for more of the stem, so where the stem network saw
     one, the whole patch counts as a defect.
     """
-    for k, chance in enumerate(stems["rot"].tolist()):
-        if chance >= _POSSIBLE_STEM_ROT:
-            tiles = _as_rot(tiles, tiles_under(views, tiles, stems[k : k + 1]), chance)
-    return _erase(tiles, tiles_under(views, tiles, stems), views.area_mm2)
+    ringed = stems["rot"] >= _POSSIBLE_STEM_ROT
+    for k in ringed.nonzero()[0]:
+        tiles = _as_rot(tiles, tiles_under(views, tiles, stems[k : k + 1]), stems["rot"][k])
+    return _erase(tiles, tiles_under(views, tiles, stems.compress(~ringed)), views.area_mm2)

@@ -9,7 +9,7 @@ from gradingd.fruit import Measurements
 from gradingd.inspection import Inspection, Step, next_step
 from gradingd.vision import findings, masks, score
 from gradingd.vision.candidates import choose_candidates, tiles_under, without_stems
-from gradingd.vision.ends import find_ends
+from gradingd.vision.ends import at_their_widest, find_ends
 from gradingd.vision.extraction import extract
 from gradingd.vision.histogram import Histograms
 from gradingd.vision.model import Model
@@ -91,7 +91,7 @@ def _search_flagged_views(model: Model, views: Views, inspection: Inspection) ->
     regions, owners = join_tiles(views, tiles)
     # Regions that no candidate touches are defects whichever is the stem: a lower bound.
     certain = np.ones(len(regions), bool)
-    certain[owners[tiles_under(views, tiles, candidates)]] = False
+    certain[owners[tiles_under(views, tiles, at_their_widest(candidates))]] = False
     known = findings.with_areas(inspection.measurements, views, regions.compress(certain))
     return Inspection(known, flagged_views=(), notes=tiles.tobytes())
 

@@ -84,6 +84,13 @@ def find_ends(model: Model, views: Views, candidates: Records) -> tuple[Records,
     return found[: len(stems)], found
 
 
+def at_their_widest(candidates: Records) -> Records:
+    """Return the candidates as large as `find_ends` could make them."""
+    widest = candidates.copy()
+    widest["seen_mm2"] = np.maximum(candidates["seen_mm2"], math.pi * REACHES_MM[-1] ** 2)
+    return widest
+
+
 def _likeliest(odds: list[float], sights: list[int], least: list[float]) -> list[int]:
     rising = sorted(range(len(odds)), key=odds.__getitem__)
     return list({sights[k]: k for k in rising if odds[k] > least[k]}.values())

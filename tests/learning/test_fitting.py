@@ -34,6 +34,19 @@ def test_a_network_learns_shares_from_its_columns_in_any_units():
     assert abs(softmax(network(features[3000:]), axis=1) - shares[3000:]).mean() < 0.01
 
 
+def test_a_slow_second_round_carries_on_from_the_first():
+    rng = np.random.default_rng(0)
+    features = rng.normal(50, (1, 20), (2000, 2)).astype(np.float32)
+    shares = as_shares(np.digitize(features[:, 1], [40, 60]))
+    first = fit(Design((0, 1), (8,)), features, shares, 0)
+    before, shifted = first(features), features + np.float32(7)
+
+    second = fit(Design((0, 1), (8,), pace=1e-5), shifted, shares, 1, start=first)
+
+    np.testing.assert_allclose(second(features), before, atol=0.02)
+    assert (first(features) == before).all()
+
+
 def test_two_classes_give_one_output_with_the_odds_of_their_weights():
     labels = np.arange(1000) % 2 == 1
     features = np.ones((1000, 1), np.float32)

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from gradingd.vision.body import TILE_STEP, tile_centre
-from gradingd.vision.candidates import choose_candidates
-from tests.vision.literal import ball_views
+from gradingd.vision.candidates import choose_candidates, without_stems
+from gradingd.vision.regions import join_tiles
+from tests.vision.literal import ball_views, candidate_at
 
 
 def tiles_with(stem_shares):
@@ -31,3 +32,19 @@ def test_more_candidates_are_asked_about_where_none_is_plainly_a_stem(best_share
     spots = {(y, x): 0.15 for y in (10, 15, 20) for x in (10, 15, 20)}
     tiles = tiles_with(spots | {(15, 15): best_share, (15, 16): best_share})
     assert len(choose_candidates(ball_views(), tiles, True)) == count
+
+
+@pytest.mark.parametrize(
+    ("chance", "severe_mm2", "decay_mm2"), [(0.05, 0, 0), (0.2, 95, 0), (0.9, 0, 95)]
+)
+def test_a_stem_in_a_ring_of_rot_is_a_defect_though_the_masks_saw_only_stem(
+    chance, severe_mm2, decay_mm2
+):
+    views, stem = ball_views(), candidate_at(0, 0)
+    stem["rot"] = chance
+    tiles = tiles_with({(y, x): 1 for y in range(14, 18) for x in range(14, 18)})
+
+    regions, _ = join_tiles(views, without_stems(views, tiles, stem))
+
+    found = regions["severe_mm2"].sum(), regions["decay_mm2"].sum()
+    assert found == pytest.approx((severe_mm2, decay_mm2), abs=1)

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -20,6 +21,7 @@ from gradingd.vision.extraction import extract
 from gradingd.vision.marks import draw_marks
 from gradingd.vision.model import load_model
 from gradingd.vision.regions import REGION, join_tiles
+from gradingd.vision.sectors import STEM_OUTPUTS
 from gradingd.vision.views import TILE_PX, TILES
 from hwsim import looks
 from hwsim.crop import Crop
@@ -75,13 +77,21 @@ def test_a_crop_gets_its_true_grades_and_sizes():
     assert np.sqrt(np.mean(np.square(errors_mm))) < 0.5
 
 
-def test_partial_areas_are_lower_bounds():
+def widest_stems(features):
+    """A stem network that takes its first candidate for a stem of the largest size."""
+    logits = np.full((len(features), STEM_OUTPUTS), -30.0)
+    logits[:, 0], logits[:1, -2] = 0, 30
+    return logits
+
+
+@pytest.mark.parametrize("model", [MODEL, replace(MODEL, stem=widest_stems)], ids=["own", "wide"])
+def test_partial_areas_are_lower_bounds(model):
     bounded = 0
     for number in range(80):
         views, inspection = extract(capture_of(grow(7, number, Crop(shares=(0, 0, 1)))), 0.87)
         steps = []
         while next_step(inspection):
-            inspection = take_step(MODEL, views, inspection)
+            inspection = take_step(model, views, inspection)
             steps.append(inspection.measurements)
         for partial in steps[:-1]:
             for name in ("light_mm2", "severe_mm2", "decay_mm2"):
@@ -131,6 +141,11 @@ def test_rot_is_neither_background_nor_perfect(kind, area_mm2):
     seen = measured(capture_of(fruit))
     assert seen.decay_mm2 == pytest.approx(fruit.measurements.decay_mm2, rel=0.3)
     assert seen.diameter_mm == pytest.approx(fruit.diameter_mm, abs=3)
+
+
+def test_a_fresh_split_is_no_fold():
+    crop = [built(seed, (Label.SEVERE, 150, "fresh split", (1, 0, 0))) for seed in range(20)]
+    assert sum(grade(measured(capture_of(fruit))) == "I" for fruit in crop) <= 1
 
 
 def test_a_wholly_green_fruit_goes_down_for_its_colour():

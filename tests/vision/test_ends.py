@@ -75,6 +75,13 @@ def test_a_stem_is_as_wide_as_the_masks_or_the_network_say(seen_mm2, radius_mm):
     assert candidate["seen_mm2"] == seen_mm2
 
 
+def test_the_stem_carries_the_chance_that_rot_rings_it():
+    logits = [-30, -30, np.log(3), *[-30] * (len(sectors.REACHES_MM) - 1), 0]
+    model = replace(MODEL, stem=lambda _: np.array([logits]))
+    [found], _ = ends.find_ends(model, ball_views(), candidate_at(0, 0))
+    assert found["rot"] == pytest.approx(0.25)
+
+
 @pytest.mark.parametrize(
     ("logits", "mirrors", "area_mm2", "stems", "harmless"),
     [
