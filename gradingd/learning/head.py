@@ -1,75 +1,120 @@
 """Fit the small network that turns a fruit's description into its quality score.
 
-The score counts grades: about 0 for the worst, and one more for each better one. It is a weighted
-mean of two fits. In the cautious fit, any departure from the typical fruit of the best grade can
-only lower the score, which carries over to faults that the examples lack. The free fit gives each
-feature a line with one bend, at its mean, which pays when there are many examples.
+The score counts grades: about 0 for the worst, and one more for each better one. It is a sum of
+bent lines, fitted by ridge regression. Some follow single features. Others follow how far a fruit
+departs from the best grade, measured against that grade's own variety, so a combination that no
+sound fruit shows stands out. Those carry over to faults that the examples lack.
+
+Most faults show in colour, so the fit hardly needs the peel's relief, and would pass a fruit that
+is only shrivelled or lumpy. A second fit therefore sees no colour. It can only lower the score.
 """
 
+from typing import NamedTuple
+
 import numpy as np
-from scipy.optimize import minimize
+from scipy.linalg import block_diag, solve
 
 from gradingd.vision.model_header import StoredNetwork
 from gradingd.vision.network import store_network
-from gradingd.vision.score import AREAS, FEATURES, RESOLUTION
+from gradingd.vision.score import COLOURLESS, FEATURES, LIMITED, RESOLUTION
 from gradingd.vision.views import Doubles, Floats, Indices
 
-_PENALTY = 0.2
-_EVEN_ROWS = 750  # with so many, the two fits have an equal share of the score
+_PENALTY = 4.0
+_LEAST_VARIANCE = 0.1  # of the best grade in any direction, against 1 for a feature over all fruit
+_LIMIT_BENDS = 6  # a limit is a step, which takes several bends to follow
+_COLOURLESS_SAY = 0.5  # the share of its shortfall from the middle grade that the score loses
 
 
-def fit_head(features: Floats, merits: Indices, area_say: float) -> StoredNetwork:
-    """Fit to each fruit's merit, which is 0 for the worst grade. Every grade weighs the same.
+class _Lines(NamedTuple):
+    """Linear functions of the features. Each bends where it is zero."""
 
-    `area_say` is how much each defect area counts, against 1 for each other feature.
+    matrix: Doubles
+    bias: Doubles
+
+
+class _Fit(NamedTuple):
+    """A score as a weighted sum of rectified units."""
+
+    units: _Lines
+    slopes: Doubles
+    offset: float
+
+
+def balanced(merits: Indices) -> Doubles:
+    """Return each fruit's weight. They add up to 1, and every grade has the same share."""
+    counts = np.bincount(merits)
+    return np.asarray(1 / (counts[merits] * len(counts)), float)
+
+
+def fit_head(features: Floats, merits: Indices, limits_say: float) -> StoredNetwork:
+    """Fit to each fruit's merit, which is 0 for the worst grade.
+
+    `limits_say` is how much each LIMITED feature counts, against 1 for each other one.
     """
-    weights = 1 / np.bincount(merits)[merits]
-    weights /= weights.sum()
-    scale = 1 / (np.hypot(features.std(axis=0), RESOLUTION) * np.sqrt(FEATURES))
-    scale[AREAS] *= area_say
-    typical, mean = np.median(features[merits == merits.max()], axis=0), weights @ features
-    # Three units read each feature: above the typical, below it, and above the mean.
-    matrix = np.hstack([np.diag(scale), -np.diag(scale), np.diag(scale)])
-    bias = np.concatenate([-typical * scale, typical * scale, -mean * scale])
-    hidden = np.maximum(features @ matrix + bias, 0)
-    centre = weights @ hidden
-    hidden -= centre
-    penalty = _PENALTY / len(merits)
+    weights, spread = balanced(merits), np.hypot(features.std(axis=0), RESOLUTION)
 
-    above, below, bent = np.split(hidden, 3, axis=1)
-    offset, cautious = _fit_cautious(np.hstack([above, below]), merits, weights, penalty)
-    # What lies below the mean is what lies above it, less the straight line.
-    rising, falling = _fit_free(np.hstack([bent, bent - above + below]), merits, weights, penalty)
-    free = np.concatenate([-falling, falling, rising + falling])
+    def fit(columns: Indices, say: float, *more: _Lines) -> _Fit:
+        scale = np.diag(1 / spread)[:, columns] / np.sqrt(len(columns))
+        departures = _departures(features, merits, weights, scale)
+        scale[LIMITED] *= say
+        single = _Lines(scale, -weights @ features @ scale)
+        return _fit_bent(_joined(single, departures, *more), features, merits, weights)
 
-    caution = _EVEN_ROWS / (_EVEN_ROWS + len(merits))
-    output = (1 - caution) * free + caution * np.pad(cautious, (0, FEATURES))
-    output_bias = (1 - caution) * weights @ merits + caution * offset - centre @ output
-    layers = [(matrix, bias), (output[:, None], np.array([output_bias]))]
+    limits = _limits(features, limits_say / (spread * np.sqrt(FEATURES)))
+    whole, colourless = fit(np.arange(FEATURES), limits_say, limits), fit(COLOURLESS, 1)
+    # The second layer holds the score's two signs, and the colourless fit's shortfall.
+    middle = block_diag(np.outer(whole.slopes, [1, -1]), -colourless.slopes[:, None])
+    middle_bias = np.array([whole.offset, -whole.offset, merits.max() / 2 - colourless.offset])
+    output = np.array([[1], [-1], [-_COLOURLESS_SAY]]), np.zeros(1)
+    layers = [_joined(whole.units, colourless.units), (middle, middle_bias), output]
     return store_network(tuple(range(FEATURES)), layers)
 
 
-def _fit_free(sides: Doubles, merits: Indices, weights: Doubles, penalty: float) -> Doubles:
-    """Return the slopes above and below the mean, by ridge regression."""
-    weighted = sides.T * weights
-    gram = weighted @ sides + penalty * np.eye(2 * FEATURES)
-    return np.asarray(np.linalg.solve(gram, weighted @ merits).reshape(2, FEATURES), float)
+def _joined(*parts: _Lines) -> _Lines:
+    return _Lines(*(np.hstack(arrays) for arrays in zip(*parts, strict=True)))
 
 
-def _fit_cautious(
-    departures: Doubles, merits: Indices, weights: Doubles, penalty: float
-) -> tuple[float, Doubles]:
-    # It is no error to score the best grade too high, or the worst too low.
-    floor = np.where(merits == 0, 0, -np.inf)
-    ceiling = np.where(merits == merits.max(), 0, np.inf)
+def _limits(features: Floats, scale: Doubles) -> _Lines:
+    """Return lines that bend at even steps over the range of each LIMITED feature."""
+    single = np.diag(scale)[:, LIMITED]
+    seen = features @ single
+    bends = np.linspace(seen.min(axis=0), seen.max(axis=0), _LIMIT_BENDS + 2)[1:-1]
+    return _Lines(np.tile(single, _LIMIT_BENDS), -bends.ravel())
 
-    def loss(values: Doubles) -> tuple[float, Doubles]:
-        offset, slopes = values[0], values[1:]
-        errors = np.clip(departures @ slopes + offset - merits, floor, ceiling)
-        pull = weights * errors
-        gradient = np.append(pull.sum(), pull @ departures + penalty * slopes)
-        return pull @ errors + penalty * slopes @ slopes, 2 * gradient
 
-    bounds = [(None, None)] + [(None, 0)] * departures.shape[1]
-    best = minimize(loss, np.zeros(len(bounds)), jac=True, method="L-BFGS-B", bounds=bounds).x
-    return best[0], best[1:]
+def _departures(features: Floats, merits: Indices, weights: Doubles, scale: Doubles) -> _Lines:
+    """Return lines that whiten the best grade's scaled features, and bend at its typical fruit."""
+    best, count = merits == merits.max(), scale.shape[1]
+    typical = np.median(features[best], axis=0)
+    offsets = (features - typical) @ scale
+    variances, axes = np.linalg.eigh(offsets[best].T @ offsets[best] / best.sum())
+    # Turned back from the axes, each line stays as near to one feature as it can.
+    whiten = axes / np.sqrt(variances + _LEAST_VARIANCE / count) @ axes.T
+    # Together they get the same say as the single features.
+    matrix = scale @ whiten / np.sqrt(1 + weights @ np.square(offsets @ whiten).sum(axis=1))
+    return _Lines(matrix, -typical @ matrix)
+
+
+def _fit_bent(lines: _Lines, features: Floats, merits: Indices, weights: Doubles) -> _Fit:
+    """Give each line one slope above its bend, and one below."""
+    values = features @ lines.matrix + lines.bias
+    offset, slopes = _ridge(np.hstack([values.clip(min=0), values.clip(max=0)]), merits, weights)
+    above, below = np.split(slopes, 2)
+    # A bent line is a straight one and a rectified one. Two units carry all the straight ones.
+    signs = np.outer(below, [1, -1])
+    straight = _Lines(lines.matrix @ signs, lines.bias @ signs)
+    return _Fit(_joined(lines, straight), np.append(above - below, [1, -1]), offset)
+
+
+def _ridge(rows: Doubles, merits: Indices, weights: Doubles) -> tuple[float, Doubles]:
+    """Return the offset and the slopes. The rows are overwritten, since they can be large."""
+    centre, mean, roots = weights @ rows, weights @ merits, np.sqrt(weights)
+    targets = (merits - mean) * roots
+    rows -= centre
+    rows *= roots[:, None]
+    penalty = _PENALTY / len(merits) * np.eye(min(rows.shape))
+    if len(rows) < len(centre):  # the same answer from a smaller system
+        slopes = solve(rows @ rows.T + penalty, targets, assume_a="pos") @ rows
+    else:
+        slopes = solve(rows.T @ rows + penalty, targets @ rows, assume_a="pos")
+    return mean - centre @ slopes, slopes

@@ -14,7 +14,7 @@ from gradingd.capture import Capture
 from gradingd.errors import InputError
 from gradingd.fruit import Reason, TaughtGrades
 from gradingd.learning.confusion import Confusion
-from gradingd.learning.head import fit_head
+from gradingd.learning.head import balanced, fit_head
 from gradingd.learning.sorted_fruit import true_grade
 from gradingd.streams.grader import Grader
 from gradingd.streams.inputs import Input, Problems, map_captures
@@ -26,7 +26,11 @@ from gradingd.vision.views import Doubles, Floats, Indices, Views
 
 FOLDS = 5
 MIN_FRUIT = FOLDS  # of each grade
-_AREA_SAYS = (1, 10)  # some packers sort by the whole look of a fruit, and some by defect area
+_LIMITS_SAYS = (1, 30)  # some packers sort by the whole look of a fruit, and some by set limits
+_CLEAR_GAIN = 0.015  # in balanced accuracy. Short of it, the first say stands.
+# How far a cut lies from one grade's mean score to the next better one's. Doubt goes down, since
+# a fault that the examples lack scores between the two.
+_CUT_SHARE = 0.53
 # Each fruit is also learnt as if the lamps were dimmer and brighter, since no two days are alike.
 _LAMP_GAINS = (0.8, 1.2)
 _MAX_GAP = 4  # about as many photos as people take of one fruit
@@ -61,8 +65,8 @@ def _relit(views: Views, gain: float) -> Views:
     return copy
 
 
-def _fit(features: Floats, merits: Indices, area_say: float) -> StoredNetwork:
-    return fit_head(np.concatenate(features), merits.repeat(features.shape[1]), area_say)
+def _fit(features: Floats, merits: Indices, limits_say: float) -> StoredNetwork:
+    return fit_head(np.concatenate(features), merits.repeat(features.shape[1]), limits_say)
 
 
 def read_samples(
@@ -100,7 +104,7 @@ def teach(base: Model, grades: tuple[str, ...], samples: Sequence[Sample]) -> Le
     for merit, rank in zip(merits, given, strict=True):
         confusion.add(grades[-1 - merit], grades[rank])
     taught = TaughtGrades(grades, tuple(cuts.tolist()))
-    stored = replace(base.stored, taught=taught, head=_fit(features, merits, _AREA_SAYS[choice]))
+    stored = replace(base.stored, taught=taught, head=_fit(features, merits, _LIMITS_SAYS[choice]))
     return Lesson(make_model(stored), confusion)
 
 
@@ -114,10 +118,10 @@ def _cross_validate(features: Floats, merits: Indices) -> tuple[Indices, tuple[i
 
     def scores_without(*held: int) -> Doubles:
         rest = ~near[list(held)].any(axis=0)
-        heads = (_fit(features[rest], merits[rest], say) for say in _AREA_SAYS)
+        heads = (_fit(features[rest], merits[rest], say) for say in _LIMITS_SAYS)
         return np.hstack([Network.load(head, score.FEATURES)(as_seen) for head in heads])
 
-    inner = np.empty((FOLDS, len(merits), len(_AREA_SAYS)))
+    inner = np.empty((FOLDS, len(merits), len(_LIMITS_SAYS)))
     for one, other in combinations(range(FOLDS), 2):
         scores = scores_without(one, other)
         inner[one, folds == other] = scores[folds == other]
@@ -147,13 +151,19 @@ def _runs(merits: Indices) -> tuple[Indices, NDArray[np.bool_]]:
 
 
 def _settings(scores: Doubles, merits: Indices) -> tuple[int, Doubles]:
-    """Return which column of scores fits best, and its cut points, the highest first."""
-    capped, counts = np.clip(scores, 0, merits.max()), np.bincount(merits)
-    # Only large errors change a grade, so a high power is the better guide.
-    errors = (1 / counts[merits]) @ (capped - merits[:, None]) ** 4
-    # With few fruit the comparison is noisy, so the first stands unless it is clearly worse.
-    choice = int(errors[1] < 0.9 * errors[0])
-    means = np.sort(np.bincount(merits, capped[:, choice]) / counts)
+    """Return which column of scores grades best, and its cut points."""
+    cuts = [_cuts(column, merits) for column in scores.T]
+    whole_look, limits = (
+        np.average((column[:, None] >= at).sum(axis=1) == merits, weights=balanced(merits))
+        for column, at in zip(scores.T, cuts, strict=True)
+    )
+    choice = int(limits > whole_look + _CLEAR_GAIN)
+    return choice, cuts[choice]
+
+
+def _cuts(scores: Doubles, merits: Indices) -> Doubles:
+    """Return the cut points, the highest first."""
+    means = np.sort(np.bincount(merits, scores.clip(0, merits.max())) / np.bincount(merits))
     # A recipe needs cut points that differ, even where the grades cannot be told apart.
-    cuts: Doubles = (means[1:] + means[:-1]) / 2 + 0.002 * np.arange(len(means) - 1)
-    return choice, np.round(cuts, 3)[::-1]
+    cuts: Doubles = means[:-1] + _CUT_SHARE * np.diff(means) + 0.002 * np.arange(len(means) - 1)
+    return np.round(cuts, 3)[::-1]

@@ -15,10 +15,10 @@ from gradingd.fruit import TaughtGrades
 from gradingd.protocol.codec import Codec, MalformedError
 
 DEFAULT_MODEL = Path(__file__).with_name("default.model")
-# Networks read features by position, so a layout may only grow at its end. Format 2 is format 3
-# with fewer features for `sectors` and `head`, and one stem size. Format 1 lacks `worst` and
-# `sectors` too.
-FORMAT_VERSION = 3
+# Networks read features by position, so a layout may only grow at its end. Each earlier format
+# has fewer features for `head`. Format 2 also has fewer for `sectors`, and one stem size, and
+# format 1 lacks `worst` and `sectors`.
+FORMAT_VERSION = 4
 MAX_MODEL_BYTES = 16 << 20
 _MAGIC = b"gradingd model "
 _READABLE = {b"%d" % version for version in range(1, FORMAT_VERSION + 1)}

@@ -17,7 +17,7 @@ from gradingd.fruit import Measurements
 from gradingd.vision import planes
 from gradingd.vision.kernel import inlined, kernel, reads, writes
 from gradingd.vision.planes import CELLS, GREEN, LIGHTNESS, MARGIN, PLANES, RED, ROUGHNESS
-from gradingd.vision.views import TILE_PX, TILES, Floats, Views
+from gradingd.vision.views import TILE_PX, TILES, Floats, Indices, Views
 
 _BANDS = 5
 _POWERS = 5  # the root of the size, then the square and the fourth power of each sign
@@ -28,15 +28,30 @@ _QUADRANTS = 4 * _PAIRS  # of a band: each pair of planes, with each above or be
 _FIRST_QUADRANT = _PEEL_FEATURES + 5  # after four areas and the axis ratio
 _FIRST_CROSSED = _FIRST_QUADRANT + _BANDS * _QUADRANTS
 _CROSSED = 4 * PLANES * PLANES  # the same for each plane of the second band with each of the last
-FEATURES = _FIRST_CROSSED + _CROSSED
-AREAS = slice(_PEEL_FEATURES, _PEEL_FEATURES + 4)
+_GREEN_SHARE = _FIRST_CROSSED + _CROSSED
+FEATURES = _GREEN_SHARE + 1
+# What a packer may set a limit on: the peel's mean colour and coarseness, areas, shape and green.
+LIMITED = np.r_[RED, GREEN, ROUGHNESS, _PEEL_FEATURES:_FIRST_QUADRANT, _GREEN_SHARE]
 # A difference that is too small to mean anything. Mean colour is finer, and area coarser.
 RESOLUTION = np.full(FEATURES, 0.01)
-RESOLUTION[:PLANES], RESOLUTION[AREAS] = 0.002, 0.2
+RESOLUTION[:PLANES], RESOLUTION[_PEEL_FEATURES : _PEEL_FEATURES + 4] = 0.002, 0.2
 
 _STEM_RIM_PX = 6
 _FLOOR = 2e-4  # far below sensor noise; it keeps the logarithms finite
 _QUADRANT_FLOOR = 0.01
+
+
+def _colourless() -> Indices:
+    """Return the features of lightness and roughness alone: the last planes and the last pair."""
+    peel = np.arange(PLANES, _PEEL_FEATURES).reshape(_BANDS, _PER_BAND)
+    quadrants = np.arange(_FIRST_QUADRANT, _FIRST_CROSSED).reshape(_BANDS, _PAIRS, 4)
+    crossed = np.arange(_FIRST_CROSSED, _GREEN_SHARE).reshape(PLANES, PLANES, 4)
+    powers = peel[:, LIGHTNESS * _POWERS : PLANES * _POWERS]
+    parts = LIGHTNESS, ROUGHNESS, powers, peel[:, -1], quadrants[:, -1]
+    return np.concatenate([*parts, crossed[LIGHTNESS:, LIGHTNESS:]], axis=None)
+
+
+COLOURLESS = _colourless()
 
 
 @inlined
@@ -223,4 +238,5 @@ def describe(views: Views, measured: Measurements) -> Floats:
         *(math.log(10 + area_mm2) for area_mm2 in (*areas_mm2, sum(areas_mm2))),
         measured.axis_ratio or 1,
     )
+    features[_GREEN_SHARE] = (measured.green_pct or 0) / 100
     return features

@@ -7,7 +7,7 @@ from scipy.stats import binomtest
 from gradingd.learning.intervals import mean_interval, wilson
 from gradingd.learning.teach import Sample, teach
 from gradingd.vision.model import load_model
-from gradingd.vision.score import FEATURES
+from gradingd.vision.score import COLOURLESS, FEATURES, LIMITED
 
 
 def lesson(rows_by_grade):
@@ -34,13 +34,56 @@ def test_five_grades_of_unequal_size_come_out_in_order():
     rng = np.random.default_rng(0)
     wear = np.arange(FEATURES) < 0.3 * FEATURES
     sizes = {"a": 40, "b": 6, "c": 20, "d": 5, "e": 10}
-    model, confusion = lesson(
-        {
-            grade: 0.3 * rng.normal(size=(count, FEATURES)) + rank * wear
-            for rank, (grade, count) in enumerate(sizes.items())
-        }
-    )
-    assert model.taught.cuts == pytest.approx((3.5, 2.5, 1.5, 0.5), abs=0.3)
+
+    def fruit(rank, count):
+        return (0.3 * rng.normal(size=(count, FEATURES)) + rank * wear).astype(np.float32)
+
+    model, confusion = lesson({g: fruit(rank, sizes[g]) for rank, g in enumerate(sizes)})
+
+    for rank in range(5):
+        assert ((model.head(fruit(rank, 20)) < model.taught.cuts).sum(axis=1) == rank).all()
+    assert model.taught.cuts == pytest.approx((3.5, 2.5, 1.5, 0.5), abs=0.4)
+    assert confusion.as_json()["balanced_accuracy"] > 0.9
+
+
+def passed(model, rows):
+    return (model.head(rows.astype(np.float32)) >= model.taught.cuts[0]).mean()
+
+
+def test_a_fault_in_relief_alone_goes_down_though_every_example_had_colour_too():
+    rng = np.random.default_rng(0)
+    relief = np.isin(np.arange(FEATURES), COLOURLESS)
+
+    def fruit(fault):
+        return 0.3 * rng.normal(size=(40, FEATURES)) + fault
+
+    model, _ = lesson({"sound": fruit(0), "faulty": fruit(1)})
+
+    assert (passed(model, fruit(0)), passed(model, fruit(1.3 * relief))) == (1, 0)
+
+
+def test_a_look_that_no_example_had_goes_down_though_each_feature_is_in_its_usual_range():
+    rng = np.random.default_rng(0)
+    sound, known, novel = rng.normal(size=(3, 12, FEATURES))
+
+    def fruit(*looks):
+        mixed = rng.normal(size=(100, 12 * len(looks))) @ np.vstack(looks)
+        return mixed / np.sqrt(len(looks))
+
+    model, _ = lesson({"sound": fruit(sound), "faulty": fruit(sound, known)})
+
+    assert passed(model, fruit(sound)) > 0.95
+    assert passed(model, fruit(sound, novel)) < 0.1
+
+
+@pytest.mark.parametrize("limited", [0, 3, -2, -1], ids=["colour", "area", "shape", "green"])
+def test_grades_that_follow_the_limits_on_one_measurement_are_learnt(limited):
+    rows = np.random.default_rng(0).uniform(0, 1, (200, FEATURES))
+    rows[:, LIMITED] *= 6
+    ranks = np.digitize(rows[:, LIMITED[limited]], [3.5, 4.8])
+
+    _, confusion = lesson({grade: rows[ranks == rank] for rank, grade in enumerate("abc")})
+
     assert confusion.as_json()["balanced_accuracy"] > 0.9
 
 
@@ -51,7 +94,7 @@ def test_a_change_of_light_alone_does_not_move_the_score():
     samples = [
         Sample(grade, (row + np.outer([0, -3, 3], light)).astype(np.float32))
         for grade, shift in (("a", light), ("b", wear))
-        for row in shift + 0.003 * rng.normal(size=(20, FEATURES))
+        for row in shift + 0.03 * rng.normal(size=(20, FEATURES))
     ]
 
     model, _ = teach(load_model(None), ("a", "b"), samples)

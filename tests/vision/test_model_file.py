@@ -58,6 +58,13 @@ def test_format_3_is_read_whole():
     assert finish(model, ball_views(), Inspection(Measurements())).measurements.score == 0.25
 
 
+def test_format_4_is_read_whole():
+    model = load_model(SAMPLE.with_name("model-v4.model"))
+    assert model.stored.head == store_network((323,), [(np.array([[2]]), np.array([0.25]))])
+    green = finish(model, ball_views(), Inspection(Measurements(green_pct=50), flagged_views=()))
+    assert green.measurements.score == 1.25
+
+
 @given(damage(DATA))
 def test_any_damage_is_refused_by_name(path, damaged):
     path.write_bytes(damaged)
@@ -78,7 +85,7 @@ def test_a_wrong_body_with_a_right_checksum_is_refused_or_runs(path, body):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (DATA.replace(b"model 1\n", b"model 4\n"), "has format 4.*Upgrade"),
+        (DATA.replace(b"model 1\n", b"model 5\n"), "has format 5.*Upgrade"),
         (b"", "not a gradingd model"),
         (DATA + bytes(MAX_MODEL_BYTES), "not a gradingd model"),
         (DATA[:-1], "damaged or cut off"),

@@ -8,7 +8,7 @@ from gradingd.capture import Photo, PhotoCapture
 from gradingd.fruit import Mark, Measurements
 from gradingd.vision import planes
 from gradingd.vision.extraction import extract
-from gradingd.vision.score import describe
+from gradingd.vision.score import COLOURLESS, describe
 from gradingd.vision.views import TILES
 from tests.drawn import BLACK, BLUE, WHITE, drawn_fruit
 
@@ -76,8 +76,21 @@ def test_the_kernel_agrees_with_the_literal_formulas():
         expected.extend(literal_quadrants(values[b], values[a], spread))
     for fine, broad in product(bands[1][0], bands[-1][0]):
         expected.extend(literal_quadrants(fine, broad, weights))
+    expected.append(0.3)
 
-    assert describe(views, Measurements()) == pytest.approx(expected, abs=0.01)
+    assert describe(views, Measurements(green_pct=30)) == pytest.approx(expected, abs=0.01)
+
+
+def test_the_colourless_features_are_all_those_of_the_peel_that_ignore_its_colour():
+    views = views_of(drawn_fruit())
+    views.pixels[:] = np.random.default_rng(0).integers(
+        0, [[[250]], [[160]], [[60]]], (3, 128, 128)
+    )
+    before = describe(views, Measurements())
+    views.pixels[:] = views.pixels[:, ::-1].copy()
+    same = np.abs(describe(views, Measurements()) - before) < 1e-6
+    given = {*range(134, 139), 323}  # taken from the measurements
+    assert set(np.flatnonzero(same)) - given == set(COLOURLESS)
 
 
 def test_the_fruit_counts_and_its_background_place_and_number_of_views_do_not():
