@@ -26,7 +26,7 @@ STAGE_OF = {
 _CREDIT_NS = 10 * NS_PER_MS
 _MAX_CREDIT = 24
 _MAX_BACKLOG = 32  # fruit that waits for a later stage
-_BACKLOG_SHARE = 0.2  # of a fruit's time, once fruit is being lost
+_BACKLOG_SHARE = 0.2  # of a fruit's time: with more work in hand, time is short
 _WARY_NS = 1000 * NS_PER_MS
 _GAIN = 1 / 16
 _NEVER_NS = 1 << 63
@@ -145,6 +145,9 @@ class Dealer:
     def deal(self, now_ns: int, shed: Callable[[Fruit], None]) -> None:
         """Hand out all that there is credit for. `shed` gets the fruit that is passed over."""
         for queue in self._later:
+            # A busy service always has a little waiting, which must not starve spare work.
+            while queue.spare and self._has_time_for(queue.spare[0][2]):
+                heapq.heappush(queue.decisive, heapq.heappop(queue.spare))
             if queue.decisive:
                 self._deal_decisive(queue, now_ns, shed)
         if self._cameras.decisive:
@@ -173,6 +176,10 @@ class Dealer:
             while queue.spare and (worker := queue.worker_with_credit()):
                 self._assign(worker, heapq.heappop(queue.spare)[2], now_ns)
                 queue.drop_finished()
+
+    def _has_time_for(self, fruit: Fruit) -> bool:
+        backlog_ns = sum(queue.backlog_ns for queue in self._queues.values() if queue.workers)
+        return backlog_ns < _BACKLOG_SHARE * _allowance_ns(fruit)
 
     def _is_backed_up(self, now_ns: int) -> bool:
         """Tell whether new fruit would only take the cores from the fruit that is under way."""

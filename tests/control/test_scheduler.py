@@ -154,6 +154,20 @@ def test_work_that_cannot_change_a_grade_waits_and_then_completes_the_record():
     assert "2000" in rotten.verdict.limit
 
 
+def test_a_short_queue_that_never_empties_does_not_starve_the_records():
+    lines = range(1, 21)
+    world = World(lines=tuple(lines), costs_ms=COSTS_MS | {None: 5})
+    # The camera is exactly as fast as the feed, and never catches up with the first burst.
+    for number in range(20):
+        for line in lines:
+            kind = "rotten" if (number, line) == (5, 1) else "sound"
+            world.fruit(max(100 * number + 5 * line, 50), number, kind, line)
+
+    decisions = world.run().decisions
+    assert Counter(d.verdict.grade for d in decisions) == {"I": 399, "III": 1}
+    assert all(d.measurements.complete for d in decisions)
+
+
 def test_worst_grade_stands_when_there_is_never_slack():
     world = World(costs_ms=COSTS_MS | {Step.STEM: 1000})
     world.fruit(0, 1, "rotten")
