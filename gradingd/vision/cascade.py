@@ -1,16 +1,14 @@
-"""The cascade: view extraction, then histograms, masks and the stem, one step at a time."""
+"""The cascade after view extraction: histograms, masks and the stem, one step at a time."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from gradingd.capture import Capture
 from gradingd.fruit import Measurements
 from gradingd.inspection import Inspection, Step, next_step
 from gradingd.vision import findings, masks, score
 from gradingd.vision.candidates import choose_candidates, tiles_under, without_stems
 from gradingd.vision.ends import at_their_widest, find_ends
-from gradingd.vision.extraction import extract
 from gradingd.vision.histogram import Histograms
 from gradingd.vision.model import Model
 from gradingd.vision.regions import REGION, join_tiles
@@ -43,12 +41,6 @@ def finish(model: Model, views: Views, inspection: Inspection) -> Inspection:
     while next_step(inspection):
         inspection = take_step(model, views, inspection)
     return inspection
-
-
-def inspect(model: Model, capture: Capture, density_g_cm3: float) -> Inspection:
-    """Run the whole cascade in this process."""
-    views, inspection = extract(capture, density_g_cm3)
-    return finish(model, views, inspection) if views else inspection
 
 
 def blemished_tiles(inspection: Inspection) -> Floats:

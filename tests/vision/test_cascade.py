@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 
 from gradingd.capture import Label, MirrorCapture, Photo, PhotoCapture
+from gradingd.config.settings import Config
 from gradingd.control.recipe import judge, load_recipe
 from gradingd.fruit import Reason
 from gradingd.inspection import next_step
+from gradingd.streams.grader import Grader
 from gradingd.vision import masks
 from gradingd.vision.cascade import (
     blemished_tiles,
     finish,
-    inspect,
     stem_candidates,
     take_step,
 )
@@ -38,6 +39,7 @@ from hwsim.optics import Conditions, render
 from tests.vision.literal import CHAMBER, ball_views
 
 MODEL, RECIPE = load_model(None), load_recipe(None)
+GRADER = Grader(Config(), MODEL, RECIPE)
 
 
 def capture_of(*fruit, conditions=Conditions()):  # noqa: B008
@@ -48,7 +50,7 @@ def capture_of(*fruit, conditions=Conditions()):  # noqa: B008
 
 
 def measured(capture):
-    return inspect(MODEL, capture, 0.87).measurements
+    return GRADER.inspect(capture)[1].measurements
 
 
 def grade(measurements):
@@ -167,7 +169,7 @@ def test_a_wholly_green_fruit_goes_down_for_its_colour():
 def test_an_unfit_frame_is_named(offsets_mm, conditions, reason):
     fruit = Fruit(built(6).surface, 0.8, np.eye(3), 0.87)
     capture = capture_of(*((fruit, offset) for offset in offsets_mm), conditions=conditions)
-    assert inspect(MODEL, capture, 0.87).unfit == reason
+    assert GRADER.inspect(capture)[1].unfit == reason
 
 
 def test_a_photo_has_marks_in_its_source_pixels_and_millimetres_only_with_a_scale():
