@@ -14,6 +14,7 @@ NS_PER_S = 1_000_000_000
 NOMINAL_DIAMETER_MM = 73.0
 
 Vector = tuple[float, float, float]
+DefectClass = Literal["light", "severe", "decay"]
 
 
 class FruitId(NamedTuple):
@@ -52,13 +53,16 @@ class Reason(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Mark:
-    """A stem or a defect, placed in the pixels of the source image."""
+    """One stem or one defect, placed in the pixels of the source image that shows most of it."""
 
     kind: Literal["stem", "defect"]
     view: int
     x: float
     y: float
     radius_px: float
+    defect_class: DefectClass | None = None  # None for a stem
+    area_mm2: float | None = None  # of the whole defect, in the measurements' terms
+    outline: tuple[int, ...] = ()  # x and y of each corner in turn; the last joins the first
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +87,8 @@ class Measurements:
     defect_pct: float | None = None  # all three, as a share of the inspected surface
     score: float | None = None  # a taught model's quality score: higher is better
     marks: tuple[Mark, ...] = ()
+    defect_count: int | None = None
+    colour_index: float | None = None  # 1000 a / (L b) in Hunter Lab: green is below zero
 
 
 @dataclass(frozen=True, slots=True)

@@ -94,7 +94,7 @@ def record(
     from rich.console import Console
     from rich.progress import Progress
 
-    from hwsim.fruit import ball
+    from hwsim.fruit.body import ball
     from hwsim.record import record_stream
 
     total = count * len(rig.lines)

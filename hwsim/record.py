@@ -7,14 +7,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gradingd.capture import MirrorCapture, Truth
+from gradingd.capture.images import MirrorCapture, Truth
 from gradingd.protocol.frames import describe_capture, flatten_capture
 from gradingd.protocol.machine import BeltReport, Trigger
 from gradingd.streams.stream_format import PackedFrame
 from gradingd.streams.stream_writer import StreamWriter, pack_frame
-from hwsim.chamber import expose
-from hwsim.fruit import Fruit
-from hwsim.impeller import Impeller, grown
+from hwsim.fruit.body import Fruit
+from hwsim.mirrors.chamber import expose
+from hwsim.mirrors.impeller import Impeller, grown
 from hwsim.rig import Launch, Rig
 
 _MAX_THREADS = 8

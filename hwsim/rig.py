@@ -9,7 +9,7 @@ from typing import TypeVar
 from gradingd.config.settings import Config
 from gradingd.fruit import NS_PER_S, Measurements, Vector
 from hwsim.belt import BeltTravel
-from hwsim.crop import Crop
+from hwsim.fruit.crop import Crop
 from hwsim.scenario import BeltFault, Fault, Scenario
 
 FLOOR = 0  # the "lane" of fruit that was blown too hard

@@ -9,7 +9,7 @@ from gradingd.config.chamber import Axis
 from gradingd.config.service import LineNumber
 from gradingd.config.table import Table, load_table
 from gradingd.errors import InputError
-from hwsim.crop import Crop, Share
+from hwsim.fruit.crop import Crop, Share
 
 Gain = Annotated[float, Field(ge=0, le=10)]
 Seconds = Annotated[float, Field(gt=0, le=1e6)]

@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import psutil
 
-from gradingd.capture import Pixels
+from gradingd.capture.images import Pixels
 from gradingd.config.settings import Config
 from gradingd.errors import InputError
 from gradingd.fruit import NS_PER_MS, NS_PER_S, Reason, ValveOutcome
@@ -23,9 +23,9 @@ from gradingd.protocol.control import AskStatus, ask
 from gradingd.protocol.link import Link
 from gradingd.protocol.machine import Decided, Frame, Hello, Image, Trigger, ValveAck, ValveCommand
 from gradingd.records.ledger import LEDGER
-from hwsim.chamber import expose
-from hwsim.crop import Crop
-from hwsim.impeller import launches
+from hwsim.fruit.crop import Crop
+from hwsim.mirrors.chamber import expose
+from hwsim.mirrors.impeller import launches
 from hwsim.rig import Rig
 from hwsim.scenario import Scenario
 

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from gradingd.capture import Pixels
+from gradingd.capture.images import Pixels
 from gradingd.errors import InputError
 
 _MIN_AREA_PX = 300

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from gradingd.capture import Pixels
+from gradingd.capture.images import Pixels
 from gradingd.config.chamber import Axis, Chamber, unit_vector
 
 Floats = NDArray[np.float64]

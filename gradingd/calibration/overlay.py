@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from gradingd.calibration.rig import Rig
-from gradingd.capture import Pixels
+from gradingd.capture.images import Pixels
 
 _WINDOW_COLOUR, _BALL_COLOUR = (80, 200, 255), (255, 200, 40)
 _NAMES = {"+z": "top", "-z": "underside"}

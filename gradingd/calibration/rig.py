@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from gradingd.calibration.ball import Sighting, find_ball
 from gradingd.calibration.facing import Floats, seam_colours, solve_facings
-from gradingd.capture import Pixels
+from gradingd.capture.images import Pixels
 from gradingd.config.chamber import Chamber, Window
 from gradingd.config.table import describe
 from gradingd.errors import InputError

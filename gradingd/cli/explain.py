@@ -55,8 +55,8 @@ def explain(
         raise typer.BadParameter("kept fruit has the recipe that judged it.", param_hint="--recipe")
 
     from gradingd.paths import state_dir
-    from gradingd.records.explain import verdict_in_words
     from gradingd.records.kept import find_kept
+    from gradingd.reports.explain import verdict_in_words
     from gradingd.streams.grader import Grader
     from gradingd.streams.inputs import Problems, read_inputs
 
@@ -80,8 +80,8 @@ def explain(
 
 
 def _draw_input(out: Path, grader: "Grader", fruit: "Input") -> tuple[str, "Decision"]:
-    from gradingd.capture import MirrorCapture
-    from gradingd.records.explain import draw_explanation, draw_unfit
+    from gradingd.capture.images import MirrorCapture
+    from gradingd.reports.explain import draw_explanation, draw_unfit
 
     capture = fruit.capture()
     views, inspection = grader.inspect(capture)
@@ -99,11 +99,11 @@ def _draw_input(out: Path, grader: "Grader", fruit: "Input") -> tuple[str, "Deci
 
 def _draw_kept(out: Path, grader: "Grader", kept: "Kept") -> tuple[str, "Decision"]:
     """The verdict and its measurements are the ledger's. Tiles and marks are found again."""
+    from gradingd.capture.views import Views
     from gradingd.fruit import Measurements
     from gradingd.inspection import Inspection
-    from gradingd.records.explain import draw_explanation
+    from gradingd.reports.explain import draw_explanation
     from gradingd.vision.cascade import finish
-    from gradingd.vision.views import Views
 
     decision, views = kept.decision, Views(kept.buffer)
     if decision.model_hash != grader.model.hash:

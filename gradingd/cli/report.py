@@ -29,10 +29,10 @@ def report(
     """Show a lot's pack-out, or what another recipe would have made of it."""
     from gradingd import paths
     from gradingd.config.settings import load_config
-    from gradingd.records import counting, report_data, report_html, report_text
     from gradingd.records.file_names import file_word
     from gradingd.records.ledger import read_ledger
-    from gradingd.records.regrade import Regrader
+    from gradingd.reports import counting, report_data, report_html, report_text
+    from gradingd.reports.regrade import Regrader
 
     if [as_json, csv == Path("-"), html == Path("-")].count(True) > 1:
         raise typer.BadParameter("only one format can go to standard output.")

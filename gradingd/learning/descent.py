@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from gradingd.vision.views import Floats
+from gradingd.capture.views import Floats
 
 Layers = list[Floats]
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from gradingd.capture import Capture, Label, Pixels
-from gradingd.vision.extraction import extract
-from gradingd.vision.views import RADIUS_PX, SIDE_PX, TILE_PX, TILES, Floats, Records, Views
+from gradingd.capture.extraction import extract
+from gradingd.capture.images import Capture, Label, Pixels
+from gradingd.capture.views import RADIUS_PX, SIDE_PX, TILE_PX, TILES, Floats, Records, Views
 
 # The mask network's classes after "sound", in the order of its outputs.
 BLEMISHES = (Label.LIGHT, Label.SEVERE, Label.DECAY, Label.STEM)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from gradingd.capture.views import Floats
 from gradingd.errors import InputError
 from gradingd.learning.descent import (
     Layers,
@@ -16,7 +17,6 @@ from gradingd.learning.descent import (
 )
 from gradingd.vision.model_header import StoredNetwork
 from gradingd.vision.network import Network, store_network
-from gradingd.vision.views import Floats
 
 _MIN_EXAMPLES = 10
 _MIN_STEPS = 1500

@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag, solve
 
+from gradingd.capture.views import Doubles, Floats, Indices
 from gradingd.vision.model_header import StoredNetwork
 from gradingd.vision.network import store_network
 from gradingd.vision.score import COLOURLESS, FEATURES, LIMITED, RESOLUTION
-from gradingd.vision.views import Doubles, Floats, Indices
 
 _PENALTY = 4.0
 _LEAST_VARIANCE = 0.1  # of the best grade in any direction, against 1 for a feature over all fruit

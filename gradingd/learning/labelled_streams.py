@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gradingd.capture import MirrorCapture
+from gradingd.capture.images import MirrorCapture
 from gradingd.config.settings import Config
 from gradingd.errors import InputError
 from gradingd.learning.examples import Example, make_example

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from gradingd.capture.views import RADIUS_PX, SIDE_PX, TILE_PX, TILES, Floats, Records, Views
 from gradingd.fruit import NOMINAL_DIAMETER_MM, Mark
 from gradingd.learning.examples import Example
 from gradingd.vision import cascade, masks
@@ -19,7 +20,6 @@ from gradingd.vision.histogram import Histograms
 from gradingd.vision.model import Model
 from gradingd.vision.regions import REGION, join_tiles
 from gradingd.vision.review import find_blemishes
-from gradingd.vision.views import RADIUS_PX, SIDE_PX, TILE_PX, TILES, Floats, Records, Views
 
 # A square is what the paper's masks span: about 10 mm across, and 95 mm².
 _SQUARE_TILES = 4

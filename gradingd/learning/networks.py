@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import maximum_filter
 
-from gradingd.capture import Label
+from gradingd.capture.images import Label
+from gradingd.capture.views import TILE_PX, Floats, Indices, Records
 from gradingd.learning.examples import Example
 from gradingd.learning.fitting import Design, Fitted, as_shares, fit, fit_pooled, require
 from gradingd.learning.stems import train_stem
@@ -17,7 +18,6 @@ from gradingd.vision.model_header import StoredModel
 from gradingd.vision.network import Network
 from gradingd.vision.regions import join_tiles
 from gradingd.vision.summary import SUMMARY
-from gradingd.vision.views import TILE_PX, Floats, Indices, Records
 
 Report = Callable[[str], None]
 

@@ -9,7 +9,8 @@ from scipy.linalg import block_diag
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.utils.class_weight import compute_sample_weight
 
-from gradingd.capture import Label
+from gradingd.capture.images import Label
+from gradingd.capture.views import Floats, Indices, Records
 from gradingd.learning import networks
 from gradingd.learning.examples import BLEMISHES, Example
 from gradingd.learning.fitting import Design, Fitted, as_shares, fit, require
@@ -20,7 +21,6 @@ from gradingd.learning.stems import turned_candidates
 from gradingd.vision import calyx, histogram, masks, stem
 from gradingd.vision.model import Model, make_model
 from gradingd.vision.model_header import StoredModel
-from gradingd.vision.views import Floats, Indices, Records
 from gradingd.vision.zernike import ORDERS
 
 # Recce et al. give no hidden layers, so each network has one, of a size that 2,000 samples allow.

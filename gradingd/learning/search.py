@@ -6,8 +6,8 @@ This is the selection of Recce et al., section 5.1.
 import numpy as np
 from numba import float32, int64
 
-from gradingd.vision.kernel import inlined, kernel, reads
-from gradingd.vision.views import Floats, Indices
+from gradingd.capture.views import Floats, Indices
+from gradingd.kernel import inlined, kernel, reads
 
 _SHORTLIST = 50
 

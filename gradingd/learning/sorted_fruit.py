@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from gradingd.capture import Truth
+from gradingd.capture.images import Truth
 from gradingd.config.recipe import MAX_NAME_LENGTH
 from gradingd.config.settings import Config
 from gradingd.errors import InputError

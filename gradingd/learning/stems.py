@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradingd.capture import Label
+from gradingd.capture.images import Label
+from gradingd.capture.views import Doubles, Floats, Indices, Records
 from gradingd.learning.examples import Example
 from gradingd.learning.fitting import Design, Fitted, fit_pooled, require
 from gradingd.vision import sectors, stem
-from gradingd.vision.views import Doubles, Floats, Indices, Records
 
 STEM = Design(stem.INVARIANT_FEATURES, (64, 32), epochs=14, decay=1.6)
 SECTORS = Design(tuple(range(sectors.FEATURES)), (128, 64))

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gradingd.capture import Capture
+from gradingd.capture.images import Capture
+from gradingd.capture.views import Doubles, Floats, Indices, Views
 from gradingd.errors import InputError
 from gradingd.fruit import Reason, TaughtGrades
 from gradingd.learning.confusion import Confusion
@@ -22,7 +23,6 @@ from gradingd.vision import score
 from gradingd.vision.model import Model, make_model
 from gradingd.vision.model_header import StoredNetwork
 from gradingd.vision.network import Network
-from gradingd.vision.views import Doubles, Floats, Indices, Views
 
 FOLDS = 5
 MIN_FRUIT = FOLDS  # of each grade

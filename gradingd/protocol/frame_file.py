@@ -11,7 +11,7 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from gradingd.capture import Pixels
+from gradingd.capture.images import Pixels
 
 _SLOT_STEP_BYTES = 1 << 18
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gradingd.capture import Capture, MirrorCapture, Photo, PhotoCapture, Pixels
+from gradingd.capture.images import Capture, MirrorCapture, Photo, PhotoCapture, Pixels
 from gradingd.config.chamber import Chamber
 from gradingd.protocol.machine import Frame, Image
 

@@ -8,7 +8,7 @@ from typing import Self
 import zmq
 
 from gradingd import paths
-from gradingd.capture import Capture
+from gradingd.capture.images import Capture
 from gradingd.errors import InputError
 from gradingd.fruit import NS_PER_MS, NS_PER_S
 from gradingd.protocol import sockets

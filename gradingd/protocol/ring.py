@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gradingd.capture import Pixels
+from gradingd.capture.images import Pixels
 from gradingd.protocol.events import Handle
 
 _ALIGNMENT_BYTES = 64

@@ -1,1 +1,1 @@
-"""The ledger, kept pictures, reports and the live page."""
+"""What is written: the log, the ledger, kept views and recordings."""

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from gradingd.capture import Pixels
+from gradingd.capture.images import Pixels
+from gradingd.capture.views import VIEWS_VERSION
 from gradingd.control.recipe import Recipe, parse_recipe
 from gradingd.errors import InputError
 from gradingd.fruit import Decision, FruitId, TaughtGrades
 from gradingd.records import ledger
 from gradingd.records.budget import VIEWS_FOLDER, DiskBudget
-from gradingd.vision.views import VIEWS_VERSION
 
 _MAGIC = b"GRADVIEW"
 _HEADER = struct.Struct("<8sII")  # magic, version, length of the buffer that follows

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from gradingd.capture import Pixels
+from gradingd.capture.images import Pixels
 from gradingd.config.chamber import Chamber
 from gradingd.protocol.events import BeltRead, Captured, Graded
 from gradingd.protocol.machine import BeltReport, Trigger

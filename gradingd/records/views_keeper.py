@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from gradingd.capture import Pixels
+from gradingd.capture.images import Pixels
 from gradingd.config.records import Records
 from gradingd.fruit import Decision, Reason
 from gradingd.protocol.events import Graded

@@ -5,8 +5,10 @@ from functools import lru_cache
 import numpy as np
 import zmq
 
-import gradingd.vision.photo_views  # noqa: F401  (or the first photo would wait for it to load)
-from gradingd.capture import Pixels
+import gradingd.capture.photo_views  # noqa: F401  (or the first photo would wait for it to load)
+from gradingd.capture.extraction import extract
+from gradingd.capture.images import Pixels
+from gradingd.capture.views import MAX_VIEWS_BYTES
 from gradingd.config.chamber import Chamber
 from gradingd.fruit import Measurements, Reason
 from gradingd.inspection import Inspection
@@ -21,8 +23,6 @@ from gradingd.protocol.ring import Rings
 from gradingd.service.child import Child
 from gradingd.service.processes import processes
 from gradingd.service.worker import serve, start_worker
-from gradingd.vision.extraction import extract
-from gradingd.vision.views import MAX_VIEWS_BYTES
 
 _FRAMES_QUEUED = 4  # for each machine, inside ZeroMQ
 

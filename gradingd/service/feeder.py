@@ -11,7 +11,7 @@ from pathlib import Path
 from queue import Empty, Queue
 from typing import NamedTuple
 
-from gradingd.capture import Capture, MirrorCapture
+from gradingd.capture.images import Capture, MirrorCapture
 from gradingd.config.chamber import Chamber
 from gradingd.config.service import MAX_LINE
 from gradingd.config.settings import Config

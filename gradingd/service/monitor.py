@@ -4,10 +4,10 @@ import time
 
 from gradingd.protocol.events import STATUS, Notice
 from gradingd.protocol.ring import Rings
-from gradingd.records.live import Live
-from gradingd.records.web import WebServer
 from gradingd.service.child import Child
 from gradingd.service.priority import give_way
+from gradingd.web.live import Live
+from gradingd.web.server import WebServer
 
 _RETRY_S = 1.0
 

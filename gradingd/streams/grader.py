@@ -6,7 +6,9 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from gradingd.capture import Capture
+from gradingd.capture.extraction import extract
+from gradingd.capture.images import Capture
+from gradingd.capture.views import Views
 from gradingd.config.settings import Config, load_config
 from gradingd.control.recipe import Recipe, judge
 from gradingd.control.recipe_sources import Sources
@@ -14,9 +16,7 @@ from gradingd.fruit import Decision, Measurements, Reason
 from gradingd.inspection import Inspection
 from gradingd.streams.inputs import Input, Problems, map_inputs
 from gradingd.vision import cascade
-from gradingd.vision.extraction import extract
 from gradingd.vision.model import Model, load_model
-from gradingd.vision.views import Views
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ from typing import TypeVar
 from mcap.writer import MCAP0_MAGIC
 from natsort import natsort_keygen, ns
 
-from gradingd.capture import Capture, MirrorCapture, Pixels, Truth
+from gradingd.capture.images import Capture, MirrorCapture, Pixels, Truth
 from gradingd.config.settings import Config
 from gradingd.errors import InputError
 from gradingd.fruit import FruitId

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from gradingd.capture import Capture, MirrorCapture, Photo, PhotoCapture, Pixels
+from gradingd.capture.images import Capture, MirrorCapture, Photo, PhotoCapture, Pixels
 from gradingd.config.chamber import MAX_FRAME_SIDE_PX, Chamber, Window
 from gradingd.errors import InputError
 

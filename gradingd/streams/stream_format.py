@@ -10,7 +10,7 @@ from typing import Annotated, get_args
 
 from pydantic import Field
 
-from gradingd.capture import Truth
+from gradingd.capture.images import Truth
 from gradingd.config.chamber import Chamber
 from gradingd.config.service import LineNumber
 from gradingd.protocol.codec import Codec

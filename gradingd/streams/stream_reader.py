@@ -16,7 +16,7 @@ from mcap.opcode import Opcode
 from mcap.records import Channel, Header
 from mcap.writer import MCAP0_MAGIC
 
-from gradingd.capture import Capture, Truth
+from gradingd.capture.images import Capture, Truth
 from gradingd.config.chamber import Chamber
 from gradingd.errors import InputError
 from gradingd.protocol.codec import MalformedError

@@ -8,7 +8,7 @@ from typing import Self
 import zstandard
 from mcap.writer import Writer
 
-from gradingd.capture import Pixels, Truth
+from gradingd.capture.images import Pixels, Truth
 from gradingd.config.chamber import Chamber
 from gradingd.protocol.machine import BeltReport, Frame, Trigger
 from gradingd.streams.stream_format import (

@@ -1,1 +1,1 @@
-"""Pixels to measurements, as functions of arrays."""
+"""Views to measurements: histograms, masks, the stem, colour and the taught score."""

@@ -8,10 +8,10 @@ import math
 import numpy as np
 from numba import float32, int64, uint8
 
-from gradingd.capture import Pixels
-from gradingd.vision.kernel import inlined, kernel, reads
+from gradingd.capture.images import Pixels
+from gradingd.capture.views import Floats, Records, Views
+from gradingd.kernel import inlined, kernel, reads
 from gradingd.vision.stem import sample_patches
-from gradingd.vision.views import Floats, Records, Views
 
 PATCH_PX = 64
 GREY_CLASSES = 15

@@ -4,11 +4,11 @@ import numpy as np
 from numba import boolean, float32
 from numpy.typing import NDArray
 
-from gradingd.vision import body
-from gradingd.vision.kernel import inlined, kernel, reads
+from gradingd.capture import body
+from gradingd.capture.views import POSE, Floats, Indices, Records, Views
+from gradingd.kernel import inlined, kernel, reads
 from gradingd.vision.masks import DECAY, LIGHT, PLACE, SEVERE, STEM
 from gradingd.vision.regions import CLEAR_COVER, REGION, blemished, join, tile_place
-from gradingd.vision.views import POSE, Floats, Indices, Records, Views
 
 _MIN_STEM_MM2, _MAX_STEM_MM2 = 4.0, 260.0
 _STEM_LIKE = 0.1  # of a tile

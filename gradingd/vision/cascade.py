@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gradingd.capture.views import Floats, Records, Views
 from gradingd.fruit import Measurements
 from gradingd.inspection import Inspection, Step, next_step
 from gradingd.vision import findings, masks, score
@@ -13,7 +14,6 @@ from gradingd.vision.histogram import Histograms
 from gradingd.vision.model import Model
 from gradingd.vision.regions import REGION, join_tiles
 from gradingd.vision.review import find_blemishes
-from gradingd.vision.views import Floats, Records, Views
 
 # So many blemished tiles may settle the grade before the stem is known. With fewer, the masks go
 # straight on to the stem, which takes less time than asking the supervisor would.

@@ -14,8 +14,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from gradingd.vision.kernel import kernel, reads
-from gradingd.vision.views import Floats
+from gradingd.capture.views import Floats
+from gradingd.kernel import kernel, reads
 
 LANES = 16
 _ROWS = 6  # with LANES, as many sums as fit the registers of every common processor

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gradingd.capture.views import Records, Views
 from gradingd.vision import calyx, stem
 from gradingd.vision.model import Model
 from gradingd.vision.sectors import REACHES_MM, STEM_OUTPUTS, sector_features
-from gradingd.vision.views import Records, Views
 
 # The log odds that make the best candidate the stem. Six views must show it, so they need little
 # proof. A photo may not, and a defect taken for a stem would send a fruit up: the larger it is,

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 from numba import float32
 
+from gradingd.capture.body import equatorial_diameter_mm
+from gradingd.capture.views import Floats, Records, Views
 from gradingd.fruit import NOMINAL_DIAMETER_MM, Measurements
-from gradingd.vision.body import equatorial_diameter_mm
-from gradingd.vision.kernel import kernel, reads, single
+from gradingd.kernel import kernel, reads, single
 from gradingd.vision.marks import draw_marks
 from gradingd.vision.regions import REGION, join_tiles
-from gradingd.vision.views import Floats, Records, Views
 
 _SURFACE_MM2 = math.pi * NOMINAL_DIAMETER_MM**2
 

@@ -12,14 +12,14 @@ import numpy as np
 from numba import boolean, float32, int64, uint8
 from numpy.typing import NDArray
 
-from gradingd.capture import Pixels
+from gradingd.capture.images import Pixels
+from gradingd.capture.views import TILES, Floats, Indices, Views
+from gradingd.kernel import inlined, kernel, reads, single, unsigned, writes
 from gradingd.vision import planes
 from gradingd.vision.dense import arrange
-from gradingd.vision.kernel import inlined, kernel, reads, single, unsigned, writes
 from gradingd.vision.network import Network, forward
 from gradingd.vision.planes import CELLS, GREEN, LIGHTNESS, RED, ROUGHNESS
 from gradingd.vision.summary import SUMMARY, searched_tiles, summarise
-from gradingd.vision.views import TILES, Floats, Indices, Views
 
 BINS = 128
 NAMES = ("red", "green", "suspicion")

@@ -3,13 +3,13 @@
 import numpy as np
 from numba import float32, int64
 
+from gradingd.capture.body import TILE_STEP
+from gradingd.capture.views import POSE, Doubles, Floats, Indices, Records, Views
 from gradingd.fruit import NOMINAL_DIAMETER_MM, Mark
-from gradingd.vision.body import TILE_STEP
+from gradingd.kernel import inlined, kernel, reads
 from gradingd.vision.candidates import stem_radius_mm
-from gradingd.vision.kernel import inlined, kernel, reads
 from gradingd.vision.masks import PLACE
 from gradingd.vision.regions import REGION, blemished, tile_place
-from gradingd.vision.views import POSE, Doubles, Floats, Indices, Records, Views
 
 MAX_DEFECT_MARKS = 96  # the largest get them; every defect counts towards the areas
 # Radii are shares of the fruit's. A defect that one circle fits badly, such as a scratch or a wide

@@ -8,14 +8,14 @@ and below, which lets a network tell limb shading from a blemish without knowing
 import numpy as np
 from numba import float32, int64, uint8
 
-from gradingd.capture import Pixels
+from gradingd.capture.images import Pixels
+from gradingd.capture.views import TILES, Floats, Indices, Views
+from gradingd.kernel import inlined, kernel, reads, single, unsigned
 from gradingd.vision import planes
 from gradingd.vision.dense import arrange, multiply
-from gradingd.vision.kernel import inlined, kernel, reads, single, unsigned
 from gradingd.vision.network import Network, forward
 from gradingd.vision.planes import CELLS, GREEN, GRID, MARGIN, PLANES, RED
 from gradingd.vision.summary import SUMMARY, summarise
-from gradingd.vision.views import TILES, Floats, Indices, Views
 
 
 def paper_masks(n: int) -> Floats:

@@ -7,10 +7,10 @@ import numpy as np
 from numba import float32, int64
 from numpy.typing import NDArray
 
+from gradingd.capture.views import Floats, Indices
+from gradingd.kernel import kernel, reads
 from gradingd.vision.dense import LANES, arrange, multiply
-from gradingd.vision.kernel import kernel, reads
 from gradingd.vision.model_header import StoredNetwork
-from gradingd.vision.views import Floats, Indices
 
 
 @kernel(reads(float32, 2), reads(int64, 1), reads(float32, 1))

@@ -7,9 +7,9 @@ the lighting out of them (Recce et al., section 3).
 import numpy as np
 from numba import float32, uint8
 
-from gradingd.capture import Pixels
-from gradingd.vision.kernel import inlined, kernel, reads, single, writes
-from gradingd.vision.views import SIDE_PX, TILES, Floats
+from gradingd.capture.images import Pixels
+from gradingd.capture.views import SIDE_PX, TILES, Floats
+from gradingd.kernel import inlined, kernel, reads, single, writes
 
 RED, GREEN, LIGHTNESS, ROUGHNESS = range(4)
 PLANES = 4

@@ -3,10 +3,10 @@
 import numpy as np
 from numba import float32
 
-from gradingd.vision.body import flat_tile_mm2, tile_centre
-from gradingd.vision.kernel import inlined, kernel, reads
+from gradingd.capture.body import flat_tile_mm2, tile_centre
+from gradingd.capture.views import MIN_WEIGHED_FACING, POSE, TILES, Floats, Indices, Records, Views
+from gradingd.kernel import inlined, kernel, reads
 from gradingd.vision.masks import DECAY, LIGHT, PLACE, SEVERE, STEM
-from gradingd.vision.views import MIN_WEIGHED_FACING, POSE, TILES, Floats, Indices, Records, Views
 
 REGION = np.dtype(
     [

@@ -7,13 +7,13 @@ region's size and outline can, with what the mask network's last hidden layer sa
 import numpy as np
 from numba import float32, int64
 
+from gradingd.capture.body import TILE_STEP
+from gradingd.capture.views import MAX_VIEWS, Floats, Indices, Records, Views
+from gradingd.kernel import inlined, kernel, reads, single
 from gradingd.vision import masks
-from gradingd.vision.body import TILE_STEP
-from gradingd.vision.kernel import inlined, kernel, reads, single
 from gradingd.vision.masks import DECAY, LIGHT, PLACE, STEM
 from gradingd.vision.network import Network
 from gradingd.vision.regions import CLEAR_COVER, REGION, blemished, join_tiles, tile_place
-from gradingd.vision.views import MAX_VIEWS, Floats, Indices, Records, Views
 
 HIDDEN = 32  # units in the mask network's last hidden layer
 # A region's own features come first. The hidden units' means and maxima follow.

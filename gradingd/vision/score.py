@@ -12,12 +12,12 @@ import math
 import numpy as np
 from numba import float32, uint8
 
-from gradingd.capture import Pixels
+from gradingd.capture.images import Pixels
+from gradingd.capture.views import TILE_PX, TILES, Floats, Indices, Views
 from gradingd.fruit import Measurements
+from gradingd.kernel import inlined, kernel, reads, writes
 from gradingd.vision import planes
-from gradingd.vision.kernel import inlined, kernel, reads, writes
 from gradingd.vision.planes import CELLS, GREEN, LIGHTNESS, MARGIN, PLANES, RED, ROUGHNESS
-from gradingd.vision.views import TILE_PX, TILES, Floats, Indices, Views
 
 _BANDS = 5
 _POWERS = 5  # the root of the size, then the square and the fourth power of each sign

@@ -8,12 +8,12 @@ In the chamber each wedge also tells how near the candidate lies to an axis of t
 import numpy as np
 from numba import float32
 
-from gradingd.vision.body import position_mm
-from gradingd.vision.kernel import kernel, reads, single
+from gradingd.capture.body import position_mm
+from gradingd.capture.views import POSE, Floats, Records, Views
+from gradingd.kernel import kernel, reads, single
 from gradingd.vision.planes import colour
 from gradingd.vision.regions import REGION
 from gradingd.vision.stem import PATCH_RADIUS_MM, sample_patches
-from gradingd.vision.views import POSE, Floats, Records, Views
 
 SECTORS = 8
 _SPOKES = 32

@@ -8,13 +8,13 @@ import numpy as np
 from numba import float32, uint8
 from numpy.lib.stride_tricks import as_strided
 
-from gradingd.capture import Pixels
-from gradingd.vision import body
+from gradingd.capture import body
+from gradingd.capture.images import Pixels
+from gradingd.capture.views import POSE, RADIUS_PX, SIDE_PX, Floats, Records, Views, Words
+from gradingd.kernel import inlined, kernel, reads, single, unsigned
 from gradingd.vision.dense import arrange, multiply
-from gradingd.vision.kernel import inlined, kernel, reads, single, unsigned
 from gradingd.vision.planes import GREEN, RED, colour
 from gradingd.vision.regions import REGION
-from gradingd.vision.views import POSE, RADIUS_PX, SIDE_PX, Floats, Records, Views, Words
 from gradingd.vision.zernike import BASIS, DISC, ORDERS, RIM_FADE
 
 PATCH_RADIUS_MM = 8.0

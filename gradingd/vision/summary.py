@@ -3,9 +3,9 @@
 import numpy as np
 from numba import float32, int64
 
-from gradingd.vision.kernel import inlined, kernel, reads, single
+from gradingd.capture.views import TILES, Floats, Indices
+from gradingd.kernel import inlined, kernel, reads, single
 from gradingd.vision.planes import CELLS, GREEN, GRID, LIGHTNESS, MARGIN, PLANES, RED
-from gradingd.vision.views import TILES, Floats, Indices
 
 _PER_PLANE = 7
 SUMMARY = PLANES * _PER_PLANE + 7

@@ -5,7 +5,7 @@ from math import factorial
 import numpy as np
 from numpy.typing import NDArray
 
-from gradingd.vision.views import Floats
+from gradingd.capture.views import Floats
 
 ORDER = 16
 PATCH_PX = 26

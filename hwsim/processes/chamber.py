@@ -4,8 +4,8 @@ import time
 from dataclasses import replace
 
 from gradingd.fruit import NS_PER_MS
-from hwsim.chamber import expose
-from hwsim.impeller import first_launch
+from hwsim.mirrors.chamber import expose
+from hwsim.mirrors.impeller import first_launch
 from hwsim.processes.station import Exposed, Ready, Start, Station
 from hwsim.rig import Launch
 

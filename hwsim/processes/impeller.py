@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gradingd.fruit import NS_PER_MS
 from gradingd.protocol.machine import StopFeeding
-from hwsim.impeller import Impeller
+from hwsim.mirrors.impeller import Impeller
 from hwsim.processes.station import FeedEnded, Ready, Start, Station
 from hwsim.rig import Launch
 

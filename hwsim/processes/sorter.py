@@ -8,18 +8,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradingd.capture import MirrorCapture
+from gradingd.capture.images import MirrorCapture
 from gradingd.control.recipe import parse_recipe
 from gradingd.errors import InputError
 from gradingd.fruit import NS_PER_MS, NS_PER_S
 from gradingd.protocol import sockets
 from gradingd.protocol.link import Link
 from gradingd.protocol.machine import BeltReport, Hello, StopFeeding
-from hwsim.conveyor import Conveyor
+from hwsim.mirrors.conveyor import Conveyor
+from hwsim.mirrors.sorter import Sorter
 from hwsim.processes.station import MESSAGES, Exposed, FeedEnded, Start, Station
 from hwsim.rig import Launch
 from hwsim.score import Score
-from hwsim.sorter import Sorter
 from hwsim.summary import print_summary
 
 _GLANCE_NS = 20 * NS_PER_MS  # the inbox can wait so long, since its news comes ahead of time

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from gradingd.capture import MirrorCapture
+from gradingd.capture.extraction import extract
+from gradingd.capture.images import MirrorCapture
 from gradingd.inspection import next_step
 from gradingd.vision.cascade import take_step
-from gradingd.vision.extraction import extract
 from gradingd.vision.model import Model
-from hwsim.chamber import conditions_at, expose
+from hwsim.mirrors.chamber import conditions_at, expose
 from hwsim.rig import Launch, Rig
 from hwsim.study.virtual import Trace, Worked
 

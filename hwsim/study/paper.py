@@ -15,7 +15,7 @@ from gradingd.config.machine import LARGEST_FRUIT_M
 from gradingd.config.service import Workers
 from gradingd.control.recipe import judge
 from gradingd.fruit import NS_PER_MS
-from hwsim.impeller import FIRST_TRIGGER_S, launches
+from hwsim.mirrors.impeller import FIRST_TRIGGER_S, launches
 from hwsim.rig import Launch, Rig
 from hwsim.scenario import BadFruit
 from hwsim.score import Counts

@@ -14,11 +14,11 @@ from gradingd.protocol.events import Handle, Notice, Rules
 from gradingd.protocol.jobs import ExtractJob, Result, Stage
 from gradingd.protocol.machine import Frame, Hello, Image, StopFeeding
 from gradingd.protocol.stages import Setup
-from hwsim.conveyor import Conveyor
-from hwsim.impeller import Impeller
+from hwsim.mirrors.conveyor import Conveyor
+from hwsim.mirrors.impeller import Impeller
+from hwsim.mirrors.sorter import Sorter
 from hwsim.rig import Launch, Rig
 from hwsim.score import Score
-from hwsim.sorter import Sorter
 
 _CONNECTION = 1
 _NO_PIXELS = Handle("virtual", 0, 0)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from gradingd.config.settings import load_config
-from hwsim.optics import Conditions, render
+from hwsim.render.optics import Conditions, render
 
 LAMP = Conditions(lamp_colour=(1.08, 1.0, 0.78))
 OTHER_RIG_FILE = Path(__file__).parents[2] / "scripts" / "other-rig.toml"

@@ -7,9 +7,9 @@ import pytest
 from gradingd.calibration.rig import measure_rig
 from gradingd.config.chamber import Chamber
 from gradingd.errors import InputError
-from hwsim.crop import Crop
-from hwsim.fruit import ball, grow
-from hwsim.optics import Conditions
+from hwsim.fruit.body import ball, grow
+from hwsim.fruit.crop import Crop
+from hwsim.render.optics import Conditions
 from tests.calibration.rigs import OTHER_RIG, frames
 
 BALLS = [ball(70)] * 6

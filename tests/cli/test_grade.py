@@ -8,8 +8,8 @@ from PIL import Image
 
 from gradingd.config.settings import load_config
 from gradingd.streams.stream_reader import StreamReader
-from hwsim.crop import Crop
-from hwsim.fruit import ball, grow
+from hwsim.fruit.body import ball, grow
+from hwsim.fruit.crop import Crop
 from hwsim.record import record_stream
 from tests.calibration.rigs import OTHER_RIG, frames
 from tests.cli.commands import gradingd, save

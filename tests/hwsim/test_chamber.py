@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from gradingd.config.chamber import unit_vector
-from hwsim.chamber import conditions_at, expose
-from hwsim.fruit import ball
-from hwsim.impeller import first_launch
+from hwsim.fruit.body import ball
+from hwsim.mirrors.chamber import conditions_at, expose
+from hwsim.mirrors.impeller import first_launch
 from tests.hwsim.rigs import rig
 
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hwsim.belt import BeltTravel
-from hwsim.flight import Flight, State, accelerate
-from hwsim.impeller import COMMITTED_NS, Impeller, launches
+from hwsim.mirrors.flight import Flight, State, accelerate
+from hwsim.mirrors.impeller import COMMITTED_NS, Impeller, launches
 from hwsim.rig import Launch
 from hwsim.scenario import BeltDrift, BeltStop
 from tests.hwsim.rigs import rig

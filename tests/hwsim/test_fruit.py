@@ -6,8 +6,8 @@ from scipy.special import elliprg
 
 from gradingd.config.table import parse_table
 from gradingd.errors import InputError
-from hwsim.crop import Crop
-from hwsim.fruit import MIN_DECAY_MM2, grow
+from hwsim.fruit.body import MIN_DECAY_MM2, grow
+from hwsim.fruit.crop import Crop
 
 
 @pytest.fixture(scope="module")

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from gradingd.capture import Label
+from gradingd.capture.images import Label
 from gradingd.config.chamber import Chamber, unit_vector
-from hwsim.crop import Crop
-from hwsim.fruit import ball, grow
-from hwsim.optics import Conditions, render
+from hwsim.fruit.body import ball, grow
+from hwsim.fruit.crop import Crop
+from hwsim.render.optics import Conditions, render
 
 CHAMBER = Chamber()
 CENTRE = (0, 0, 0)

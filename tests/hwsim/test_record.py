@@ -3,11 +3,11 @@ import sys
 
 import pytest
 
-from gradingd.capture import Label
+from gradingd.capture.images import Label
 from gradingd.protocol.machine import BeltReport
 from gradingd.streams.stream_reader import StreamReader
-from hwsim.chamber import expose
-from hwsim.impeller import launches
+from hwsim.mirrors.chamber import expose
+from hwsim.mirrors.impeller import launches
 from hwsim.record import record_stream
 from tests.hwsim.rigs import rig
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 
 from gradingd.protocol.machine import CancelValve, ValveCommand, ValveReport
-from hwsim.impeller import first_launch
+from hwsim.mirrors.impeller import first_launch
+from hwsim.mirrors.sorter import Sorter
 from hwsim.rig import FLOOR, Landing
-from hwsim.sorter import Sorter
 from tests.hwsim.rigs import rig
 
 PUNCTUAL = {"jets": [{"distance_m": 2.0, "jitter_ms": 0}, {"distance_m": 2.4, "jitter_ms": 0}]}

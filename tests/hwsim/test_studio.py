@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gradingd.capture import Label
-from hwsim.defects import KINDS
-from hwsim.studio import photograph
+from gradingd.capture.images import Label
+from hwsim.fruit.defects import KINDS
+from hwsim.render.studio import photograph
 
 
 def test_a_photograph_depends_on_its_seed_and_number_alone():

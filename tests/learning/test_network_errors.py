@@ -1,6 +1,7 @@
 import numpy as np
 
-from gradingd.capture import Label
+from gradingd.capture.images import Label
+from gradingd.capture.views import SIDE_PX
 from gradingd.fruit import Mark
 from gradingd.learning.examples import Example
 from gradingd.learning.network_errors import Errors, NetworkErrors, _passed_over
@@ -8,7 +9,6 @@ from gradingd.vision import masks, stem
 from gradingd.vision.model import make_model
 from gradingd.vision.model_header import StoredModel
 from gradingd.vision.network import store_network
-from gradingd.vision.views import SIDE_PX
 from tests.drawn import ORANGE
 from tests.vision.literal import ball_views
 

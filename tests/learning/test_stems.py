@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from gradingd.capture import Label
+from gradingd.capture.images import Label
+from gradingd.capture.views import RADIUS_PX, SIDE_PX
 from gradingd.learning.examples import Example
 from gradingd.learning.stems import _stem_classes
 from gradingd.vision import sectors
-from gradingd.vision.views import RADIUS_PX, SIDE_PX
 from tests.vision.literal import ball_views, candidate_at
 
 

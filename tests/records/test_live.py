@@ -3,12 +3,12 @@ from dataclasses import replace
 
 import pytest
 
+from gradingd.capture.views import SIDE_PX, Views
 from gradingd.fruit import NS_PER_S, Mark
 from gradingd.protocol.events import Alarm, LineStatus, StageStatus, Status, Totals
-from gradingd.records.live import Live
-from gradingd.records.metrics import as_metrics
-from gradingd.records.sheet import draw_sheet
-from gradingd.vision.views import SIDE_PX, Views
+from gradingd.reports.sheet import draw_sheet
+from gradingd.web.live import Live
+from gradingd.web.metrics import as_metrics
 
 
 def status_of(age_s, *alarms):

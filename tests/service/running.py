@@ -15,15 +15,15 @@ from unittest.mock import patch
 import numpy as np
 import psutil
 
-from gradingd.capture import MirrorCapture
+from gradingd.capture.images import MirrorCapture
 from gradingd.config.chamber import Chamber
 from gradingd.protocol.control import AskStatus, ask
 from gradingd.protocol.link import Link
 from gradingd.protocol.machine import Decided, Hello, Trigger, ValveAck, ValveCommand
 from gradingd.records.ledger import LEDGER
-from hwsim.crop import Crop
-from hwsim.fruit import grow
-from hwsim.optics import Conditions, render
+from hwsim.fruit.body import grow
+from hwsim.fruit.crop import Crop
+from hwsim.render.optics import Conditions, render
 
 PROGRAMS = Path(sys.executable).parent
 CONFIG = """

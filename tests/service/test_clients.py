@@ -15,13 +15,13 @@ import tomli_w
 import zmq
 from PIL import Image
 
-from gradingd.capture import MirrorCapture
+from gradingd.capture.images import MirrorCapture
 from gradingd.config.chamber import Chamber
 from gradingd.fruit import Reason
 from gradingd.protocol.machine import BeltReport, ValveCommand
 from gradingd.streams.stream_reader import StreamReader
-from hwsim.fruit import grow
-from hwsim.optics import Conditions, render
+from hwsim.fruit.body import grow
+from hwsim.render.optics import Conditions, render
 from tests.calibration.rigs import OTHER_RIG, frames
 from tests.drawn import drawn_fruit
 from tests.service.running import PROGRAMS, Machine, Service, capture, gradingd, wait_for

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from gradingd.capture import MirrorCapture, PhotoCapture
+from gradingd.capture.images import MirrorCapture, PhotoCapture
 from gradingd.config.chamber import Chamber
 from gradingd.errors import InputError
 from gradingd.streams.photos import read_capture, read_frame, read_photo

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from mcap.reader import make_reader
 from mcap.writer import Writer
 
-from gradingd.capture import MirrorCapture, Photo, PhotoCapture, Truth
+from gradingd.capture.images import MirrorCapture, Photo, PhotoCapture, Truth
 from gradingd.config.chamber import Chamber
 from gradingd.errors import InputError
 from gradingd.fruit import Measurements

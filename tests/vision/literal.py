@@ -5,15 +5,15 @@ from functools import cache
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from gradingd.capture import MirrorCapture
+from gradingd.capture.extraction import extract
+from gradingd.capture.images import MirrorCapture
+from gradingd.capture.views import Views
 from gradingd.config.chamber import Chamber, unit_vector
 from gradingd.learning.examples import make_example
-from gradingd.vision.extraction import extract
 from gradingd.vision.regions import REGION
-from gradingd.vision.views import Views
-from hwsim.crop import Crop
-from hwsim.fruit import grow
-from hwsim.optics import Conditions, render
+from hwsim.fruit.body import grow
+from hwsim.fruit.crop import Crop
+from hwsim.render.optics import Conditions, render
 from tests.drawn import ORANGE
 
 CHAMBER = Chamber()

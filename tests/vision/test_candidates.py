@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gradingd.vision.body import TILE_STEP, tile_centre
+from gradingd.capture.body import TILE_STEP, tile_centre
 from gradingd.vision.candidates import choose_candidates, without_stems
 from gradingd.vision.regions import join_tiles
 from tests.vision.literal import ball_views, candidate_at

@@ -5,7 +5,9 @@ from random import Random
 import numpy as np
 import pytest
 
-from gradingd.capture import Label, MirrorCapture, Photo, PhotoCapture
+from gradingd.capture.extraction import extract
+from gradingd.capture.images import Label, MirrorCapture, Photo, PhotoCapture
+from gradingd.capture.views import TILE_PX, TILES
 from gradingd.config.settings import Config
 from gradingd.control.recipe import judge, load_recipe
 from gradingd.fruit import Reason
@@ -18,16 +20,14 @@ from gradingd.vision.cascade import (
     stem_candidates,
     take_step,
 )
-from gradingd.vision.extraction import extract
 from gradingd.vision.marks import draw_marks
 from gradingd.vision.model import load_model
 from gradingd.vision.regions import REGION, join_tiles
 from gradingd.vision.sectors import STEM_OUTPUTS
-from gradingd.vision.views import TILE_PX, TILES
-from hwsim import looks
-from hwsim.crop import Crop
-from hwsim.fruit import Fruit, grow
-from hwsim.growth import (
+from hwsim.fruit import looks
+from hwsim.fruit.body import Fruit, grow
+from hwsim.fruit.crop import Crop
+from hwsim.fruit.growth import (
     NOMINAL_AREA_MM2,
     assemble,
     draw_defect,
@@ -35,7 +35,7 @@ from hwsim.growth import (
     draw_peel,
     facing_rotation,
 )
-from hwsim.optics import Conditions, render
+from hwsim.render.optics import Conditions, render
 from tests.vision.literal import CHAMBER, ball_views
 
 MODEL, RECIPE = load_model(None), load_recipe(None)

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gradingd.capture.cutout import cut_out
 from gradingd.fruit import Reason
-from gradingd.vision.cutout import cut_out
 from tests.drawn import BLACK, BLUE, GREY, LEMON, LIME, ORANGE, ROTTEN, WHITE, drawn_fruit, ellipse
 
 BACKGROUNDS = [WHITE, GREY, BLUE, BLACK, (225, 210, 185)]

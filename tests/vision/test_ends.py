@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gradingd.capture import MirrorCapture
+from gradingd.capture.extraction import extract
+from gradingd.capture.images import MirrorCapture
+from gradingd.capture.views import SIDE_PX
 from gradingd.vision import ends, sectors, stem
 from gradingd.vision.candidates import stem_radius_mm
-from gradingd.vision.extraction import extract
 from gradingd.vision.model import load_model
-from gradingd.vision.views import SIDE_PX
 from tests.vision.literal import (
     CHAMBER,
     ball_views,

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy.special import elliprg
 
-from gradingd.capture import MirrorCapture
-from gradingd.vision.body import equatorial_diameter_mm
-from gradingd.vision.extraction import extract
-from gradingd.vision.resample import resample
-from gradingd.vision.views import POSE, RADIUS_PX, SIDE_PX, TILE_PX, TILES
+from gradingd.capture.body import equatorial_diameter_mm
+from gradingd.capture.extraction import extract
+from gradingd.capture.images import MirrorCapture
+from gradingd.capture.resample import resample
+from gradingd.capture.views import POSE, RADIUS_PX, SIDE_PX, TILE_PX, TILES
 from tests.vision.literal import CHAMBER, ball_views, ellipsoid_frame, outline_of, spread_of
 
 BODIES = {

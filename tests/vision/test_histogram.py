@@ -3,13 +3,13 @@ import pytest
 from scipy.special import expit
 from scipy.stats import norm
 
+from gradingd.capture.views import SIDE_PX
 from gradingd.vision import histogram
 from gradingd.vision.histogram import BINS, PAPER_FEATURES, RANGES, SEGMENT_ENDS, Histograms
 from gradingd.vision.masks import tile_features
 from gradingd.vision.model import load_model
 from gradingd.vision.planes import GREEN, RED
 from gradingd.vision.summary import SUMMARY
-from gradingd.vision.views import SIDE_PX
 from tests.drawn import LIME, ORANGE
 from tests.vision.literal import ball_views, cell_planes, simulated
 

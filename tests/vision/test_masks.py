@@ -3,12 +3,12 @@ import pytest
 from scipy import ndimage
 from scipy.special import expit, softmax
 
+from gradingd.capture.views import SIDE_PX, TILES
 from gradingd.vision import masks
 from gradingd.vision.network import Network, store_network
 from gradingd.vision.planes import GREEN, PLANES, RED
 from gradingd.vision.regions import join_tiles
 from gradingd.vision.summary import SUMMARY
-from gradingd.vision.views import SIDE_PX, TILES
 from tests.vision.literal import ball_views, block_means, cell_planes, square_around
 
 NOISE = np.random.default_rng(1).integers(0, 256, (3, SIDE_PX, SIDE_PX), np.uint8)

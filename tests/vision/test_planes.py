@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from gradingd.capture.views import SIDE_PX, TILES
 from gradingd.vision import planes
-from gradingd.vision.views import SIDE_PX, TILES
 from tests.vision.literal import cell_planes, square_around
 
 NOISE = np.random.default_rng(0).integers(0, 256, (3, SIDE_PX, SIDE_PX), np.uint8)

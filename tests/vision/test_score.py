@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from scipy.ndimage import convolve
 
-from gradingd.capture import Photo, PhotoCapture
+from gradingd.capture.extraction import extract
+from gradingd.capture.images import Photo, PhotoCapture
+from gradingd.capture.views import TILES
 from gradingd.fruit import Mark, Measurements
 from gradingd.vision import planes
-from gradingd.vision.extraction import extract
 from gradingd.vision.score import COLOURLESS, describe
-from gradingd.vision.views import TILES
 from tests.drawn import BLACK, BLUE, WHITE, drawn_fruit
 
 BROWN = (120, 80, 40)

@@ -4,8 +4,8 @@ import pytest
 from scipy import ndimage
 from scipy.special import eval_jacobi
 
+from gradingd.capture.views import RADIUS_PX, SIDE_PX
 from gradingd.vision import stem
-from gradingd.vision.views import RADIUS_PX, SIDE_PX
 from gradingd.vision.zernike import BASIS, DISC, ORDER, ORDERS, PATCH_PX, RIM_FADE, radial
 from tests.vision.literal import ball_views, candidate_at, colour_planes
 

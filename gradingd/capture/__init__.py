@@ -1,0 +1,1 @@
+"""Pixels to views: finding the fruit in mirror frames and photos, and checking the picture."""

@@ -1,0 +1,1 @@
+"""What is read: pack-outs, what-ifs and explanations."""

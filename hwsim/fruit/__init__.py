@@ -1,0 +1,1 @@
+"""Seeded fruit: bodies, peel, defects and crops."""

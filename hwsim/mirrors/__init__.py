@@ -1,0 +1,1 @@
+"""The papers' machine: impeller, flight, chamber, belt and jets."""

@@ -1,0 +1,1 @@
+"""Pictures of fruit: light, cameras and backgrounds."""

@@ -1,0 +1,349 @@
+"""Single photographs of citrus under many lights and cameras, for training.
+
+All that varies in the chamber varies far more here, so that a network learns the fruit and not
+the rig. Outlines are warped too, so these pictures have labels but no true areas.
+"""
+
+import math
+from random import Random
+from typing import Literal
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from gradingd.capture.images import Label, Pixels
+from hwsim.fruit import looks
+from hwsim.fruit.body import MIN_DECAY_MM2, Fruit
+from hwsim.fruit.defects import KINDS
+from hwsim.fruit.growth import (
+    NOMINAL_AREA_MM2,
+    STEM_END,
+    Array,
+    assemble,
+    draw_defect,
+    draw_end,
+    draw_ends,
+    draw_peel,
+    facing_rotation,
+    near,
+)
+from hwsim.fruit.traits import Drawn, Log, Sometimes, Traits, direction, draw, draw_one, pick
+from hwsim.render.shading import Box, Lighting, Picture, draw_fruit
+
+Image = NDArray[np.float32]
+Facing = Literal["stem", "blossom", "blemish", "any"]
+
+VARIETY_SHARES = {
+    "valencia": 2.0,
+    "navel": 2.0,
+    "shamouti": 0.5,
+    "blood": 1.0,
+    "mandarin": 4.0,
+    "tropical": 3.5,
+    "lemon": 3.0,
+    "grapefruit": 0.7,
+    "lime": 1.0,
+}
+_UNRIPE_SHARE = 0.1
+_ROUGHNESS = Log(0.7, 1.9)  # times the variety's fine relief
+_STEM_SHARE, _BLOSSOM_SHARE = 0.4, 0.17  # of photographs, where the caller leaves it to chance
+_SOUND_SHARE = 0.3
+_ORANGE_RIPENESS = 5.0
+_SOAKED_SHARE = 0.06  # soft rot over most of the fruit, which only its colour gives away
+# For each class, how many defects a blemished fruit has on average, and their areas in mm².
+_DEFECTS = {
+    Label.LIGHT: (1.0, Log(8, 2500)),
+    Label.SEVERE: (0.8, Log(5, 400)),
+    Label.DECAY: (0.3, Log(MIN_DECAY_MM2, 2 * NOMINAL_AREA_MM2)),
+}
+
+# Real blemishes are often fainter than the tables make them.
+_FADING = {
+    Label.LIGHT: Sometimes(0.5, 0.1, 0.4),
+    Label.SEVERE: Sometimes(0.2, 0.1, 0.25),
+    Label.DECAY: Sometimes(0.5, 0.05, 0.35),
+}
+# How often a stem is no more than a ring, or a calyx is very small or has lost its outline in its
+# own shadow; and how often a blossom end is a wide smudge in a dimple, or a green tip.
+_RING: Traits = {"opacity": (0.15, 0.6), "lines": (0.2, 0.45), "shadow": (0.1, 0.4)}
+_SMALL: Traits = {"radius_mm": (2.0, 3.4), "centre_share": (0.25, 0.5), "stalk_mm": 0.0}
+_BLURRED: Traits = {"edge_mm": (0.8, 2.5), "ragged": (0.08, 0.25), "opacity": (0.6, 1.0)}
+_SMUDGE: Traits = {"radius_mm": (1.0, 2.8), "edge_mm": (1.0, 3.0), "grooves": (0.05, 0.25)}
+_ODD_ENDS = (
+    (0, 0.07, looks.STEMS["green"] | _SMALL),
+    (0, 0.07, looks.STEMS["pale"] | _SMALL),
+    (0, 0.06, looks.STEMS["green"] | _BLURRED | {"outer": looks.DARK_GREENS + looks.GREENS}),
+    (0, 0.06, looks.STEMS["dark"] | _BLURRED),
+    (0, 0.1, looks.STEMS["faint socket"] | _RING),
+    (0, 0.06, looks.STEMS["faint socket"]),
+    (
+        0,
+        0.04,
+        looks.STEMS["brown socket"] | _SMUDGE | {"radius_mm": (2.2, 3.6), "grooves": (0.1, 0.3)},
+    ),
+    (1, 0.3, looks.BLOSSOMS["dot"] | _SMUDGE),
+    (1, 0.1, looks.BLOSSOMS["dot"] | {"ripening": (-3.0, -0.8), "hollow": (-0.5, 0.1)}),
+)
+
+# Strengths are linear light; `tilt` is a lamp's angle from the camera, in radians.
+_LAMP: Traits = {
+    "tilt": (0.2, 1.0),
+    "strength": (0.1, 0.3),
+    "wrap": (0.0, 0.2),
+    "glare": Log(0.02, 0.2),
+    "spread": (0.1, 0.28),
+    "sheen": (0.0, 0.03),
+    "length": Sometimes(0.35, 0.1, 0.6),
+    "ring": Sometimes(0.12, 0.15, 0.55),
+    "turn": (0.0, math.pi),
+}
+_SCENE: Traits = {
+    "weight": 1.0,
+    "lamps": 1.0,  # rounded down
+    "ambient": (0.04, 0.25),
+    "front": (0.1, 0.4),
+    "glow": (0.0, 0.5),
+    "relief": (0.4, 1.1),
+    "glare_blue": (0.45, 1.15),
+    "rim": Sometimes(0.6, 0.03, 0.5),
+    "exposure": (0.7, 1.1),  # of the best-lit peel, where 1 shows its colour as tabled
+    "saturation": (0.96, 1.15),
+    "gamma": Log(0.85, 1.25),
+    "contrast": Sometimes(0.6, 0.0, 0.45),  # the strength of an S-shaped tone curve
+    "veil": Sometimes(0.2, 0.0, 0.04),  # flare, as a share of white
+    "warmth": (-0.07, 0.07),
+    "tint": (-0.04, 0.04),
+    "mixed_light": Sometimes(0.65, 0.3, 1.0),
+    "shake_px": Sometimes(0.12, 3.0, 9.0),
+    "defocus_px": Sometimes(0.35, 0.4, 1.8),
+    "sharpening": Sometimes(0.5, 0.2, 1.2),
+    "noise": Log(0.4, 4.0),
+    "jpeg_quality": Sometimes(0.7, 55, 96),
+}
+SCENES: dict[str, Traits] = {
+    "light box": {
+        "weight": 3.5,
+        "lamps": (2, 5),
+        "length": Sometimes(0.7, 0.1, 0.7),
+        "ring": Sometimes(0.3, 0.15, 0.6),
+        "rim": Sometimes(0.3, 0.03, 0.3),
+        "ambient": (0.08, 0.4),
+        "front": (0.3, 0.6),
+        "strength": (0.04, 0.14),
+        "tilt": (0.0, 1.1),
+        "glare": Log(0.015, 0.11),
+        "spread": Log(0.09, 0.38),
+        "sheen": (0.01, 0.05),
+        "glow": (0.4, 1.0),
+        "exposure": (1.08, 1.34),
+        "warmth": (0.0, 0.07),
+        "veil": (0.0, 0.03),
+        "glare_blue": (0.7, 1.1),
+        "relief": (0.55, 1.15),
+        "gamma": (0.8, 1.05),
+        "contrast": (0.0, 0.3),
+        "defocus_px": Sometimes(0.15, 0.4, 1.0),
+        "noise": Log(0.4, 2.0),
+        "mixed_light": 0.0,
+        "shake_px": 0.0,
+    },
+    "hard lamp": {
+        "weight": 2.5,
+        "ambient": Log(0.02, 0.6),
+        "front": (0.0, 0.25),
+        "glare_blue": (0.25, 1.0),
+        "saturation": (1.0, 1.2),
+        "defocus_px": Sometimes(0.2, 0.4, 1.4),
+        "tilt": (0.03, 0.7),
+        "strength": 0.8,
+        "glare": Log(0.5, 4.0),
+        "spread": (0.06, 0.15),
+        "length": Sometimes(0.15, 0.05, 0.3),
+        "ring": 0.0,
+        "sheen": (0.04, 0.2),
+        "exposure": Log(0.5, 1.08),
+    },
+    "side light": {
+        "weight": 2.0,
+        "ambient": Log(0.02, 0.25),
+        "front": (0.0, 0.15),
+        "tilt": (0.6, 1.45),
+        "strength": 0.8,
+        "wrap": (0.0, 0.35),
+        "glare": Log(0.04, 0.8),
+        "sheen": (0.0, 0.08),
+        "exposure": (0.65, 1.25),
+    },
+    "room": {"weight": 2.0, "lamps": (1, 4), "glare": Log(0.03, 0.7), "spread": Log(0.06, 0.25)},
+    "polarised": {"glare": Log(0.002, 0.03), "sheen": 0.0, "saturation": (0.95, 1.2)},
+}
+
+_OVERSAMPLING = 1.4
+_MARGIN = 1.3
+_OUTLINE: Traits = {
+    "across_px": (200, 260),
+    "lumps": Log(0.002, 0.016),  # as a share of the radius
+    "squareness": Sometimes(0.4, 0.0, 0.035),
+    "neck": Sometimes(0.2, 0.03, 0.14),
+}
+
+
+def photograph(
+    seed: int,
+    number: int,
+    facing: Facing | None = None,
+    scene: str | None = None,
+    kind: str | None = None,
+) -> Picture:
+    """Return one fruit on black, with its labels. Whatever is not given is left to chance.
+
+    `scene` is one of SCENES, and `kind` is the one kind of defect that the fruit may have.
+    """
+    rng = Random(f"photograph {seed} {number}")
+    fruit = _pose(facing, kind, rng)
+    weights = {name: draw_one(traits.get("weight", 1.0), rng) for name, traits in SCENES.items()}
+    traits = SCENES[scene or pick(weights, rng)]
+    settings, outline = draw(_SCENE | traits, rng), draw(_OUTLINE, rng)
+    noise = np.random.default_rng(rng.getrandbits(64))
+
+    side = round(outline["across_px"] * _MARGIN)
+    large = round(side * _OVERSAMPLING)
+    pixels, labels = np.zeros((large, large, 3), np.uint8), np.zeros((large, large), np.uint8)
+    mm_per_px = 2 * float(fruit.semi_axes_mm.max()) * _MARGIN / large
+    centre, whole = ((large - 1) / 2,) * 2, Box(0, 0, large, large)
+    lighting = _lighting(traits, settings, rng)
+    draw_fruit(fruit, np.eye(3), centre, mm_per_px, lighting, whole, pixels, labels)
+
+    warp = cv2.resize(
+        _warp(outline, fruit.orientation[:2, 2], noise), (side, side), interpolation=cv2.INTER_CUBIC
+    )
+    warp += np.dstack(np.meshgrid(*[np.linspace(-1, 1, side, dtype=np.float32)] * 2))
+    x, y = cv2.split((warp + 1) * (large - 1) / 2)
+    smooth = cv2.GaussianBlur(pixels, (3, 3), 0.5)
+    shown = np.asarray(cv2.remap(labels, x, y, cv2.INTER_NEAREST), np.uint8)
+    image = _develop(np.asarray(cv2.remap(smooth, x, y, cv2.INTER_LINEAR)), settings, noise)
+    return Picture(np.asarray(cv2.bitwise_and(image, image, mask=shown), np.uint8), shown)
+
+
+def _pose(facing: Facing | None, kind: str | None, rng: Random) -> Fruit:
+    variety = pick(VARIETY_SHARES, rng)
+    unripe = looks.UNRIPE if rng.random() < _UNRIPE_SHARE else {}
+    peel = draw_peel(looks.VARIETIES[variety] | unripe, rng, flattening=rng.uniform(0, 0.06))
+    roughness = draw_one(_ROUGHNESS, rng)
+    peel |= {name: peel[name] * roughness for name in ("gland_relief", "pebble_relief")}
+    chance = rng.random()
+    if facing == "stem" or (facing is None and chance < _STEM_SHARE):
+        front = near(STEM_END, rng.uniform(0, 1), rng)
+    elif facing == "blossom" or (facing is None and chance > 1 - _BLOSSOM_SHARE):
+        front = near(-STEM_END, rng.uniform(0, 0.8), rng)
+    else:
+        front = direction(rng)
+    if kind and not any(kind in kinds for kinds in KINDS.values()):
+        raise KeyError(kind)
+    blemishes: list[Drawn] = []
+    blemished = facing == "blemish" or rng.random() > _SOUND_SHARE
+    soaked = kind == "soft rot" or (not kind and rng.random() < _SOAKED_SHARE)
+    if soaked and peel["ripeness"] > _ORANGE_RIPENESS:
+        area = rng.uniform(0.3, 1.2) * NOMINAL_AREA_MM2
+        blemishes += draw_defect(Label.DECAY, area, peel, rng, "soft rot", near(front, 0.7, rng))
+    while blemished and not blemishes:
+        for label, (mean_count, area_mm2) in _DEFECTS.items():
+            if kind and kind not in KINDS[label]:
+                continue
+            for _ in range(sum(rng.random() < mean_count / 3 for _ in range(3))):
+                place = near(front, 0.6 if facing == "blemish" else 0.9, rng)
+                blemishes += draw_defect(label, draw_one(area_mm2, rng), peel, rng, kind, place)
+    fading = {label: draw_one(trait, rng) for label, trait in _FADING.items()}
+    for blemish in blemishes:
+        blemish["opacity"] *= 1 - fading[blemish["label"]]
+    ends = draw_ends(variety, rng)
+    for end, share, traits in _ODD_ENDS:
+        if rng.random() < share:
+            ends[end] = draw_end(traits, rng)
+    surface = assemble(peel, ends, blemishes)
+    return Fruit(surface, 1.0, facing_rotation(front, rng), 1.0)
+
+
+def _lighting(traits: Traits, settings: Drawn, rng: Random) -> Lighting:
+    lamps = [draw(_LAMP | traits, rng) for _ in range(int(settings["lamps"]))]
+    turn = rng.uniform(0, math.tau)
+    for lamp in lamps:
+        turn += math.tau / len(lamps) + rng.gauss(0, 0.4)
+        aside = math.sin(lamp["tilt"])
+        lamp["towards"] = (aside * math.cos(turn), aside * math.sin(turn), math.cos(lamp["tilt"]))
+    direct = sum(lamp["strength"] * math.cos(lamp["tilt"] / 2) for lamp in lamps)
+    light = settings["ambient"] + settings["front"] + direct
+    for lamp in lamps:
+        lamp["strength"] /= light
+    gain, warmth = settings["exposure"], settings["warmth"]
+    return Lighting(
+        ambient=settings["ambient"] / light,
+        front=settings["front"] / light,
+        glow=settings["glow"],
+        relief=settings["relief"],
+        glare_blue=settings["glare_blue"],
+        gains=(gain * (1 + warmth), gain * (1 + settings["tint"]), gain * (1 - 2 * warmth)),
+        lamps=lamps,
+        rim=settings["rim"],
+        table=(rng.gauss(0, 0.7), rng.gauss(0, 0.7), 0.0),
+    )
+
+
+def _warp(outline: Drawn, stem: Array, noise: np.random.Generator) -> NDArray[np.float32]:
+    """Return a coarse grid of shifts, in half-widths of the picture, that make a fruit lumpy."""
+    x, y = np.meshgrid(*[np.linspace(-1, 1, 32)] * 2)
+    angle = np.arctan2(y, x) - math.atan2(stem[1], stem[0])
+    orders = np.arange(3, 10)[:, None, None]
+    waves = noise.normal(0, (3 / orders) ** 1.6) * np.cos(
+        orders * angle + noise.uniform(0, 7, orders.shape)
+    )
+    end_on = outline["neck"] * np.exp(12 * (np.cos(angle + math.pi * noise.integers(2)) - 1))
+    bulge = outline["lumps"] * waves.sum(0)
+    bulge += (stem @ stem) * (end_on - outline["squareness"] * np.cos(4 * angle))
+    bulge *= np.minimum((x * x + y * y) * _MARGIN**2, 1)
+    return np.dstack([-x * bulge, -y * bulge]).astype(np.float32)
+
+
+def _mix_light(image: Image, strength: float, noise: np.random.Generator) -> Image:
+    """Light two sides of the fruit in other colours, as a window, a shadow or a floor would."""
+    x, y = np.meshgrid(*[np.linspace(-_MARGIN, _MARGIN, 40)] * 2)
+    normals = np.dstack([x, y, np.sqrt(np.maximum(1 - x * x - y * y, 0))])
+    gains, haze = np.ones_like(normals), np.zeros_like(normals)
+    for _ in range(2):
+        towards = noise.normal(0, (1, 1, 0.5))
+        past = normals @ towards / np.linalg.norm(towards) - noise.uniform(-0.1, 0.7)
+        side = strength / (1 + np.exp(-past[..., None] / noise.uniform(0.04, 0.3)))
+        colour = noise.normal(0, 0.06) * np.array([1, -0.4, -2.5]) + noise.normal(0, (0, 0.04, 0.2))
+        gains *= np.exp(side * (colour - noise.uniform(-0.1, 0.7)))
+        haze += side * noise.exponential(7) * (1 - 0.7 * normals[..., 2:])
+    gains /= np.quantile(gains[normals[..., 2] > 0, 1], 0.75)  # the camera makes up for the shade
+    wide = [cv2.resize(each.astype(np.float32), image.shape[:2]) for each in (gains, haze)]
+    return np.asarray(image * wide[0] + wide[1], np.float32)
+
+
+def _develop(pixels: Pixels, settings: Drawn, noise: np.random.Generator) -> Pixels:
+    """Do to a picture what a lens, a sensor and a camera's software would."""
+    curve = np.linspace(0, 1, 256) ** settings["gamma"]
+    curve += settings["contrast"] * curve * (1 - curve) * (2 * curve - 1)
+    curve = 255 * (curve + settings["veil"] * (1 - curve))
+    grey = np.tile([0.3, 0.59, 0.11], (3, 1))
+    image = cv2.LUT(pixels, curve.astype(np.float32))
+    image = cv2.transform(image, grey + settings["saturation"] * (np.eye(3) - grey))
+    if settings["mixed_light"]:
+        image = _mix_light(np.asarray(image, np.float32), settings["mixed_light"], noise)
+    if settings["shake_px"]:
+        reach = np.rint(settings["shake_px"] / 2 * np.exp(1j * noise.uniform(0, math.pi)))
+        x, y = int(reach.real), int(reach.imag)
+        streak = cv2.line(np.zeros((11, 11), np.float32), (5 - x, 5 - y), (5 + x, 5 + y), 1.0)
+        image = cv2.filter2D(image, -1, streak / streak.sum())
+    if settings["defocus_px"]:
+        image = cv2.GaussianBlur(image, (0, 0), settings["defocus_px"])
+    image = image + settings["noise"] * noise.standard_normal(image.shape, np.float32)
+    amount, soft = settings["sharpening"], cv2.GaussianBlur(image, (5, 5), 1.1)
+    image = cv2.addWeighted(image, 1 + amount, soft, -amount, 0, dtype=cv2.CV_8U)
+    if quality := int(settings["jpeg_quality"]):
+        options = [cv2.IMWRITE_JPEG_QUALITY, quality]
+        _, data = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), options)
+        return np.asarray(cv2.imdecode(data, cv2.IMREAD_COLOR_RGB), np.uint8)
+    return np.asarray(image, np.uint8)
