@@ -19,6 +19,7 @@ class Measure(NamedTuple):
     key: str
     reason: Reason
     label: str  # its name in a decision's JSON
+    near: float  # a fruit within this of the limit might as well have fallen on its other side
     grows: bool = False  # a partial inspection gives a lower bound
     optional: bool = False  # some captures cannot give it, and are not held to it
 
@@ -35,17 +36,20 @@ class Measure(NamedTuple):
 
 # Gravest first: a fruit's reason is the first of these that it fails.
 MEASURES = (
-    Measure("max_decay_mm2", Reason.DECAY, "nominal_decay_mm2", grows=True),
-    Measure("max_severe_mm2", Reason.SEVERE_DEFECT, "nominal_severe_mm2", grows=True),
-    Measure("max_light_mm2", Reason.DEFECT_AREA, "nominal_light_mm2", grows=True),
-    Measure("max_defect_pct", Reason.DEFECT_AREA, "defect_pct"),
-    Measure("max_green_pct", Reason.COLOUR, "green_pct", grows=True),
-    Measure("min_brightness", Reason.COLOUR, "brightness"),
-    Measure("max_axis_ratio", Reason.SHAPE, "axis_ratio", optional=True),
-    Measure("min_diameter_mm", Reason.SIZE, "diameter_mm", optional=True),
-    Measure("max_diameter_mm", Reason.SIZE, "diameter_mm", optional=True),
-    Measure("min_mass_g", Reason.SIZE, "mass_g", optional=True),
-    Measure("max_mass_g", Reason.SIZE, "mass_g", optional=True),
+    Measure("max_decay_mm2", Reason.DECAY, "nominal_decay_mm2", 30, grows=True),
+    Measure("max_severe_mm2", Reason.SEVERE_DEFECT, "nominal_severe_mm2", 8, grows=True),
+    Measure("max_light_mm2", Reason.DEFECT_AREA, "nominal_light_mm2", 15, grows=True),
+    Measure("max_defect_pct", Reason.DEFECT_AREA, "defect_pct", 0.2),
+    Measure("max_defect_count", Reason.DEFECT_AREA, "defect_count", 1, grows=True),
+    Measure("max_green_pct", Reason.COLOUR, "green_pct", 4, grows=True),
+    Measure("min_colour_index", Reason.COLOUR, "colour_index", 0.7),
+    Measure("max_colour_index", Reason.COLOUR, "colour_index", 0.7),
+    Measure("min_brightness", Reason.COLOUR, "brightness", 0.02),
+    Measure("max_axis_ratio", Reason.SHAPE, "axis_ratio", 0.02, optional=True),
+    Measure("min_diameter_mm", Reason.SIZE, "diameter_mm", 1, optional=True),
+    Measure("max_diameter_mm", Reason.SIZE, "diameter_mm", 1, optional=True),
+    Measure("min_mass_g", Reason.SIZE, "mass_g", 6, optional=True),
+    Measure("max_mass_g", Reason.SIZE, "mass_g", 6, optional=True),
 )
 
 
@@ -59,6 +63,7 @@ Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH), AfterVali
 # Strict, so that `true` is not read as 1.
 Lane = Annotated[int, Field(ge=1, strict=True)]
 Amount = Annotated[float, Field(ge=0, strict=True)]
+Number = Annotated[float, Field(strict=True)]
 Percent = Annotated[float, Field(ge=0, le=100, strict=True)]
 
 
@@ -90,14 +95,17 @@ class GradeTable(Table):
     max_severe_mm2: Amount | None = None
     max_light_mm2: Amount | None = None
     max_defect_pct: Percent | None = None
+    max_defect_count: Annotated[int, Field(ge=0, le=10_000, strict=True)] | None = None
     max_green_pct: Percent | None = None
+    min_colour_index: Number | None = None
+    max_colour_index: Number | None = None
     min_brightness: Annotated[Amount, Field(le=1)] | None = None
     max_axis_ratio: Annotated[Amount, Field(ge=1)] | None = None
     min_diameter_mm: Amount | None = None
     max_diameter_mm: Amount | None = None
     min_mass_g: Amount | None = None
     max_mass_g: Amount | None = None
-    min_score: Annotated[float, Field(strict=True)] | None = None
+    min_score: Number | None = None
 
     @property
     def limits(self) -> dict[Measure, float]:
@@ -107,7 +115,7 @@ class GradeTable(Table):
 
     @model_validator(mode="after")
     def _holds_fruit(self) -> Self:
-        for field in ("diameter_mm", "mass_g"):
+        for field in ("colour_index", "diameter_mm", "mass_g"):
             low, high = getattr(self, f"min_{field}"), getattr(self, f"max_{field}")
             if low is not None and high is not None and low >= high:
                 raise ValueError(f"min_{field} is {low:g}, not below max_{field}. Swap them.")
@@ -117,6 +125,9 @@ class GradeTable(Table):
 class RecipeTable(Table):
     """Grades, best first, and size bands in any order."""
 
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    name: Name | None = None
     grades: tuple[GradeTable, ...] = Field(min_length=2, max_length=16)
     sizes: tuple[SizeTable, ...] = Field(default=(), max_length=64)
 

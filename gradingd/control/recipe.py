@@ -17,6 +17,9 @@ from gradingd.fruit import Measurements, Reason, TaughtGrades, Verdict
 
 REFERENCE_RECIPE = Path(__file__).with_name("reference_recipe.toml")
 REFERENCE_DEFAULT_LANE = 3
+# Its file names no name, since an edited copy would go on calling itself the reference.
+_REFERENCE_TEXT = read_text(REFERENCE_RECIPE)
+_NEAR_SCORE = 0.2  # of the step from one grade to the next
 
 
 class Limit(NamedTuple):
@@ -29,6 +32,21 @@ class Limit(NamedTuple):
     grows: bool
     reason: Reason
     label: str
+    near: float
+
+    def is_met(self, value: float | None) -> bool:
+        """Tell whether a measurement passes. One that is missing fails, unless it is optional."""
+        return self.optional if value is None else self.low <= value <= self.high
+
+    def in_words(self, value: float | None) -> str:
+        """Hold a measurement against this limit, as in "nominal_light_mm2 131 > 100"."""
+        if value is None:
+            return f"{self.label} not measured"
+        bound, signs = (self.low, ("<", ">=")) if self.high == inf else (self.high, (">", "<="))
+        shown, bound_shown = f"{value:.4g}", f"{bound:.4g}"
+        if shown == bound_shown or value >= 1e4:  # four digits would not do
+            shown, bound_shown = f"{value:.9g}", f"{bound:.9g}"
+        return f"{self.label} {shown} {signs[self.is_met(value)]} {bound_shown}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +65,8 @@ class Grade:
 
     def score_limit(self, models_cut: float) -> Limit:
         """Return the cut as a limit like the others."""
-        return Limit("score", self.cut(models_cut), inf, False, False, Reason.SCORE, "score")
+        cut = self.cut(models_cut)
+        return Limit("score", cut, inf, False, False, Reason.SCORE, "score", _NEAR_SCORE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +75,7 @@ class Recipe:
 
     text: str
     hash: str
+    name: str | None
     grades: tuple[Grade, ...]  # best first
     sizes: tuple[str, ...]  # smallest first
     size_edges_mm: tuple[float, ...]  # one more than there are sizes, or none
@@ -68,6 +88,20 @@ class Recipe:
         """Return the verdict on a fruit that could not be inspected."""
         return Verdict(None, self.default_lane, reason)
 
+    def limits_of(self, rank: int, taught: TaughtGrades | None) -> tuple[Limit, ...]:
+        """Return all that a fruit must meet for one grade, gravest first."""
+        grade = self.grades[rank]
+        if taught and rank < len(taught.cuts):
+            return (*grade.limits, grade.score_limit(taught.cuts[rank]))
+        return grade.limits
+
+    def can_judge(self, measurements: Measurements) -> bool:
+        """Tell whether a stored record has all that the limits need. Older ones have less."""
+        return all(
+            limit.optional or getattr(measurements, limit.field) is not None
+            for limit in self.grades[0].limits  # no other grade has a limit that this one lacks
+        )
+
 
 def judge(
     recipe: Recipe, measurements: Measurements, taught: TaughtGrades | None
@@ -79,28 +113,29 @@ def judge(
     if not measurements.complete:
         return _judge_partial(recipe, measurements) if recipe.may_stop_early else None
     failed: Limit | None = None
-    for rank, grade in enumerate(recipe.grades):
-        limit = _first_failed(grade.limits, measurements)
-        if limit is None and taught and rank < len(taught.cuts):
-            limit = _first_failed((grade.score_limit(taught.cuts[rank]),), measurements)
+    for rank in range(len(recipe.grades)):
+        limit = _first_failed(recipe.limits_of(rank, taught), measurements)
         if limit is None:
             break
         failed = limit
-    return _verdict(recipe, grade, failed, measurements)
+    return _verdict(recipe, recipe.grades[rank], failed, measurements)
 
 
 def _judge_partial(recipe: Recipe, measurements: Measurements) -> Verdict | None:
     # Each grade's limits lie within those of the next, so to fail this one is to fail them all.
     for limit in recipe.grades[-2].limits:
-        if limit.grows and (getattr(measurements, limit.field) or 0) > limit.high:
-            return _verdict(recipe, recipe.grades[-1], limit, measurements)
+        if limit.grows:
+            value = getattr(measurements, limit.field)
+            if value is None and limit.reason == Reason.DECAY:
+                return None  # mould is green too, and must not be put down to colour
+            if (value or 0) > limit.high:
+                return _verdict(recipe, recipe.grades[-1], limit, measurements)
     return None
 
 
 def _first_failed(limits: tuple[Limit, ...], measurements: Measurements) -> Limit | None:
     for limit in limits:
-        value = getattr(measurements, limit.field)
-        if not (limit.optional if value is None else limit.low <= value <= limit.high):
+        if not limit.is_met(getattr(measurements, limit.field)):
             return limit
     return None
 
@@ -117,15 +152,7 @@ def _verdict(
             lane = grade.size_lanes.get(size, lane)
     if failed is None:
         return Verdict(grade.name, lane, Reason.SOUND, size)
-    value = getattr(measurements, failed.field)
-    if value is None:
-        words = f"{failed.label} not measured"
-    else:
-        sign, bound = ("<", failed.low) if value < failed.low else (">", failed.high)
-        shown, bound_shown = f"{value:.4g}", f"{bound:.4g}"
-        if shown == bound_shown or value >= 1e4:  # four digits would not do
-            shown, bound_shown = f"{value:.9g}", f"{bound:.9g}"
-        words = f"{failed.label} {shown} {sign} {bound_shown}"
+    words = failed.in_words(getattr(measurements, failed.field))
     return Verdict(grade.name, lane, failed.reason, size, words)
 
 
@@ -154,6 +181,7 @@ def parse_recipe(text: str, name: str, taught: TaughtGrades | None, default_lane
     return Recipe(
         text=text,
         hash=hashlib.sha256(text.encode()).hexdigest()[:12],
+        name="reference" if text == _REFERENCE_TEXT else table.name,
         grades=grades,
         sizes=tuple(size.name for size in sizes),
         size_edges_mm=(*(size.min_mm for size in sizes), sizes[-1].max_mm) if sizes else (),
@@ -184,6 +212,7 @@ def _lay_out(grade: GradeTable, default_lane: int) -> Grade:
                 measure.grows,
                 measure.reason,
                 measure.label,
+                measure.near,
             )
         )
     lane = grade.lane or default_lane

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gradingd.control.margin import margin
 from gradingd.control.recipe import judge, load_recipe, parse_recipe
 from gradingd.control.recipe_review import find_doubts
 from gradingd.errors import InputError
@@ -66,6 +67,61 @@ def test_only_fruit_bound_for_the_worst_grade_stops_early():
     assert verdict(REFERENCE, complete=False, light_mm2=500) is None
     assert verdict(REFERENCE, complete=False, light_mm2=None, decay_mm2=3).grade == "III"
     assert verdict(EU, complete=False, diameter_mm=40) is None  # a size may still move
+
+
+def test_green_mould_is_not_put_down_to_colour_before_decay_is_measured():
+    assert verdict(REFERENCE, complete=False, green_pct=99, decay_mm2=None) is None
+    assert verdict(REFERENCE, complete=False, green_pct=99, decay_mm2=9000).reason == Reason.DECAY
+    assert verdict(REFERENCE, complete=False, green_pct=99).reason == Reason.COLOUR
+
+
+def test_limits_on_the_count_of_defects_and_the_colour_index():
+    chosen = recipe(
+        "name='A', lane=1, max_defect_count=2, min_colour_index=-1, max_colour_index=14",
+        "name='B'",
+    )
+
+    def limit(count, index, **more):
+        found = verdict(chosen, defect_count=count, colour_index=index, **more)
+        return found and found.limit
+
+    assert limit(2, -1) is None
+    assert limit(3, 5) == limit(3, None, complete=False) == "defect_count 3 > 2"
+    assert limit(2, -1.5) == "colour_index -1.5 < -1"
+    assert limit(0, 15) == "colour_index 15 > 14"
+    assert limit(None, 5) == "defect_count not measured"
+    assert verdict(chosen, complete=False, defect_count=1, colour_index=-9) is None
+    assert REFERENCE.can_judge(CLEAN) and not chosen.can_judge(CLEAN)
+
+
+def test_recipes_have_names_and_the_reference_keeps_its_hash():
+    assert (REFERENCE.name, REFERENCE.hash, EU.name) == ("reference", "a3b4537821c6", "EU sizes")
+    assert parse_recipe(REFERENCE.text.replace("794", "700"), "copy", None, 3).name is None
+
+
+def test_the_eu_recipe_allows_a_fifth_of_green():
+    assert [verdict(EU, green_pct=share).grade for share in (20, 21)] == ["I", "III"]
+
+
+@pytest.mark.parametrize(
+    ("measured", "distance", "words"),
+    [
+        ({"light_mm2": 90}, 0.5, "nominal_light_mm2 90 <= 100"),
+        ({"light_mm2": 110}, 0.5, "nominal_light_mm2 110 > 100"),
+        ({"light_mm2": 101, "severe_mm2": 48}, 2, "nominal_severe_mm2 48 > 32"),
+        ({"light_mm2": 400, "severe_mm2": 127}, 0, "nominal_severe_mm2 127 <= 127"),
+        ({"light_mm2": 101, "decay_mm2": 300}, 10, "nominal_decay_mm2 300 > 0"),
+    ],
+)
+def test_the_margin_is_the_least_change_that_would_give_another_grade(measured, distance, words):
+    assert margin(REFERENCE, replace(CLEAN, **measured), None) == (pytest.approx(distance), words)
+
+
+def test_a_spotless_fruit_is_not_near_a_limit_of_zero_and_a_score_is_near_its_cut():
+    assert margin(REFERENCE, CLEAN, None) is None
+    assert margin(REFERENCE, Measurements(), None) is None
+    near = margin(load_recipe(None, TAUGHT), replace(CLEAN, score=0.75), TAUGHT)
+    assert near.is_near and near.limit == "score 0.75 >= 0.7"
 
 
 @pytest.mark.parametrize("worst", ["lane=2", "size_lanes={big=2}"])
@@ -162,6 +218,7 @@ A = "name='A', lane=1, max_light_mm2=50"
         ([A, "name='B', lane=2, max_light_mm2=40", "name='C'"], "", "better grade A has 50"),
         ([A, "name='B', lane=2, min_mass_g=40", "name='C'"], "", "A has no such limit"),
         ([A + ", min_mass_g=9, max_mass_g=8", "name='B'"], "", "min_mass_g is 9"),
+        ([A + ", max_defect_count=1.5", "name='B'"], "", "max_defect_count is 1.5"),
         ([A + ", max_lihgt_mm2=1", "name='B'"], "", "grades.0.max_lihgt_mm2 is not a known key"),
         ([A + ", max_decay_mm2=false", "name='B'"], "", "grades.0.max_decay_mm2 is False"),
         ([A + ", max_green_pct=nan", "name='B'"], "", "grades.0.max_green_pct is nan"),
