@@ -12,17 +12,19 @@ NS_PER_S = 1_000_000_000
 
 # Recipes state areas as on a round fruit of this size, and a photo with no scale is judged at it.
 NOMINAL_DIAMETER_MM = 73.0
+UNFAMILIAR_ABOVE = 1.0  # in novelty
 
 Vector = tuple[float, float, float]
 DefectClass = Literal["light", "severe", "decay"]
 
 
 class FruitId(NamedTuple):
-    """Numbers start again when a machine reconnects, so the connection is part of the identity."""
+    """The grader's own name for a fruit. The machine's `number` alone may come round again."""
 
     connection: int
     line: int
     number: int
+    lap: int = 0  # how often the line's numbers have failed to rise, in this connection
 
 
 class Reason(StrEnum):
@@ -31,6 +33,7 @@ class Reason(StrEnum):
     SOUND = "sound"
     DEFECT_AREA = "defect_area"
     SEVERE_DEFECT = "severe_defect"
+    DEFECT_COUNT = "defect_count"
     DECAY = "decay"
     COLOUR = "colour"
     SHAPE = "shape"
@@ -43,12 +46,24 @@ class Reason(StrEnum):
     DARK = "dark"
     WASHED_OUT = "washed_out"
     BAD_FRAME = "bad_frame"
+    # The picture cannot be believed.
+    STALE = "stale"
+    BLURRED = "blurred"
+    WRONG_SIZE = "wrong_size"
+    WRONG_COLOUR = "wrong_colour"
+    SWAPPED_CHANNELS = "swapped_channels"
+    FIXED_MARK = "fixed_mark"
+    UNFAMILIAR = "unfamiliar"  # unlike all the fruit that a taught model has seen
     # The service could not finish the inspection.
     NO_FRAME = "no_frame"
     LATE = "late"
     OVERLOAD = "overload"
     STAGE_FAULT = "stage_fault"
     STOPPING = "stopping"
+    RESTART = "restart"
+    # The service cannot be sure where the fruit is, or which it is.
+    UNTRACKED = "untracked"
+    SAME_NUMBER = "same_number"
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +104,7 @@ class Measurements:
     marks: tuple[Mark, ...] = ()
     defect_count: int | None = None
     colour_index: float | None = None  # 1000 a / (L b) in Hunter Lab: green is below zero
+    novelty: float | None = None  # how unlike a taught model's fruit it is: higher is stranger
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,3 +151,10 @@ class Decision:
     model_hash: str | None = None
     recipe_hash: str | None = None
     source: str | None = None  # the file, for photos
+
+
+def lane_reached(lane: int, valve: ValveOutcome, default_lane: int) -> int | None:
+    """Return where a fruit that was meant for `lane` really went, or None if nobody knows."""
+    if valve in (ValveOutcome.NONE, ValveOutcome.CONFIRMED):
+        return lane
+    return None if valve in (ValveOutcome.UNCONFIRMED, ValveOutcome.FAULT) else default_lane

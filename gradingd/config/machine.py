@@ -1,13 +1,15 @@
 """The moving parts of a line: its belt, jets and lanes. The defaults are the reference machine."""
 
 from itertools import pairwise
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
 from gradingd.config.table import Table
 
 LARGEST_FRUIT_M = 0.1
+
+LaneName = Annotated[str, Field(max_length=40)]
 
 
 class Belt(Table):
@@ -23,6 +25,7 @@ class Belt(Table):
 class Jet(Table):
     """One air jet. The first serves lane 1, the second lane 2, and so on."""
 
+    name: LaneName = ""  # of its lane, for people
     distance_m: float = Field(gt=0, le=100)  # along the belt, from the camera
     thrust_n: float = Field(default=19.0, ge=1, le=500)  # at `pressure_bar`
     pressure_bar: float = Field(default=5.0, ge=0.5, le=20)
@@ -37,6 +40,7 @@ class Lanes(Table):
 
     slowest_m_s: float = Field(default=0.3, gt=0, le=10)
     fastest_m_s: float = Field(default=0.8, gt=0, le=10)
+    default_name: LaneName = ""  # of the default lane, for people
 
     @model_validator(mode="after")
     def _is_a_range(self) -> Self:
@@ -59,6 +63,11 @@ class Machine(Table):
     def default_lane(self) -> int:
         """The last lane, which has no jet."""
         return len(self.jets) + 1
+
+    @property
+    def lane_names(self) -> tuple[str, ...]:
+        """The name of each lane, from lane 1 to the default lane. It is "" where there is none."""
+        return (*(jet.name for jet in self.jets), self.lanes.default_name)
 
     @model_validator(mode="after")
     def _jets_fit(self) -> Self:

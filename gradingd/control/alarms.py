@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gradingd.control.outputs import Output
 from gradingd.fruit import NS_PER_S
-from gradingd.protocol.events import Alarm, Notice, Value
+from gradingd.protocol.events import Alarm, DropCause, Notice, Value
 
 _QUIET_NS = 10 * NS_PER_S
 _DROP_LOG_NS = NS_PER_S
@@ -58,7 +58,7 @@ class Alarms:
             if standing.until_ns is not None and standing.until_ns <= now_ns:
                 self.clear(name, line, now_ns)
 
-    def drop(self, cause: str, text: str, now_ns: int) -> None:
+    def drop(self, cause: DropCause, text: str, now_ns: int) -> None:
         """Count a dropped message. Each cause is logged once a second at most, with its total."""
         total = self._shed[cause] = self._shed.get(cause, 0) + 1
         if now_ns >= self._drop_logged_ns.get(cause, -_DROP_LOG_NS) + _DROP_LOG_NS:

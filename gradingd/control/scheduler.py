@@ -53,7 +53,7 @@ class Scheduler:
         self._config = config
         self._resumed = checkpoint or Checkpoint(started_ns=0)
         self._outputs: list[Output] = []
-        self.tally = Tally(self._resumed.totals)
+        self.tally = Tally(self._resumed, config.default_lane)
         self.alarms = Alarms(self._outputs, self.tally.totals.shed)
         self.lots = Lots(setup, self._outputs)
         self._dealer = Dealer(self._outputs)
@@ -199,14 +199,20 @@ class Scheduler:
             if (stop := line.next_number) is not None:
                 first = line.in_flight[0].id.number if line.in_flight else stop
                 progress.append(Progress(line.number, first, stop))
-        return Checkpoint(self._resumed.started_ns, self.tally.totals, tuple(progress))
+        return Checkpoint(
+            self._resumed.started_ns,
+            self.tally.totals,
+            tuple(progress),
+            self.alarms.standing,
+            self.tally.all_counts,
+        )
 
     def line_statuses(self, now_ns: int) -> tuple[LineStatus, ...]:
         """Describe every line that has been set up or fed."""
         statuses = []
         for number in sorted(self.lots.lines | self._lines.keys() or {1}):
             line = self._lines[number] if number in self._holders else None
-            rules, pace = self.lots.grading(number).rules, self.tally.pace(number, now_ns)
+            (rules, recipe), pace = self.lots.grading(number), self.tally.pace(number, now_ns)
             statuses.append(
                 LineStatus(
                     line=number,
@@ -219,6 +225,9 @@ class Scheduler:
                     least_slack_ms=pace.least_slack_ms,
                     mean_slack_ms=pace.mean_slack_ms,
                     belt_m_s=line.belt.speed_m_s if line else None,
+                    grades=tuple(grade.name for grade in recipe.grades),
+                    sizes=recipe.sizes,
+                    counts=self.tally.counts(number, self.lots.lot(number)),
                 )
             )
         return tuple(statuses)
@@ -331,7 +340,7 @@ class Scheduler:
                 self._flight.tend(fruit, now_ns)
 
     def _decide(self, fruit: Fruit, verdict: Verdict, valve: ValveOutcome, now_ns: int) -> None:
-        rules, (connection, line, number) = fruit.grading.rules, fruit.id
+        rules, (connection, line, number, _) = fruit.grading.rules, fruit.id
         decision = Decision(
             fruit.id,
             fruit.lot,

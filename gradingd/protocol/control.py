@@ -25,6 +25,11 @@ class AskStatus:
 
 
 @dataclass(frozen=True, slots=True)
+class Acknowledge:
+    """Clears the alarms that wait for a person. Answered by a Status, which may still show them."""
+
+
+@dataclass(frozen=True, slots=True)
 class Upload:
     """A file travels whole, since the service may not be able to read an operator's folders."""
 
@@ -57,7 +62,7 @@ class Refused:
     reason: str
 
 
-Request = AskStatus | StartLot
+Request = AskStatus | Acknowledge | StartLot
 Answer = Status | Started | Refused
 
 REQUESTS: Codec[Request] = Codec(*get_args(Request))
@@ -71,7 +76,7 @@ def ask(request: Request) -> Status | Started:
     with sockets.open_socket(zmq.DEALER) as socket:
         socket.connect(sockets.address(runtime, sockets.CONTROL))
         socket.send(REQUESTS.encode(request))
-        if not socket.poll(_STATUS_MS if isinstance(request, AskStatus) else _LOT_MS):
+        if not socket.poll(_LOT_MS if isinstance(request, StartLot) else _STATUS_MS):
             raise InputError(f"The service in {runtime} does not answer. Restart it.")
         answer = ANSWERS.decode(socket.recv())
     if isinstance(answer, Refused):

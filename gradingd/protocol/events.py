@@ -1,6 +1,8 @@
 """What the supervisor tells the recorder, and the status that it shows to everyone else."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Literal, NamedTuple, get_args
 
 from gradingd.config.chamber import Chamber
@@ -10,6 +12,18 @@ from gradingd.protocol.machine import BeltReport, Frame
 
 Level = Literal["info", "warning", "error"]
 Value = str | int | float | bool | None | dict[str, int]
+DropCause = Literal[
+    "malformed",
+    "no_hello",
+    "no_trigger",
+    "recorder_behind",
+    "refused",
+    "repeat",
+    "spare_frame",
+    "wrong_line",
+]
+
+UNKNOWN_LANE = "unknown"  # of fruit whose valve failed or never answered
 
 
 class Handle(NamedTuple):
@@ -30,6 +44,16 @@ class Graded:
 
 
 @dataclass(frozen=True, slots=True)
+class Provisional:
+    """What to record of a fruit in flight if the supervisor dies before its decision.
+
+    One comes at the trigger, and another ahead of each valve command and each cancellation.
+    """
+
+    graded: Graded
+
+
+@dataclass(frozen=True, slots=True)
 class Rules:
     """A model and a recipe. The recorder hears of them before any decision that names them."""
 
@@ -38,6 +62,8 @@ class Rules:
     recipe_hash: str
     recipe_text: str
     default_lane: int
+    model_name: str | None = None
+    recipe_name: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,14 +113,43 @@ Event = Graded | Rules | Captured | BeltRead | Gap | Notice
 EVENTS: Codec[Event] = Codec(*get_args(Event))
 
 
+class Health(StrEnum):
+    """The service or a line in one word."""
+
+    STARTING = "starting"
+    HEALTHY = "healthy"  # fruit is sorted as the recipe says
+    IDLE = "idle"  # only of a line: nothing is wrong, but no machine has it
+    FAULTY = "faulty"
+    STOPPING = "stopping"
+
+
+class Ending(StrEnum):
+    """What clears an alarm."""
+
+    QUIET = "quiet"  # ten seconds without its cause
+    CAUSE = "cause"  # the end of its cause, and nothing else
+    PERSON = "person"  # proof that all is well again, or `gradingd status --acknowledge`
+
+
 @dataclass(frozen=True, slots=True)
 class Alarm:
     """A fault that has not cleared yet."""
 
     name: str
     line: int | None
-    text: str
+    text: str  # one sentence on what is wrong now, and then what to do
     since_ns: int
+    ending: Ending = Ending.CAUSE
+
+    @property
+    def fault(self) -> str:
+        """What is wrong."""
+        return self.text.removesuffix(self.remedy).rstrip()
+
+    @property
+    def remedy(self) -> str:
+        """What to do."""
+        return self.text.partition(". ")[2]
 
     @property
     def is_advice(self) -> bool:
@@ -112,6 +167,16 @@ class StageStatus:
     restarts: int
 
 
+@dataclass(slots=True)
+class LotCounts:
+    """The fruit of one line's present lot. Keys are text, as msgpack wants."""
+
+    fruit: int = 0
+    grades: dict[str, dict[str, int]] = field(default_factory=dict)  # by grade, then size or ""
+    uninspected: dict[str, int] = field(default_factory=dict)  # fruit with no grade, by reason
+    lanes: dict[str, int] = field(default_factory=dict)  # where it really went, or UNKNOWN_LANE
+
+
 @dataclass(frozen=True, slots=True)
 class LineStatus:
     """One line. Rate and slack cover the last five seconds."""
@@ -126,6 +191,9 @@ class LineStatus:
     least_slack_ms: float | None
     mean_slack_ms: float | None
     belt_m_s: float | None
+    grades: tuple[str, ...] = ()  # the recipe's, best first
+    sizes: tuple[str, ...] = ()  # the recipe's, smallest first
+    counts: LotCounts = field(default_factory=LotCounts)
 
 
 @dataclass(slots=True)
@@ -134,7 +202,7 @@ class Totals:
 
     fruit: int = 0
     grades: dict[str, int] = field(default_factory=dict)  # fruit with no grade is not among them
-    lanes: dict[str, int] = field(default_factory=dict)
+    lanes: dict[str, int] = field(default_factory=dict)  # where it really went, or UNKNOWN_LANE
     reasons: dict[str, int] = field(default_factory=dict)
     valves: dict[str, int] = field(default_factory=dict)
     shed: dict[str, int] = field(default_factory=dict)  # dropped messages, by cause
@@ -151,12 +219,31 @@ class Status:
     totals: Totals
     alarms: tuple[Alarm, ...]
     latest: tuple[Graded, ...]  # the last twelve, newest first
+    lane_names: tuple[str, ...] = ()  # from lane 1 to the default lane; "" where it has none
+    stopping: bool = False
+
+    @property
+    def health(self) -> Health:
+        """The one definition of health, for the whole service."""
+        return self._health(self.alarms)
 
     @property
     def healthy(self) -> bool:
         """Whether every stage is up and no alarm stands, other than advice."""
-        running = bool(self.stages) and all(stage.up for stage in self.stages)
-        return running and all(alarm.is_advice for alarm in self.alarms)
+        return self.health is Health.HEALTHY
+
+    def health_of(self, line: LineStatus) -> Health:
+        """Return the health of one line, which the alarms of other lines do not touch."""
+        health = self._health([alarm for alarm in self.alarms if alarm.line in (None, line.line)])
+        return Health.IDLE if health is Health.HEALTHY and not line.connected else health
+
+    def _health(self, alarms: Sequence[Alarm]) -> Health:
+        down = [stage for stage in self.stages if not stage.up]
+        if any(stage.restarts for stage in down) or not all(alarm.is_advice for alarm in alarms):
+            return Health.FAULTY
+        if self.stopping:
+            return Health.STOPPING
+        return Health.STARTING if down or not self.stages else Health.HEALTHY
 
 
 STATUS: Codec[Status] = Codec(Status)

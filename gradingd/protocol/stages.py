@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, get_args
 
 from gradingd.protocol.codec import Codec
-from gradingd.protocol.events import Notice, Rules, StageStatus, Status, Totals
+from gradingd.protocol.control import Acknowledge
+from gradingd.protocol.events import Alarm, LotCounts, Notice, Rules, StageStatus, Status, Totals
 from gradingd.protocol.jobs import Dropped, Job, Result, Spooled
 
 
@@ -24,6 +25,7 @@ class Trouble:
 
     name: str
     text: str | None
+    waits: bool = False  # for a person: it outlives its sender, who tells it only once
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +75,8 @@ class Checkpoint:
     started_ns: int
     totals: Totals = field(default_factory=Totals)
     progress: tuple[Progress, ...] = ()
+    alarms: tuple[Alarm, ...] = ()
+    counts: tuple[tuple[int, str | None, LotCounts], ...] = ()  # of each line, with its lot
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +90,7 @@ class Launch:
 
 
 FromChild = Ready | Result | Spooled | Dropped | Taken | Trouble
-FromParent = Stages | Setup | LotStarted | Notice | Trouble
+FromParent = Stages | Setup | LotStarted | Notice | Trouble | Acknowledge
 ToSupervisor = FromChild | FromParent
 ToParent = Status | Checkpoint | LotStarted
 

@@ -69,7 +69,7 @@ def entry_to_row(entry: Entry) -> tuple[Any, ...]:
         for mark in decision.measurements.marks
     ]
     return (
-        *(entry.time_s, decision.lot, *decision.fruit),
+        *(entry.time_s, decision.lot, *decision.fruit[:3]),
         *(verdict.grade, verdict.lane, verdict.reason.value, verdict.size, verdict.limit),
         *(decision.valve.value, decision.slack_ns, decision.model_hash, decision.recipe_hash),
         *(entry.default_lane, decision.source, entry.views, _compact_json(marks)),

@@ -75,7 +75,7 @@ class StreamKeeper:
         self._backlog.drain(timeout_s)
 
     def _take_frame(self, captured: Captured, pixels: Pixels) -> None:
-        connection, line, number = captured.fruit
+        connection, line, number, _ = captured.fruit
         if (track := self._tracks.get((connection, line))) is None:
             track = self._tracks[connection, line] = _Track(
                 connection, captured.chamber, self._folder, self._budget, self._gaps
@@ -94,7 +94,7 @@ class StreamKeeper:
             track.follow(read.report)
 
     def _take_decision(self, graded: Graded) -> None:
-        connection, line, number = graded.decision.fruit
+        connection, line, number, _ = graded.decision.fruit
         if track := self._tracks.get((connection, line)):
             track.settle(Trigger(line, number, graded.trigger_ns), graded.decision.lot)
 

@@ -201,6 +201,8 @@ class Supervisor:
             totals=self._totals,
             alarms=self._alarms.standing,
             latest=tuple(self._scheduler.tally.latest),
+            lane_names=self._child.config.lane_names,
+            stopping=self._child.stopping,
         )
         packed = STATUS.encode(status)
         self._send(PARENT, [packed])
