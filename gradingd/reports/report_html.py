@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+from jinja2 import PackageLoader
+
 from gradingd.reports import sections
 from gradingd.reports.packout import Packout
-from gradingd.reports.pages import NO_GRADE_COLOUR, rank_colour, render
+from gradingd.reports.pages import NO_GRADE_COLOUR, environment, rank_colour
 
 _LABELS = 8  # along the foot of a chart
 _MAX_DIAMETER_COLUMNS = 60
@@ -33,18 +35,21 @@ def as_html(packout: Packout) -> str:
         grade: rank_colour(rank, len(packout.grades)) for rank, grade in enumerate(packout.grades)
     }
     colours[sections.NOT_INSPECTED] = NO_GRADE_COLOUR
-    return render(
-        "report.html",
-        packout=packout,
-        span=sections.time_span(packout.first_s, packout.last_s),
-        remarks=sections.remarks(packout),
-        gaps=[sections.describe_gap(gap) for gap in packout.gaps],
-        sections=sections.sections(packout),
-        not_inspected=sections.total_of(packout.not_inspected.values()),
-        jet_not_confirmed=sections.total_of(packout.jet_not_confirmed.values()),
-        colours=colours,
-        trend=_trend(packout, colours),
-        diameters=_diameters(packout),
+    return (
+        environment(PackageLoader("gradingd.reports"))
+        .get_template("report.html")
+        .render(
+            packout=packout,
+            span=sections.time_span(packout.first_s, packout.last_s),
+            remarks=sections.remarks(packout),
+            gaps=[sections.describe_gap(gap) for gap in packout.gaps],
+            sections=sections.sections(packout),
+            not_inspected=sections.total_of(packout.not_inspected.values()),
+            jet_not_confirmed=sections.total_of(packout.jet_not_confirmed.values()),
+            colours=colours,
+            trend=_trend(packout, colours),
+            diameters=_diameters(packout),
+        )
     )
 
 

@@ -1,36 +1,83 @@
-"""One fruit's views side by side as a small JPEG, with its marks placed on that picture."""
+"""One fruit's views side by side as a JPEG, with its marks placed on that picture."""
 
 import base64
 import io
-from collections.abc import Iterable
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image
 
 from gradingd.capture.views import SIDE_PX, Views
 from gradingd.fruit import Mark
 
+_GRAVITY = {"decay": 3, "severe": 2, "light": 1}
+_CLEARANCE_PX = 2  # so that a circle does not hide the edge of what it shows
+
+
+class Outline(NamedTuple):
+    """A mark in the sheet's own pixels. `number` is its place among the fruit's, from 1."""
+
+    number: int
+    mark: Mark
+    x: float
+    y: float
+    radius_px: float
+    points: str  # for an SVG polygon, or empty where only a circle is on record
+
 
 class Sheet(NamedTuple):
-    """The marks are in the sheet's own pixels."""
+    """What the `sheet` macro of fruit.html draws."""
 
-    jpeg_base64: str
+    url: str  # it holds the JPEG itself
     width: int
     height: int
-    marks: list[Mark]
+    outlines: list[Outline]
 
 
-def draw_sheet(views: Views, marks: Iterable[Mark]) -> Sheet:
-    """Lay the views out in rows of three."""
-    across = min(views.count, 3)
-    corners = [(view % across * SIDE_PX, view // across * SIDE_PX) for view in range(views.count)]
-    image = Image.new("RGB", (across * SIDE_PX, corners[-1][1] + SIDE_PX))
-    for view, corner in enumerate(corners):
+def draw_sheet(views: Views, marks: Sequence[Mark]) -> Sheet:
+    """Lay out all the views, about three across for two down."""
+    return _draw(views, marks, range(views.count))
+
+
+def draw_worst_view(views: Views, marks: Sequence[Mark]) -> Sheet:
+    """Draw only the view that shows the gravest defect, or else the first."""
+    worst = max(
+        (mark for mark in marks if mark.kind == "defect" and mark.view < views.count),
+        key=lambda mark: (_GRAVITY.get(mark.defect_class or "", 0), mark.radius_px),
+        default=None,
+    )
+    return _draw(views, marks, [worst.view if worst else 0])
+
+
+def _draw(views: Views, marks: Sequence[Mark], shown: Sequence[int]) -> Sheet:
+    down = round(math.sqrt(len(shown) / 1.5))
+    across = math.ceil(len(shown) / down)
+    corners = {
+        view: (place % across * SIDE_PX, place // across * SIDE_PX)
+        for place, view in enumerate(shown)
+    }
+    image = Image.new("RGB", (across * SIDE_PX, down * SIDE_PX))
+    for view, corner in corners.items():
         image.paste(Image.fromarray(views.picture(view)), corner)
-    placed = []
-    for mark in marks:
-        (x, y, radius_px), (left, top) = views.to_picture(mark), corners[mark.view]
-        placed.append(Mark(mark.kind, mark.view, left + x, top + y, radius_px))
     jpeg = io.BytesIO()
-    image.save(jpeg, "JPEG", quality=85)
-    return Sheet(base64.b64encode(jpeg.getvalue()).decode(), *image.size, placed)
+    image.save(jpeg, "JPEG", quality=88)
+    outlines = [
+        _place(number, mark, views, corners[mark.view])
+        for number, mark in enumerate(marks, 1)
+        if mark.view in corners
+    ]
+    url = f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
+    return Sheet(url, *image.size, outlines)
+
+
+def _place(number: int, mark: Mark, views: Views, corner: tuple[int, int]) -> Outline:
+    x, y, radius_px = views.to_picture(mark)
+    to_source = views.to_source(mark.view)
+    offsets = np.reshape(mark.outline, (-1, 2)) - to_source[:, 2]
+    # In SVG, the middle of pixel k lies at k + 0.5.
+    corners = np.linalg.solve(to_source[:, :2], offsets.T).T + corner + 0.5
+    points = " ".join(f"{across:.1f},{down:.1f}" for across, down in corners)
+    circle = (corner[0] + x, corner[1] + y, radius_px + _CLEARANCE_PX)
+    return Outline(number, mark, *(round(value, 1) for value in circle), points)

@@ -1,5 +1,6 @@
 """The monitor process: it serves the live page and /metrics from the supervisor's status."""
 
+import threading
 import time
 
 from gradingd.protocol.events import STATUS, Notice
@@ -7,7 +8,7 @@ from gradingd.protocol.ring import Rings
 from gradingd.service.child import Child
 from gradingd.service.priority import give_way
 from gradingd.web.live import Live
-from gradingd.web.server import WebServer
+from gradingd.web.serving import listen, make_app, serve
 
 _RETRY_S = 1.0
 
@@ -27,7 +28,7 @@ def main() -> None:
 def _serve(child: Child, live: Live) -> bool:
     settings = child.config.monitor
     try:
-        server = WebServer(settings, live)
+        listener, url = listen(settings.host, settings.port)
     except OSError as error:
         child.set_trouble(
             "monitor_port",
@@ -35,8 +36,10 @@ def _serve(child: Child, live: Live) -> bool:
             "Free that port, or set monitor.port. Grading goes on.",
         )
         return False
+    app = make_app(live.routes(), settings.host)
+    threading.Thread(target=serve, args=(app, listener), daemon=True).start()
     child.set_trouble("monitor_port", None)
-    child.send(Notice(time.monotonic_ns(), "page", "info", {"url": server.url}))
+    child.send(Notice(time.monotonic_ns(), "page", "info", {"url": url}))
     return True
 
 

@@ -4,12 +4,18 @@ import threading
 import time
 from datetime import timedelta
 
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.responses import Response
+from starlette.routing import Route
+
 from gradingd.capture.views import Views
 from gradingd.fruit import NS_PER_S, FruitId
 from gradingd.protocol.events import Graded, Status
 from gradingd.protocol.ring import Rings
-from gradingd.reports.pages import NO_GRADE_COLOUR, rank_colour, render
+from gradingd.reports.pages import NO_GRADE_COLOUR, rank_colour
 from gradingd.reports.sheet import Sheet, draw_sheet
+from gradingd.web.metrics import as_metrics
+from gradingd.web.serving import page
 
 _STALE_NS = 2 * NS_PER_S
 _PICTURES = 8
@@ -32,16 +38,29 @@ class Live:
         """Whether the supervisor has not been heard from of late."""
         return self.status is None or time.monotonic_ns() - self.status.at_ns > _STALE_NS
 
-    def draw(self, template: str) -> str:
+    def routes(self) -> list[Route]:
+        """Return the page, its board and the metrics."""
+        return [
+            Route("/", lambda _: self.draw("live.html")),
+            Route("/board", lambda _: self.draw("board.html")),
+            Route(
+                "/metrics",
+                lambda _: Response(
+                    as_metrics(self.status, self.stale), media_type=CONTENT_TYPE_LATEST
+                ),
+            ),
+        ]
+
+    def draw(self, template: str) -> Response:
         """Return the whole page, or the board within it."""
         status = self.status
         if status is None:
-            return render(template, status=None)
+            return page(template, status=None)
         latest = status.latest[:_PICTURES]
         with self._drawing:
             sheets = self._sheets = {each.decision.fruit: self._sheet(each) for each in latest}
         slacks_ms = [line.least_slack_ms for line in status.lines]
-        return render(
+        return page(
             template,
             status=status,
             stale=self.stale,

@@ -107,8 +107,8 @@ def test_promtool_accepts_the_metrics(service):
 
 def test_server_is_read_only_and_answers_only_to_its_own_names(service):
     assert get(service, "/", Host=f"localhost:{service.port}")[0] == 200
-    assert get(service, "/", Host="other.invalid")[0] == 403
-    assert get(service, "/", "POST")[0] == 501
+    assert get(service, "/", Host="other.invalid")[0] == 400
+    assert get(service, "/", "POST")[0] == 405
     assert get(service, "/ledger.sqlite")[0] == 404
     with socket.create_connection(("127.0.0.1", service.port)):  # a client that never speaks
         assert get(service, "/metrics")[0] == 200

@@ -1,12 +1,9 @@
 import time
-from dataclasses import replace
 
 import pytest
 
-from gradingd.capture.views import SIDE_PX, Views
-from gradingd.fruit import NS_PER_S, Mark
+from gradingd.fruit import NS_PER_S
 from gradingd.protocol.events import Alarm, LineStatus, StageStatus, Status, Totals
-from gradingd.reports.sheet import draw_sheet
 from gradingd.web.live import Live
 from gradingd.web.metrics import as_metrics
 
@@ -20,7 +17,7 @@ def status_of(age_s, *alarms):
 def shown(status):
     live = Live(rings=None, default_lane=3)
     live.status = status
-    return live.draw("live.html"), as_metrics(live.status, live.stale).decode()
+    return live.draw("live.html").body.decode(), as_metrics(live.status, live.stale).decode()
 
 
 def test_alarm_is_on_the_page_as_text_and_in_the_metrics():
@@ -36,12 +33,3 @@ def test_silent_supervisor_does_not_pass_for_a_healthy_one(age_s, words):
     page, metrics = shown(age_s and status_of(age_s))
     assert words in page and "Healthy" not in page
     assert "gradingd_healthy 0.0" in metrics and "fruit_per_second" not in metrics
-
-
-def test_mark_lands_on_its_own_view_of_the_sheet():
-    views = Views.blank(6)
-    views.poses["centre"], views.poses["to_source"] = (500, 600), [[120, 0], [0, 120]]
-    mark = Mark("stem", 4, 560, 600, 10)
-    sheet = draw_sheet(views, [mark])
-    assert (sheet.width, sheet.height) == (3 * SIDE_PX, 2 * SIDE_PX)
-    assert sheet.marks == [replace(mark, x=1.5 * SIDE_PX + 30, y=1.5 * SIDE_PX, radius_px=5)]

@@ -1,0 +1,102 @@
+"""The grader's codes in the words of a grower or an operator."""
+
+from gradingd.fruit import Mark, Measurements
+
+_REASONS = {
+    "sound": "Within every limit",
+    "defect_area": "Scars and light marks",
+    "severe_defect": "Deep or dark marks",
+    "decay": "Rot or mould",
+    "colour": "Green or dull colour",
+    "shape": "Misshapen",
+    "size": "Too small or too large",
+    "score": "Looks like a lower grade",
+    "no_fruit": "No fruit in the picture",
+    "double": "Two fruit together",
+    "clipped": "Partly out of the picture",
+    "dark": "Picture too dark",
+    "washed_out": "Picture too bright",
+    "bad_frame": "Picture damaged",
+    "no_frame": "No picture came",
+    "late": "Not graded in time",
+    "overload": "Grader overloaded",
+    "stage_fault": "Grader restarting",
+    "stopping": "Grader stopping",
+}
+_VALVES = {
+    "unconfirmed": "Jet not confirmed",
+    "late": "Too late for its jet",
+    "crowded": "Too close to another fruit",
+    "cancelled": "Jet cancelled",
+    "fault": "Valve fault",
+}
+_DEFECTS = {"light": "Light mark", "severe": "Deep or dark mark", "decay": "Rot or mould"}
+# Each measurement's name and unit, in the order in which they are shown.
+_MEASURES = {
+    "diameter_mm": ("Diameter", " mm"),
+    "mass_g": ("Estimated mass", " g"),
+    "light_mm2": ("Light marks", " mm²"),
+    "severe_mm2": ("Deep or dark marks", " mm²"),
+    "decay_mm2": ("Rot or mould", " mm²"),
+    "defect_pct": ("Marked peel", "%"),
+    "defect_count": ("Number of marks", ""),
+    "green_pct": ("Green peel", "%"),
+    "colour_index": ("Colour index", ""),
+    "brightness": ("Brightness", ""),
+    "axis_ratio": ("Length to width", ""),
+    "score": ("Quality score", ""),
+}
+
+
+def reason(code: str) -> str:
+    """Return why a fruit has its grade, or has none."""
+    return _REASONS.get(code) or _plain(code)
+
+
+def valve(code: str) -> str:
+    """Return what went wrong with a fruit's jet."""
+    return _VALVES.get(code) or _plain(code)
+
+
+def mark(found: Mark) -> str:
+    """Return what a mark is, with its area where that is on record."""
+    name = "Stem" if found.kind == "stem" else _DEFECTS.get(found.defect_class or "", "Mark")
+    return name if found.area_mm2 is None else f"{name}, {found.area_mm2:,.0f} mm²"
+
+
+def measure(field: str) -> str:
+    """Return the name of a field of Measurements."""
+    return _MEASURES[field][0] if field in _MEASURES else _plain(field)
+
+
+def amount(field: str, value: float) -> str:
+    """Return a measurement with its unit."""
+    digits = f"{value:,.0f}" if abs(value) >= 100 else f"{round(value, 3):.3g}"
+    return digits + _unit(field)
+
+
+def measured(measurements: Measurements) -> dict[str, str]:
+    """Return the name and the amount of all that was measured."""
+    values = {field: getattr(measurements, field) for field in _MEASURES}
+    return {
+        measure(field): amount(field, value) for field, value in values.items() if value is not None
+    }
+
+
+def limit(text: str) -> str:
+    """Return a verdict's limit, such as "nominal_light_mm2 131 > 100", as a phrase."""
+    label, *rest = text.split()
+    field = label.removeprefix("nominal_")
+    match rest:
+        case [value, "<" | ">" as sign, bound]:
+            side, unit = "over" if sign == ">" else "under", _unit(field)
+            return f"{measure(field)}: {value}{unit}, {side} the limit of {bound}{unit}"
+    return f"{measure(field)} {' '.join(rest)}"
+
+
+def _unit(field: str) -> str:
+    return _MEASURES[field][1] if field in _MEASURES else ""
+
+
+def _plain(code: str) -> str:
+    return code.replace("_", " ").capitalize()
