@@ -1,11 +1,10 @@
-"""The ledger's format: how it is opened, and how decisions become rows and rows decisions."""
+"""The ledger's rows: how decisions become rows, and rows decisions."""
 
 import json
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
+from dataclasses import fields
 from operator import attrgetter
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from gradingd.errors import InputError
@@ -19,23 +18,22 @@ from gradingd.fruit import (
     ValveOutcome,
     Verdict,
 )
-
-LEDGER = "ledger.sqlite"
-FORMAT_VERSION = 1
-_APPLICATION_ID = int.from_bytes(b"GRAD")
+from gradingd.records.ledger_file import LEDGER as LEDGER
+from gradingd.records.ledger_file import read_ledger as read_ledger
 
 _MEASURED = (
     *("complete", "diameter_mm", "mass_g", "area_scale", "axis_ratio", "brightness", "green_pct"),
     *("light_mm2", "severe_mm2", "decay_mm2", "defect_pct", "score"),
+    *("defect_count", "colour_index", "novelty"),
 )
-# In the order of Measurements' fields, so that these columns are its arguments.
 MEASUREMENT_COLUMNS = ", ".join(
     f"nominal_{name}" if name.endswith("_mm2") else name for name in _MEASURED
 )
 ENTRY_COLUMNS = (
-    "time_s, lot, connection, line, fruit, grade, lane, reason, size, deciding_limit, valve, "
+    "time_s, lot, connection, line, fruit, lap, grade, lane, reason, size, deciding_limit, valve, "
     f"slack_ns, model_hash, recipe_hash, default_lane, source, views, marks, {MEASUREMENT_COLUMNS}"
 )
+_MARKS_AT = [field.name for field in fields(Measurements)].index("marks")
 _measured = attrgetter(*_MEASURED)
 _compact_json = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -64,12 +62,9 @@ class Missing(NamedTuple):
 def entry_to_row(entry: Entry) -> tuple[Any, ...]:
     """Return the values of ENTRY_COLUMNS."""
     decision, verdict = entry.decision, entry.decision.verdict
-    marks = [
-        (mark.kind, mark.view, round(mark.x, 1), round(mark.y, 1), round(mark.radius_px, 1))
-        for mark in decision.measurements.marks
-    ]
+    marks = [_mark_to_list(mark) for mark in decision.measurements.marks]
     return (
-        *(entry.time_s, decision.lot, *decision.fruit[:3]),
+        *(entry.time_s, decision.lot, *decision.fruit),
         *(verdict.grade, verdict.lane, verdict.reason.value, verdict.size, verdict.limit),
         *(decision.valve.value, decision.slack_ns, decision.model_hash, decision.recipe_hash),
         *(entry.default_lane, decision.source, entry.views, _compact_json(marks)),
@@ -79,16 +74,14 @@ def entry_to_row(entry: Entry) -> tuple[Any, ...]:
 
 def row_to_entry(row: sqlite3.Row) -> Entry:
     """Return the entry in a row of ENTRY_COLUMNS."""
-    complete, *values = row[-len(_MEASURED) :]
-    measured = dict(zip(_MEASURED, (bool(complete), *values), strict=True))
-    marks = tuple(Mark(*mark) for mark in json.loads(row["marks"]))
+    marks = tuple(_list_to_mark(mark) for mark in json.loads(row["marks"]))
     decision = Decision(
-        FruitId(row["connection"], row["line"], row["fruit"]),
+        FruitId(row["connection"], row["line"], row["fruit"], row["lap"]),
         row["lot"],
         Verdict(
             row["grade"], row["lane"], Reason(row["reason"]), row["size"], row["deciding_limit"]
         ),
-        Measurements(**measured, marks=marks),
+        row_to_measurements(row[-len(_MEASURED) :], marks),
         ValveOutcome(row["valve"]),
         row["slack_ns"],
         row["model_hash"],
@@ -96,6 +89,24 @@ def row_to_entry(row: sqlite3.Row) -> Entry:
         row["source"],
     )
     return Entry(row["time_s"], decision, row["default_lane"], row["views"])
+
+
+def row_to_measurements(row: Sequence[Any], marks: tuple[Mark, ...] = ()) -> Measurements:
+    """Return the measurements in a row of MEASUREMENT_COLUMNS."""
+    # By position, which a what-if on millions of fruit feels.
+    values: tuple[Any, ...] = (bool(row[0]), *row[1:_MARKS_AT], marks, *row[_MARKS_AT:])
+    return Measurements(*values)
+
+
+def _mark_to_list(mark: Mark) -> list[Any]:
+    place = (round(mark.x, 1), round(mark.y, 1), round(mark.radius_px, 1))
+    area_mm2 = mark.area_mm2 and round(mark.area_mm2, 1)
+    return [mark.kind, mark.view, *place, mark.defect_class, area_mm2, mark.outline]
+
+
+def _list_to_mark(values: list[Any]) -> Mark:
+    values[7:] = map(tuple, values[7:])  # a row from format 1 ends with the radius
+    return Mark(*values)
 
 
 def taught_to_column(taught: TaughtGrades | None) -> str | None:
@@ -113,57 +124,23 @@ def stored_taught(ledger: sqlite3.Connection, model_hash: str | None) -> TaughtG
 
 
 def stored_recipe_text(ledger: sqlite3.Connection, recipe_hash: str | None) -> str | None:
-    """Return the text of a recipe. It is lost only if the recorder died on a full disk."""
+    """Return the text of a recipe, if the ledger has it."""
     row = ledger.execute("SELECT text FROM recipes WHERE hash = ?", (recipe_hash,)).fetchone()
     return None if row is None else str(row[0])
 
 
-def connect_read_only(path: Path) -> sqlite3.Connection:
-    """Return a connection that cannot change the ledger."""
-    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
-
-
-def is_empty(ledger: sqlite3.Connection) -> bool:
-    """Tell whether a database has no tables yet."""
-    return ledger.execute("SELECT 1 FROM sqlite_master").fetchone() is None
-
-
-def check_format(ledger: sqlite3.Connection, path: Path) -> None:
-    """Refuse a database that this version must neither read nor write."""
-    if ledger.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
-        raise InputError(f"{path}: this is not a gradingd ledger. Move it away.")
-    if (version := ledger.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
-        raise InputError(
-            f"{path}: this ledger has format {version}, but this gradingd reads up to "
-            f"{FORMAT_VERSION}. Upgrade gradingd."
+def stored_names(ledger: sqlite3.Connection) -> dict[str, str]:
+    """Return the name of each model and recipe that has one, by its hash."""
+    return dict(
+        ledger.execute(
+            "SELECT hash, name FROM models WHERE name NOTNULL "
+            "UNION SELECT hash, name FROM recipes WHERE name NOTNULL"
         )
-
-
-@contextmanager
-def read_ledger(state_dir: Path) -> Iterator[sqlite3.Connection]:
-    """Open the ledger as it is at this moment, while the service may go on writing."""
-    path = state_dir / LEDGER
-    nothing_yet = InputError(
-        f"{path}: there is no ledger yet. Grade some fruit with gradingd run, or set "
-        "GRADINGD_STATE_DIR. A system service needs you to be in its group."
     )
-    if not path.exists():
-        raise nothing_yet
-    try:
-        with closing(connect_read_only(path)) as ledger:
-            ledger.execute("BEGIN")
-            if is_empty(ledger):
-                raise nothing_yet
-            check_format(ledger, path)
-            yield ledger
-    except sqlite3.Error as error:
-        raise InputError(
-            f"{path}: the ledger cannot be read: {error}. Check its permissions, or restore it."
-        ) from error
 
 
 def choose_lot(ledger: sqlite3.Connection, lot: str | None) -> str | None:
-    """Return the named lot if it has fruit, or with no name the lot of the latest fruit."""
+    """Return the named lot if it was ever started, or with no name the lot of the latest fruit."""
     if lot is None:
         row = ledger.execute("SELECT lot FROM decisions ORDER BY id DESC LIMIT 1").fetchone()
         if row is None:
@@ -172,7 +149,10 @@ def choose_lot(ledger: sqlite3.Connection, lot: str | None) -> str | None:
         return latest
     # The empty name, which no lot can have, asks for the fruit that is in none.
     name = lot.encode(errors="replace").decode() or None  # a command line may hold any bytes
-    found = ledger.execute("SELECT 1 FROM decisions WHERE lot IS ?", (name,)).fetchone()
+    found = ledger.execute(
+        "SELECT 1 FROM decisions WHERE lot IS :lot UNION ALL SELECT 1 FROM lots WHERE lot = :lot",
+        {"lot": name},
+    ).fetchone()
     if found is None:
         raise InputError(f"The ledger has no lot named {lot!r}. See gradingd report --list.")
     return name

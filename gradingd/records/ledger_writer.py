@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gradingd.errors import InputError
 from gradingd.protocol.events import Rules
-from gradingd.records import ledger
+from gradingd.records import ledger, ledger_file
 from gradingd.records.gaps import Gaps
 from gradingd.records.ledger import Entry, Missing
 
@@ -73,9 +73,9 @@ class LedgerWriter:
             return
         # The last writer to leave deletes the -wal and -shm files, and without them an operator
         # who may not write here cannot read. A reader that leaves last has to let them stay.
-        with suppress(sqlite3.Error), closing(ledger.connect_read_only(self._path)) as reader:
+        with suppress(sqlite3.Error), closing(ledger_file.connect_read_only(self._path)) as reader:
             self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-            ledger.is_empty(reader)
+            reader.execute("PRAGMA user_version")
             self._connection.close()
 
     def _lose(self, entries: Iterable[Entry]) -> None:
@@ -103,14 +103,7 @@ class LedgerWriter:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         connection = sqlite3.connect(self._path, timeout=0.2)
         try:
-            if not ledger.is_empty(connection):
-                ledger.check_format(connection, self._path)
-            # With these, a commit outlives the process at once, and waits for no disk.
-            connection.execute("PRAGMA journal_mode = WAL")
-            connection.execute("PRAGMA synchronous = NORMAL")
-            connection.execute("PRAGMA journal_size_limit = 16000000")
-            if ledger.is_empty(connection):
-                connection.executescript(Path(__file__).with_name("ledger_schema.sql").read_text())
+            ledger_file.prepare_for_writing(connection, self._path)
         except BaseException:
             connection.close()
             raise
@@ -121,10 +114,10 @@ class LedgerWriter:
 
     def _insert(self, connection: sqlite3.Connection, gaps: list[Missing]) -> None:
         for rules in self._rules:
-            recipe = (rules.recipe_hash, rules.recipe_text)
-            connection.execute("INSERT OR IGNORE INTO recipes VALUES (?, ?)", recipe)
-            model = (rules.model_hash, ledger.taught_to_column(rules.taught))
-            connection.execute("INSERT OR IGNORE INTO models VALUES (?, ?)", model)
+            recipe = (rules.recipe_hash, rules.recipe_text, rules.recipe_name)
+            connection.execute("INSERT OR REPLACE INTO recipes VALUES (?, ?, ?)", recipe)
+            model = (rules.model_hash, ledger.taught_to_column(rules.taught), rules.model_name)
+            connection.execute("INSERT OR REPLACE INTO models VALUES (?, ?, ?)", model)
         if self._entries:
             connection.executemany(_INSERT, map(ledger.entry_to_row, self._entries))
         for missing in gaps:

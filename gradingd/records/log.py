@@ -11,7 +11,7 @@ from typing import Any
 import structlog
 from structlog.typing import EventDict
 
-from gradingd.fruit import NS_PER_MS, Decision, ValveOutcome
+from gradingd.fruit import NS_PER_MS, Decision, Mark, ValveOutcome
 
 _PLAIN = re.compile(r'[^\s"=\\]+')
 _to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
@@ -57,16 +57,7 @@ def decision_fields(decision: Decision) -> dict[str, Any]:
     return {
         **_headline(decision),
         "source": decision.source,
-        "marks": [
-            {
-                "kind": mark.kind,
-                "view": mark.view,
-                "x": round(mark.x, 1),
-                "y": round(mark.y, 1),
-                "radius_px": round(mark.radius_px, 1),
-            }
-            for mark in measured.marks
-        ],
+        "marks": [_mark_fields(mark) for mark in measured.marks],
         "size": verdict.size,
         "limit": verdict.limit,
         "valve": decision.valve.value,
@@ -81,9 +72,26 @@ def decision_fields(decision: Decision) -> dict[str, Any]:
         "brightness": _rounded(measured.brightness, 3),
         "axis_ratio": _rounded(measured.axis_ratio, 3),
         "score": _rounded(measured.score, 4),
+        "defect_count": measured.defect_count,
+        "colour_index": _rounded(measured.colour_index, 2),
+        "novelty": _rounded(measured.novelty, 3),
         "connection": decision.fruit.connection,
+        "lap": decision.fruit.lap,
         "model": decision.model_hash,
         "recipe": decision.recipe_hash,
+    }
+
+
+def _mark_fields(mark: Mark) -> dict[str, Any]:
+    return {
+        "kind": mark.kind,
+        "view": mark.view,
+        "x": round(mark.x, 1),
+        "y": round(mark.y, 1),
+        "radius_px": round(mark.radius_px, 1),
+        "class": mark.defect_class,
+        "area_mm2": _rounded(mark.area_mm2, 1),
+        "outline": [[x, y] for x, y in zip(mark.outline[::2], mark.outline[1::2], strict=True)],
     }
 
 

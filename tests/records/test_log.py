@@ -33,11 +33,14 @@ def test_line_shows_a_photos_file_and_a_jet_that_failed():
 
 
 def test_json_gives_marks_and_the_areas_on_the_fruit_itself():
-    marks = (Mark("stem", 2, 10.04, 20.0, 5.0),)
+    marks = (Mark("defect", 2, 10.04, 20.0, 5.0, "light", 50.04, (5, 20, 15, 18, 12, 25)),)
     record = json.loads(line_of(decision(1, light_mm2=50, area_scale=1.5, marks=marks), True))
     assert record["event"] == "decision"
     assert (record["light_mm2"], record["nominal_light_mm2"]) == (75, 50)
-    assert record["marks"] == [{"kind": "stem", "view": 2, "x": 10, "y": 20, "radius_px": 5}]
+    assert record["marks"] == [
+        {"kind": "defect", "view": 2, "x": 10, "y": 20, "radius_px": 5}
+        | {"class": "light", "area_mm2": 50, "outline": [[5, 20], [15, 18], [12, 25]]}
+    ]
 
 
 def test_what_was_not_measured_is_null():

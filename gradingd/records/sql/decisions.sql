@@ -1,5 +1,4 @@
--- Ledger format 1. docs/records.md describes the columns.
-BEGIN IMMEDIATE;
+-- Ledger format 2: fruit, and what judged it. docs/records.md describes the columns.
 
 CREATE TABLE decisions (
     id INTEGER PRIMARY KEY,
@@ -33,12 +32,16 @@ CREATE TABLE decisions (
     nominal_decay_mm2 REAL,
     defect_pct REAL,
     score REAL,
-    UNIQUE (connection, line, fruit)
+    defect_count INTEGER,
+    colour_index REAL,
+    novelty REAL,
+    lap INTEGER NOT NULL DEFAULT 0,
+    lane_reached INTEGER AS ({lane_reached})
 );
 CREATE INDEX decisions_by_lot ON decisions (lot);
 
-CREATE TABLE recipes (hash TEXT PRIMARY KEY, text TEXT NOT NULL);
-CREATE TABLE models (hash TEXT PRIMARY KEY, taught TEXT);
+CREATE TABLE recipes (hash TEXT PRIMARY KEY, text TEXT NOT NULL, name TEXT);
+CREATE TABLE models (hash TEXT PRIMARY KEY, taught TEXT, name TEXT);
 
 CREATE TABLE gaps (
     id INTEGER PRIMARY KEY,
@@ -51,7 +54,3 @@ CREATE TABLE gaps (
     count INTEGER NOT NULL
 );
 CREATE INDEX gaps_by_time ON gaps (last_s);
-
-PRAGMA application_id = 0x47524144; -- "GRAD"
-PRAGMA user_version = 1;
-COMMIT;
