@@ -6,6 +6,7 @@ _REASONS = {
     "sound": "Within every limit",
     "defect_area": "Scars and light marks",
     "severe_defect": "Deep or dark marks",
+    "defect_count": "Too many marks",
     "decay": "Rot or mould",
     "colour": "Green or dull colour",
     "shape": "Misshapen",
@@ -17,11 +18,21 @@ _REASONS = {
     "dark": "Picture too dark",
     "washed_out": "Picture too bright",
     "bad_frame": "Picture damaged",
+    "stale": "Camera frozen",
+    "blurred": "Picture blurred",
+    "wrong_size": "Not the size of a citrus",
+    "wrong_colour": "Not the colour of a citrus",
+    "swapped_channels": "Red and blue swapped",
+    "fixed_mark": "Dirt on a mirror or the lens",
+    "unfamiliar": "Unlike the fruit that was taught",
     "no_frame": "No picture came",
     "late": "Not graded in time",
     "overload": "Grader overloaded",
-    "stage_fault": "Grader restarting",
+    "stage_fault": "Part of the grader failed",
     "stopping": "Grader stopping",
+    "restart": "Grader restarting",
+    "untracked": "Place on the belt not sure",
+    "same_number": "Two fruit with one number",
 }
 _VALVES = {
     "unconfirmed": "Jet not confirmed",
@@ -88,8 +99,8 @@ def limit(text: str) -> str:
     label, *rest = text.split()
     field = label.removeprefix("nominal_")
     match rest:
-        case [value, "<" | ">" as sign, bound]:
-            side, unit = "over" if sign == ">" else "under", _unit(field)
+        case [value, sign, bound]:
+            side, unit = {">": "over", "<": "under"}.get(sign, "within"), _unit(field)
             return f"{measure(field)}: {value}{unit}, {side} the limit of {bound}{unit}"
     return f"{measure(field)} {' '.join(rest)}"
 

@@ -8,7 +8,7 @@ from collections import Counter
 from http.client import HTTPConnection
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from prometheus_client.parser import text_string_to_metric_families
 
 from gradingd.cli.report import report
@@ -20,24 +20,6 @@ from tests.service.running import Machine, Service, capture, wait_for
 
 FRUIT_EACH = 3
 PATIENT = {"timeout": 60_000}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or pytest.skip("needs Debian's chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def page(browser):
-    page = browser.new_page()
-    page.urls, faults = [], []
-    page.on("request", lambda request: page.urls.append(request.url))
-    page.on("pageerror", lambda error: faults.append(error))
-    yield page
-    page.close()
-    assert faults == []
 
 
 @pytest.fixture(scope="module")
