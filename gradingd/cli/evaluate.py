@@ -4,6 +4,7 @@ import json
 
 import typer
 
+from gradingd.cli.grade import load_grader
 from gradingd.cli.options import (
     ConfigOption,
     GradesOption,
@@ -28,10 +29,9 @@ def evaluate(
     """Score a model on sorted fruit, or on a stream with truth."""
     from gradingd.learning.evaluation import score_decisions
     from gradingd.learning.sorted_fruit import choose_grades, read_sorted
-    from gradingd.streams.grader import Grader
     from gradingd.streams.inputs import Problems
 
-    grader, problems = Grader.load(config, model, recipe), Problems()
+    grader, problems = load_grader(config, model, recipe), Problems()
     names = choose_grades(path, grades, grader.on_line(1).grades)
     inputs = read_sorted(path, names, grader.config, problems, mm_per_px)
     result = score_decisions(grader, names, counted("Grading", grader.decide_all(inputs, problems)))

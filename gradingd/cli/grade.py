@@ -3,7 +3,7 @@
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,6 +15,9 @@ from gradingd.cli.options import (
     ScaleOption,
     ViewsOption,
 )
+
+if TYPE_CHECKING:
+    from gradingd import Grader
 
 
 def grade(
@@ -28,15 +31,15 @@ def grade(
 ) -> None:
     """Grade streams, photos or folders at full speed, with no service."""
     from gradingd.records.log import log_decision, set_up_logging
-    from gradingd.streams.grader import Grader
-    from gradingd.streams.inputs import Problems, read_inputs
+    from gradingd.streams.inputs import Problems
 
-    grader, problems = Grader.load(config, model, recipe), Problems()
+    grader, problems = load_grader(config, model, recipe), Problems()
     set_up_logging(as_json)
-    inputs = read_inputs(paths, grader.config, problems, mm_per_px=mm_per_px, views=views)
     counts: Counter[str | None] = Counter()
     lines = set()
-    for _, decision in grader.decide_all(inputs, problems):
+    for decision in grader.grade_files(
+        paths, mm_per_px=mm_per_px, views=views, on_problem=problems
+    ):
         log_decision(decision)
         counts[decision.verdict.grade] += 1
         lines.add(decision.fruit.line)
@@ -48,3 +51,15 @@ def grade(
     if counts:
         print(summary, file=sys.stderr)
     raise typer.Exit(1 if problems.count else 0)
+
+
+def load_grader(config: Path | None, model: Path | None, recipe: Path | None) -> "Grader":
+    """Return the grader of a command's options, and name the lines that those do not reach."""
+    from gradingd import Grader
+
+    grader = Grader(config=config, model=model, recipe=recipe)
+    for line in grader.config.lines:
+        if (model and line.model) or (recipe and line.recipe):
+            note = f"{config}: line {line.number} keeps the files that its table names."
+            print(note, file=sys.stderr)
+    return grader

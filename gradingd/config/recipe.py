@@ -40,7 +40,7 @@ MEASURES = (
     Measure("max_severe_mm2", Reason.SEVERE_DEFECT, "nominal_severe_mm2", 8, grows=True),
     Measure("max_light_mm2", Reason.DEFECT_AREA, "nominal_light_mm2", 15, grows=True),
     Measure("max_defect_pct", Reason.DEFECT_AREA, "defect_pct", 0.2),
-    Measure("max_defect_count", Reason.DEFECT_AREA, "defect_count", 1, grows=True),
+    Measure("max_defect_count", Reason.DEFECT_COUNT, "defect_count", 1, grows=True),
     Measure("max_green_pct", Reason.COLOUR, "green_pct", 4, grows=True),
     Measure("min_colour_index", Reason.COLOUR, "colour_index", 0.7),
     Measure("max_colour_index", Reason.COLOUR, "colour_index", 0.7),

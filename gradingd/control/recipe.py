@@ -13,7 +13,7 @@ import tomli_w
 from gradingd.config.recipe import GradeTable, RecipeTable
 from gradingd.config.table import parse_table, read_text
 from gradingd.errors import InputError
-from gradingd.fruit import Measurements, Reason, TaughtGrades, Verdict
+from gradingd.fruit import UNFAMILIAR_ABOVE, Measurements, Reason, TaughtGrades, Verdict
 
 REFERENCE_RECIPE = Path(__file__).with_name("reference_recipe.toml")
 REFERENCE_DEFAULT_LANE = 3
@@ -47,6 +47,10 @@ class Limit(NamedTuple):
         if shown == bound_shown or value >= 1e4:  # four digits would not do
             shown, bound_shown = f"{value:.9g}", f"{bound:.9g}"
         return f"{self.label} {shown} {signs[self.is_met(value)]} {bound_shown}"
+
+
+# A taught score means little on fruit that is unlike all that taught it.
+_FAMILIAR = Limit("novelty", -inf, UNFAMILIAR_ABOVE, True, False, Reason.UNFAMILIAR, "novelty", 0.1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +96,7 @@ class Recipe:
         """Return all that a fruit must meet for one grade, gravest first."""
         grade = self.grades[rank]
         if taught and rank < len(taught.cuts):
-            return (*grade.limits, grade.score_limit(taught.cuts[rank]))
+            return (*grade.limits, grade.score_limit(taught.cuts[rank]), _FAMILIAR)
         return grade.limits
 
     def can_judge(self, measurements: Measurements) -> bool:

@@ -1,69 +1,152 @@
 """Grading with no service: the same cascade and recipe in one process, with no deadlines."""
 
-import sys
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+import copy
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 from gradingd.capture.extraction import extract
-from gradingd.capture.images import Capture
+from gradingd.capture.images import Capture, Pixels
 from gradingd.capture.views import Views
 from gradingd.config.settings import Config, load_config
 from gradingd.control.recipe import Recipe, judge
 from gradingd.control.recipe_sources import Sources
-from gradingd.fruit import Decision, Measurements, Reason
+from gradingd.errors import InputError
+from gradingd.fruit import Decision, FruitId, Measurements, Reason
 from gradingd.inspection import Inspection
-from gradingd.streams.inputs import Input, Problems, map_inputs
+from gradingd.streams.inputs import (
+    MAX_VIEWS,
+    Input,
+    Problems,
+    map_inputs,
+    read_inputs,
+    source_name,
+)
+from gradingd.streams.photos import Picture, read_capture
 from gradingd.vision import cascade
 from gradingd.vision.model import Model, load_model
 
+PathLike = str | os.PathLike[str]
 
-@dataclass(frozen=True, slots=True)
+MIN_MM_PER_PX, MAX_MM_PER_PX = 1e-4, 10
+
+
 class Grader:
-    """One machine, model and recipe, and the graders of lines that have their own."""
+    """Grades fruit by one model and recipe. Threads may share it, and it prints nothing.
 
-    config: Config
-    model: Model
-    recipe: Recipe
-    lines: Mapping[int, "Grader"] = field(default_factory=dict)
+    It reads the files that `gradingd run` would, given the same options, and raises InputError
+    for one that cannot be used.
+    """
 
-    @classmethod
-    def load(cls, config_path: Path | None, model: Path | None, recipe: Path | None) -> "Grader":
-        """Read the files that `gradingd run` would, given the same options."""
-        config, given = load_config(config_path), Sources(model, recipe)
+    def __init__(
+        self,
+        config: PathLike | Config | None = None,
+        model: PathLike | Model | None = None,
+        recipe: PathLike | Recipe | None = None,
+    ) -> None:
+        self.config = config if isinstance(config, Config) else load_config(_path(config))
+        given = Sources(
+            None if isinstance(model, Model) else _path(model),
+            None if isinstance(recipe, Recipe) else _path(recipe),
+        )
         load_once = cache(load_model)
 
-        def grader_of(sources: Sources) -> Grader:
-            loaded = load_once(sources.model)
-            return cls(config, loaded, sources.load_recipe(loaded.taught, config.default_lane))
+        def rules(sources: Sources) -> tuple[Model, Recipe]:
+            chosen = model if isinstance(model, Model) and not sources.model else None
+            chosen = chosen or load_once(sources.model)
+            if isinstance(recipe, Recipe) and not sources.recipe:
+                return chosen, recipe
+            return chosen, sources.load_recipe(chosen.taught, self.config.default_lane)
 
-        own = [line for line in config.lines if line.model or line.recipe]
-        for line in own:
-            if (model and line.model) or (recipe and line.recipe):
-                note = f"{config_path}: line {line.number} keeps the files that its table names."
-                print(note, file=sys.stderr)
-        lines = {line.number: grader_of(given.on_line(line)) for line in own}
-        return replace(grader_of(given), lines=lines)
+        self.model, self.recipe = rules(given)
+        self._lines: dict[int, Grader] = {}
+        for line in self.config.lines:
+            if line.model or line.recipe:
+                own = self._lines[line.number] = copy.copy(self)
+                own.model, own.recipe = rules(given.on_line(line))
 
-    def on_line(self, number: int) -> "Grader":
-        """Return the grader of one line. Photos are on line 1."""
-        return self.lines.get(number, self)
+    @classmethod
+    def load(cls, config: Path | None, model: Path | None, recipe: Path | None) -> "Grader":
+        """Return the grader of these files."""
+        return cls(config, model, recipe)
 
     @property
     def grades(self) -> tuple[str, ...]:
         """Return the names of the grades that it gives, best first."""
         return tuple(grade.name for grade in self.recipe.grades)
 
-    def inspect(self, capture: Capture | None) -> tuple[Views | None, Inspection]:
+    def grade(
+        self,
+        fruit: Pixels | PathLike | Sequence[Pixels | PathLike],
+        *,
+        mm_per_px: float | None = None,
+        views: bool = False,
+    ) -> list[Decision]:
+        """Return a decision for each fruit.
+
+        `fruit` is an RGB array; a list of arrays or photos that are views of one fruit; or the
+        path of a photo, a stream or a folder. With `views`, a small folder is one fruit.
+        """
+        if isinstance(fruit, str | os.PathLike):
+            return list(self.grade_files([fruit], mm_per_px=mm_per_px, views=views))
+        pictures, own = _pictures(fruit), self.on_line(1)
+        capture = read_capture(pictures, self.config.chamber_of(1), _scale(mm_per_px))
+        source = source_name(pictures[0]) if isinstance(pictures[0], Path) else None
+        return [own._decision(FruitId(0, 1, 1), source, own.inspect(capture)[1])]
+
+    def grade_files(
+        self,
+        paths: Iterable[PathLike],
+        *,
+        mm_per_px: float | None = None,
+        views: bool = False,
+        on_problem: Callable[[str], None] | Problems | None = None,
+    ) -> Iterator[Decision]:
+        """Yield the decisions on photos, streams and folders in order, holding few at a time.
+
+        A file that cannot be used raises InputError, unless `on_problem` takes its message.
+        """
+        problems = on_problem if isinstance(on_problem, Problems) else _Unprinted(on_problem)
+        given = map(_file, [paths] if isinstance(paths, str | os.PathLike) else paths)
+        inputs = read_inputs(given, self.config, problems, mm_per_px=_scale(mm_per_px), views=views)
+        return (decision for _, decision in self.decide_all(inputs, problems))
+
+    def on_line(self, number: int) -> "Grader":
+        """Return the grader of one line. Photos are on line 1."""
+        return self._lines.get(number, self)
+
+    def inspect(self, fruit: Input | Capture | None) -> tuple[Views | None, Inspection]:
         """Run the whole cascade. There are no views of a fruit that cannot be inspected."""
-        if capture is None:
+        views: Views | None
+        if isinstance(fruit, Input) and fruit.extracted:
+            views, measured = fruit.extracted()
+            inspection = Inspection(measured)
+        elif capture := fruit.capture() if isinstance(fruit, Input) else fruit:
+            views, inspection = extract(capture, self.config.density_g_cm3)
+        else:
             return None, Inspection(Measurements(), unfit=Reason.NO_FRAME)
-        views, inspection = extract(capture, self.config.density_g_cm3)
         return views, cascade.finish(self.model, views, inspection) if views else inspection
 
     def decide(self, fruit: Input, inspection: Inspection) -> Decision:
         """Return the decision on a fruit whose inspection has ended."""
+        return self._decision(fruit.fruit, fruit.source, inspection)
+
+    def decide_all(
+        self, inputs: Iterable[Input], problems: Problems
+    ) -> Iterator[tuple[Input, Decision]]:
+        """Yield each fruit's decision in order, by its line's rules, working on all cores."""
+
+        def decide(fruit: Input) -> Decision:
+            own = self.on_line(fruit.fruit.line)
+            return own.decide(fruit, own.inspect(fruit)[1])
+
+        return map_inputs(decide, inputs, problems)
+
+    def _decision(self, fruit: FruitId, source: str | None, inspection: Inspection) -> Decision:
         if inspection.unfit:
             verdict = self.recipe.no_grade(inspection.unfit)
         else:
@@ -71,22 +154,64 @@ class Grader:
             assert judged is not None  # complete measurements always have a verdict
             verdict = judged
         return Decision(
-            fruit.fruit,
+            fruit,
             None,
             verdict,
             inspection.measurements,
             model_hash=self.model.hash,
             recipe_hash=self.recipe.hash,
-            source=fruit.source,
+            source=source,
         )
 
-    def decide_all(
-        self, inputs: Iterable[Input], problems: Problems
-    ) -> Iterator[tuple[Input, Decision]]:
-        """Yield each fruit's decision in order, by its line's rules, working on all cores."""
 
-        def inspect(fruit: Input) -> Inspection:
-            return self.on_line(fruit.fruit.line).inspect(fruit.capture())[1]
+class _Unprinted(Problems):
+    def __init__(self, on_problem: Callable[[str], None] | None) -> None:
+        super().__init__()
+        self._on_problem = on_problem
 
-        for fruit, inspection in map_inputs(inspect, inputs, problems):
-            yield fruit, self.on_line(fruit.fruit.line).decide(fruit, inspection)
+    def add(self, message: str) -> None:
+        if self._on_problem is None:
+            raise InputError(message)
+        self.count += 1
+        self._on_problem(message)
+
+    def note(self, message: str) -> None:
+        logging.getLogger("gradingd").info(message)
+
+
+def _file(path: object) -> Path:
+    # An empty path would stand for the whole working folder.
+    if not isinstance(path, str | os.PathLike) or not str(path) or "\0" in str(path):
+        raise InputError(f"{path!r:.60} is not a path.")
+    return Path(path)
+
+
+def _path(path: PathLike | None) -> Path | None:
+    return None if path is None else _file(path)
+
+
+def _scale(mm_per_px: float | None) -> float | None:
+    if mm_per_px is not None and not MIN_MM_PER_PX <= mm_per_px <= MAX_MM_PER_PX:
+        raise InputError(f"mm_per_px is {mm_per_px}. Give {MIN_MM_PER_PX} to {MAX_MM_PER_PX}.")
+    return mm_per_px
+
+
+def _pictures(fruit: object) -> list[Picture]:
+    several = isinstance(fruit, list | tuple) or getattr(fruit, "ndim", 0) == 4
+    given = list(fruit) if several and isinstance(fruit, Iterable) else [fruit]
+    if not 1 <= len(given) <= MAX_VIEWS:
+        raise InputError(
+            f"A list holds 1 to {MAX_VIEWS} views of one fruit, and this has {len(given)}. "
+            "Grade several fruit one by one, or with grade_files."
+        )
+    return [_file(one) if isinstance(one, str | os.PathLike) else _pixels(one) for one in given]
+
+
+def _pixels(array: object) -> Pixels:
+    if not isinstance(array, np.ndarray):
+        kind = f"a {type(array).__name__}"
+    elif array.dtype != np.uint8 or array.shape[2:] != (3,) or not array.size:
+        kind = f"an array of {array.dtype} with shape {array.shape}"
+    else:
+        return array
+    raise InputError(f"This is {kind}. Give a path, or an RGB array of uint8, height × width × 3.")

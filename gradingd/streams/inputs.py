@@ -9,27 +9,31 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from stat import S_ISDIR, S_ISREG
 from typing import TypeVar
 
 from mcap.writer import MCAP0_MAGIC
 from natsort import natsort_keygen, ns
 
 from gradingd.capture.images import Capture, MirrorCapture, Pixels, Truth
+from gradingd.capture.views import Views
 from gradingd.config.settings import Config
 from gradingd.errors import InputError
-from gradingd.fruit import FruitId
+from gradingd.fruit import FruitId, Measurements
+from gradingd.streams.fruit_file import FRUIT_SUFFIX, read_fruit
 from gradingd.streams.photos import read_capture, read_frame
 from gradingd.streams.stream_reader import StreamReader
 
 T = TypeVar("T")
 
 MAX_VIEWS = 6
+MAX_DEPTH = 64
 
 _STREAM_SUFFIX = ".mcap"
 _PHOTO_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp")
 # These cannot be read, but are listed so that no photo is skipped in silence.
 _OTHER_PHOTO_SUFFIXES = (".heic", ".heif", ".avif", ".gif")
-_SUFFIXES = {_STREAM_SUFFIX, *_PHOTO_SUFFIXES, *_OTHER_PHOTO_SUFFIXES}
+_SUFFIXES = {_STREAM_SUFFIX, FRUIT_SUFFIX, *_PHOTO_SUFFIXES, *_OTHER_PHOTO_SUFFIXES}
 _CLUTTER = (".", "__MACOSX", "@eaDir")
 _NATURAL = natsort_keygen(alg=ns.IGNORECASE)
 _MAX_THREADS = 4  # more would only queue for the GIL
@@ -44,6 +48,7 @@ class Input:
     source: str | None
     capture: Callable[[], Capture | None]  # frees the GIL; None if the stream lost the frame
     truth: Truth | None = None
+    extracted: Callable[[], tuple[Views, Measurements]] | None = None  # in place of a capture
 
     @property
     def name(self) -> str:
@@ -52,7 +57,7 @@ class Input:
 
 
 class Problems:
-    """Names each file that cannot be used on standard error, so that the rest can go on."""
+    """Names each file that cannot be used, so that the rest can go on."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -60,6 +65,10 @@ class Problems:
     def add(self, message: str) -> None:
         """Report something that was left out."""
         self.count += 1
+        self.note(message)
+
+    def note(self, message: str) -> None:
+        """Say what the user should know, though nothing was left out."""
         print(message, file=sys.stderr)
 
 
@@ -83,10 +92,22 @@ def read_inputs(
     for path, files in _find(paths, views, problems):
         if is_stream(path):
             yield from _read_stream(path, next(connections), truth, problems)
+            continue
+        fruit, source = FruitId(0, line, next(numbers)), source_name(path)
+        if path.suffix == FRUIT_SUFFIX:
+            no_capture = partial(_refuse_capture, path)
+            yield Input(fruit, path, source, no_capture, extracted=partial(read_fruit, path))
         else:
-            source = os.fsencode(path).decode(errors="backslashreplace")
-            capture = partial(read_capture, files, chamber, mm_per_px)
-            yield Input(FruitId(0, line, next(numbers)), path, source, capture)
+            yield Input(fruit, path, source, partial(read_capture, files, chamber, mm_per_px))
+
+
+def source_name(path: Path) -> str:
+    """Return a path as text that can be written anywhere."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def _refuse_capture(path: Path) -> Capture:
+    raise InputError(f"{path}: this holds a fruit's views but not its frame, which is needed here.")
 
 
 def read_frames(paths: Iterable[Path], problems: Problems) -> Iterator[tuple[str, Pixels]]:
@@ -150,38 +171,43 @@ def list_folder(folder: Path) -> list[Path]:
 def _find(
     paths: Iterable[Path], views: bool, problems: Problems
 ) -> Iterator[tuple[Path, list[Path]]]:
+    """Yield each stream or fruit with its files. A folder is read once, whatever links to it."""
+    visited: set[Path] = set()
     for given in paths:
-        found = None
-        for found in _walk(given, views, problems, frozenset()):
+        found, known = None, problems.count
+        is_new = Path(os.path.realpath(given)) not in visited
+        for found in _walk(given, views, problems, visited, 0):
             yield found
-        if not found and given.is_dir():
+        if not found and is_new and problems.count == known:
             problems.add(f"{given}: this folder holds no photos or streams.")
 
 
 def _walk(
-    path: Path, views: bool, problems: Problems, above: frozenset[Path]
+    path: Path, views: bool, problems: Problems, visited: set[Path], depth: int
 ) -> Iterator[tuple[Path, list[Path]]]:
-    """Yield each stream or fruit under a path, with its files."""
     try:
-        path.stat()
-        entries = list_folder(path) if path.is_dir() else None
+        mode = path.stat().st_mode
+        entries = list_folder(path) if S_ISDIR(mode) else []
     except OSError as error:
         problems.add(f"{path}: {error.strerror}.")
         return
-    if entries is None:
-        if path.is_file():
-            yield path, [path]
+    if S_ISREG(mode):
+        yield path, [path]
+    elif not S_ISDIR(mode):
+        problems.add(f"{path}: this is a pipe or a device. Give a file or a folder.")
+    elif depth > MAX_DEPTH:
+        problems.add(f"{path}: this lies over {MAX_DEPTH} folders deep. Move it higher.")
+    elif (real := path.resolve()) not in visited:
+        visited.add(real)
+        if views and 1 < len(entries) <= MAX_VIEWS and all(map(_is_photo, entries)):
+            yield path, entries
         else:
-            problems.add(f"{path}: this is a pipe or a device. Give a file or a folder.")
-    elif views and 1 < len(entries) <= MAX_VIEWS and all(map(_is_photo, entries)):
-        yield path, entries
-    elif (real := path.resolve()) not in above:  # a link may lead back up
-        for entry in entries:
-            yield from _walk(entry, views, problems, above | {real})
+            for entry in entries:
+                yield from _walk(entry, views, problems, visited, depth + 1)
 
 
 def _is_photo(path: Path) -> bool:
-    return path.is_file() and not is_stream(path)
+    return path.is_file() and not is_stream(path) and path.suffix != FRUIT_SUFFIX
 
 
 def _read_stream(path: Path, connection: int, truth: bool, problems: Problems) -> Iterator[Input]:
@@ -192,7 +218,7 @@ def _read_stream(path: Path, connection: int, truth: bool, problems: Problems) -
                 fruit = FruitId(connection, stored.trigger.line, stored.trigger.fruit)
                 yield Input(fruit, path, stored.source, stored.capture, known)
         if reader.warning:
-            print(reader.warning, file=sys.stderr)
+            problems.note(reader.warning)
     except InputError as error:
         problems.add(str(error))
     except OSError as error:

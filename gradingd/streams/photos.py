@@ -1,56 +1,62 @@
-"""Read an image file as upright RGB pixels: a photo of one fruit, or a rig's six-mirror frame."""
+"""An image file or an array as upright sRGB pixels: a photo of one fruit, or a rig's frame."""
 
+import io
 import math
+import re
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import lru_cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from gradingd.capture.images import Capture, MirrorCapture, Photo, PhotoCapture, Pixels
 from gradingd.config.chamber import MAX_FRAME_SIDE_PX, Chamber, Window
 from gradingd.errors import InputError
 
+Picture = Path | Pixels
+
 MAX_MEGAPIXELS = 120
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
 
 _SHORT_SIDE_PX = 500  # a larger photo is reduced by a whole factor, but never below this
+_STRIP_PX = 1 << 21  # converted at once, so that no second copy of a large image is made
+_LARGE_PX = 20_000_000
+_ONE_LARGE_IMAGE = threading.Lock()  # else memory would grow with the number of threads
 _REFERENCE_CHAMBER = Chamber()
 
-# Our own limit is checked before anything is decoded, and its message says what to do.
-Image.MAX_IMAGE_PIXELS = None
+# Pillow warns of large images and odd tags. We either read such a file or say why not.
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
-def read_capture(paths: Sequence[Path], chamber: Chamber, mm_per_px: float | None) -> Capture:
+def read_capture(pictures: Sequence[Picture], chamber: Chamber, mm_per_px: float | None) -> Capture:
     """Read the photos of one fruit, or one frame of this chamber."""
-    if len(paths) == 1 and _is_frame_sized(paths[0], chamber):
-        frame = read_frame(paths[0])
+    if len(pictures) == 1 and _size(one := pictures[0]) == (chamber.width, chamber.height):
+        frame = read_frame(one) if isinstance(one, Path) else np.ascontiguousarray(one)
         # The reference frame's size is a common one for photos too.
         if chamber != _REFERENCE_CHAMBER or _shows_mirrors(frame, chamber):
             return MirrorCapture(frame, chamber)
-    return PhotoCapture(tuple(read_photo(path) for path in paths), mm_per_px)
+    return PhotoCapture(tuple(read_photo(picture) for picture in pictures), mm_per_px)
 
 
-def read_photo(path: Path) -> Photo:
+def read_photo(picture: Picture) -> Photo:
     """Read a photo, at no more than about twice the resolution that grading needs."""
-    with _opened(path) as image:
-        full_width = image.width
+    if isinstance(picture, Path):
+        name, photo = picture, _read_photo_file(picture)
+    else:
+        image = Image.fromarray(picture)
         factor = _reduction(image)
-        # JPEG can skip the detail while it decodes.
-        image.draft(None, (max(1, image.width // factor), max(1, image.height // factor)))
-        drafted = round(full_width / image.width)
-        _turn_upright(image)
-        factor = _reduction(image)
-        pixels = _rgb(image, factor)
-    sample = pixels[::8, ::8]
+        name, photo = Path("array"), Photo(np.asarray(image.reduce(factor)), float(factor))
+    sample = photo.pixels[::8, ::8]
     colourless = (sample[..., 0] == sample[..., 1]) & (sample[..., 1] == sample[..., 2])
     # A blank image has no colour either, but it is an empty scene and not a fault of the file.
     if colourless.all() and np.ptp(sample) > 64:
-        raise _greyscale(path)
-    return Photo(pixels, float(drafted * factor))
+        raise _greyscale(name)
+    return photo
 
 
 def read_frame(path: Path) -> Pixels:
@@ -61,21 +67,44 @@ def read_frame(path: Path) -> Pixels:
                 f"{path}: this frame is {image.width}×{image.height}, but a side may be "
                 f"{MAX_FRAME_SIDE_PX} pixels at most. Bin or crop it in the camera."
             )
-        return _rgb(image, 1)
+        _decode(image, path)
+        return np.asarray(_srgb(image, 1, path))
+
+
+def _read_photo_file(path: Path) -> Photo:
+    with _opened(path) as image:
+        full_width, factor = image.width, _reduction(image)
+        large = image.width * image.height > _LARGE_PX
+        # JPEG can skip the detail while it decodes.
+        image.draft(None, (max(1, image.width // factor), max(1, image.height // factor)))
+        drafted = round(full_width / image.width)
+        skips_detail = image.format == "JPEG" and not image.info.get("progressive")
+        with _ONE_LARGE_IMAGE if large and not skips_detail else nullcontext():
+            _decode(image, path)
+            factor = _reduction(image)
+            small = _srgb(image, factor, path)
+            orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+            image.close()
+    small.info.clear()  # Pillow would write the other tags back, and fails on a mistyped one
+    small.getexif()[ExifTags.Base.Orientation] = orientation
+    ImageOps.exif_transpose(small, in_place=True)
+    return Photo(np.asarray(small), float(drafted * factor))
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
+    too_large = f"{path}: this image is over the limit of {MAX_MEGAPIXELS} megapixels."
     try:
         with Image.open(path, formats=_FORMATS) as image:
             if image.width * image.height > MAX_MEGAPIXELS * 1e6:
-                raise InputError(
-                    f"{path}: this image is too large: {image.width}×{image.height} is over the "
-                    f"limit of {MAX_MEGAPIXELS} megapixels. Save it smaller."
-                )
+                raise InputError(f"{too_large} Save it smaller.")
             if image.mode != "P" and Image.getmodebase(image.mode) == "L":
                 raise _greyscale(path)
             yield image
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{too_large} Save it smaller.") from error
+    except MemoryError as error:
+        raise InputError(f"{path}: there is too little memory for it. Save it smaller.") from error
     except UnidentifiedImageError as error:
         raise InputError(
             f"{path}: this is not a stream, nor a JPEG, PNG, TIFF, BMP or WebP image. "
@@ -89,12 +118,15 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         ) from error
 
 
-def _turn_upright(image: Image.Image) -> None:
-    # Pillow would write the other tags back, and fails on one that a camera has mistyped.
-    image.getexif()  # it keeps what this has parsed
-    for key in ("exif", "Raw profile type exif"):
-        image.info.pop(key, None)
-    ImageOps.exif_transpose(image, in_place=True)
+def _decode(image: Image.Image, path: Path) -> None:
+    """Load the pixels, and refuse fewer bits in a file of 16: they may as well be a dark scene."""
+    has_16_bits = re.search(";16[BLN]", str(getattr(image, "tile", "")))
+    image.load()
+    if has_16_bits and (top := int(np.max(image.getextrema()[:3]))) < 64:
+        raise InputError(
+            f"{path}: this image has a bit depth of 16, but uses only {8 + top.bit_length()} bits, "
+            "so it reads as dark. Scale it to the full 16 bits, or save it with 8."
+        )
 
 
 def _greyscale(path: Path) -> InputError:
@@ -107,18 +139,55 @@ def _reduction(image: Image.Image) -> int:
     return max(min(image.size) // _SHORT_SIDE_PX, math.ceil(max(image.size) / MAX_FRAME_SIDE_PX))
 
 
-def _rgb(image: Image.Image, factor: int) -> Pixels:
-    # Premultiplied alpha lays the image on black, whatever colour its clear pixels hide.
-    if image.has_transparency_data:
-        premultiplied = image.convert("RGBA").convert("RGBa").reduce(factor)
-        return np.ascontiguousarray(np.asarray(premultiplied)[..., :3])
-    colour = image if image.mode == "RGB" else image.convert("RGB")
-    return np.asarray(colour.reduce(factor) if factor > 1 else colour)
+def _srgb(image: Image.Image, factor: int, path: Path) -> Image.Image:
+    """Reduce an image, lay it on black, and convert it by its embedded profile."""
+    small = _reduced(image, factor)
+    try:
+        profile = image.info.get("icc_profile")
+        transform = _transform(profile, small.mode) if profile else None
+    except (OSError, ImageCms.PyCMSError) as error:
+        raise InputError(
+            f"{path}: its colour profile is damaged, so its colours are unknown. Save it as sRGB."
+        ) from error
+    if transform:
+        return transform.apply(small)
+    return small if small.mode == "RGB" else small.convert("RGB")
 
 
-def _is_frame_sized(path: Path, chamber: Chamber) -> bool:
-    with _opened(path) as image:
-        return image.size == (chamber.width, chamber.height)
+def _reduced(image: Image.Image, factor: int) -> Image.Image:
+    if image.mode in ("RGB", "CMYK") and not image.has_transparency_data:
+        return image.reduce(factor)
+    small = Image.new("RGB", (math.ceil(image.width / factor), math.ceil(image.height / factor)))
+    rows = factor * math.ceil(_STRIP_PX / (image.width * factor))
+    for top in range(0, image.height, rows):
+        strip = image.crop((0, top, image.width, min(top + rows, image.height)))
+        # Premultiplied alpha lays the image on black, whatever colour its clear pixels hide.
+        bands = strip.convert("RGBA").convert("RGBa").reduce(factor).split()
+        small.paste(Image.merge("RGB", bands[:3]), (0, top // factor))
+    return small
+
+
+@lru_cache(maxsize=8)
+def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """Return the way to sRGB, or None if the profile has nothing to change."""
+    source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+    if source.profile.xcolor_space.strip() != mode:
+        return None  # left over from before a conversion; viewers pass over it too
+    intent = ImageCms.Intent.RELATIVE_COLORIMETRIC
+    transform = ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB", intent)
+    if mode != "RGB":
+        return transform
+    # Most profiles are sRGB under some name, and some that bear its name are not.
+    colours = np.array([list(product(range(0, 256, 51), repeat=3))], np.uint8)
+    moved = np.asarray(transform.apply(Image.fromarray(colours)), int) - colours
+    return transform if np.abs(moved).max() > 2 else None
+
+
+def _size(picture: Picture) -> tuple[int, int]:
+    if not isinstance(picture, Path):
+        return picture.shape[1], picture.shape[0]
+    with _opened(picture) as image:
+        return image.size
 
 
 def _shows_mirrors(frame: Pixels, chamber: Chamber) -> bool:

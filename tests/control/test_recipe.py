@@ -186,6 +186,14 @@ def test_taught_model_with_no_recipe_grades_by_score_alone(cuts, lanes):
     assert verdict(own, taught, complete=False, score=0) is None
 
 
+def test_an_unfamiliar_fruit_takes_the_last_grade_whatever_its_score():
+    own = load_recipe(None, TAUGHT)
+    assert verdict(own, TAUGHT, score=0.9, novelty=1).grade == "sell"
+    strange = verdict(own, TAUGHT, score=0.9, novelty=1.5)
+    assert strange == Verdict("bin", 3, Reason.UNFAMILIAR, limit="novelty 1.5 > 1")
+    assert verdict(own, TAUGHT, score=0.1, novelty=1.5).reason == Reason.SCORE
+
+
 def test_taught_cut_points_that_coincide_are_accepted():
     tied = replace(TAUGHT, cuts=(0.5, 0.5))
     assert verdict(load_recipe(None, tied), tied, score=0.4).grade == "bin"

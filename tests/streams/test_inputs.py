@@ -1,5 +1,6 @@
 import os
 import shutil
+from itertools import permutations
 from pathlib import Path
 
 from PIL import Image
@@ -26,6 +27,23 @@ def test_folders_come_in_natural_order_without_their_clutter(tmp_path):
     make(tmp_path, ".DS_Store", "._f1.jpeg", "Thumbs.db", "notes.txt", "__MACOSX/a.png")
     (tmp_path / "día 1" / "loop").symlink_to(tmp_path)
     assert names(tmp_path) == ["día 1/a.tif", "f1.jpeg", "F2.PNG", "f10.png"]
+
+
+def test_folders_that_link_to_each_other_are_read_once(tmp_path):
+    make(tmp_path, *[f"{name}/1.png" for name in "abcde"])
+    for one, other in permutations("abcde", 2):
+        (tmp_path / one / other).symlink_to(tmp_path / other)
+    problems = Problems()
+    assert len(names(tmp_path)) == 5
+    assert len(list(read_inputs(sorted(tmp_path.iterdir()), Config(), problems))) == 5
+    assert problems.count == 0
+
+
+def test_folders_that_are_too_deep_get_one_message(tmp_path, capsys):
+    make(tmp_path, "a/" * 70 + "1.png")
+    assert names(tmp_path) == []
+    [message] = capsys.readouterr().err.splitlines()
+    assert "over 64 folders deep" in message
 
 
 def test_a_small_folder_is_one_fruit_only_on_request(tmp_path):

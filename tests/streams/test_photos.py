@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageCms
 
 from gradingd.capture.images import MirrorCapture, PhotoCapture
 from gradingd.config.chamber import Chamber
@@ -49,6 +49,46 @@ def test_every_format_gives_the_same_pixels(tmp_path, name, mode):
 def test_sixteen_bits_are_scaled_to_eight(tmp_path, name):
     cv2.imwrite(str(tmp_path / name), FRUIT[..., ::-1].astype(np.uint16) * 257)
     assert differs(read_photo(tmp_path / name).pixels) == 0
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+@pytest.mark.parametrize("bits", [10, 12, 14])
+def test_fewer_bits_in_a_file_of_sixteen_are_named(tmp_path, name, bits):
+    cv2.imwrite(str(tmp_path / name), FRUIT[..., ::-1].astype(np.uint16) << (bits - 8))
+    for read in (read_photo, read_frame):
+        with pytest.raises(InputError, match=f"bit depth of 16, but uses only {bits} bits"):
+            read(tmp_path / name)
+
+
+def test_a_dark_photo_of_eight_bits_is_read_as_it_is(tmp_path):
+    Image.fromarray(FRUIT // 8).save(tmp_path / "a.png")
+    assert differs(read_photo(tmp_path / "a.png").pixels, FRUIT // 8) == 0
+
+
+SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+# Still called sRGB, but with the red and the blue primary changed over.
+REVERSED = SRGB.replace(b"rXYZ", b"?XYZ").replace(b"bXYZ", b"rXYZ").replace(b"?XYZ", b"bXYZ")
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif", "a.webp"])
+def test_colours_are_converted_by_the_embedded_profile(tmp_path, name):
+    Image.fromarray(FRUIT[..., ::-1]).save(tmp_path / name, icc_profile=REVERSED, quality=95)
+    assert differs(read_photo(tmp_path / name).pixels) < 2
+    assert differs(read_frame(tmp_path / name)) < 2
+
+
+def test_an_srgb_profile_changes_nothing_and_a_damaged_one_is_named(tmp_path):
+    Image.fromarray(FRUIT).save(tmp_path / "a.png", icc_profile=SRGB)
+    Image.fromarray(FRUIT).save(tmp_path / "b.png", icc_profile=SRGB[:100])
+    assert differs(read_photo(tmp_path / "a.png").pixels) == 0
+    with pytest.raises(InputError, match="colour profile is damaged"):
+        read_photo(tmp_path / "b.png")
+
+
+def test_a_large_image_with_transparency_is_reduced_in_strips_without_seams(tmp_path):
+    large = Image.fromarray(cv2.resize(FRUIT, (2003, 1501)))
+    large.convert("RGBA").save(tmp_path / "a.tif")
+    assert differs(read_photo(tmp_path / "a.tif").pixels, np.asarray(large.reduce(3))) == 0
 
 
 def test_what_clear_pixels_hide_is_not_seen(tmp_path):
@@ -95,7 +135,7 @@ def test_an_absurd_size_is_refused_from_the_header(tmp_path):
     png[16:24] = struct.pack(">II", 60_000, 60_000)
     png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
     (tmp_path / "a.png").write_bytes(png)
-    with pytest.raises(InputError, match="60000×60000 is over the limit of 120 megapixels"):
+    with pytest.raises(InputError, match="is over the limit of 120 megapixels"):
         read_photo(tmp_path / "a.png")
 
 
