@@ -64,6 +64,7 @@ class Bookkeeper:
                     self._streams.belt_read(event)
                 case Rules():
                     self._ledger.add_rules(event)
+                    self._views.add_rules(event)
                 case Gap():
                     self._take_gap(event)
                 case Notice(at_ns, name, level, fields):

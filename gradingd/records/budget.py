@@ -7,14 +7,13 @@ from collections import OrderedDict
 from pathlib import Path
 
 from gradingd.config.records import Records
+from gradingd.records.file_names import STREAMS_FOLDER, VIEWS_FOLDER, VIEWS_NAME
 
-VIEWS_FOLDER = "views"
-STREAMS_FOLDER = "streams"
 BYTES_PER_MB = 1_000_000
 
 # Only files with the names that we give are ever deleted. To rename one is to keep it.
 _OWN_NAMES = {
-    VIEWS_FOLDER: re.compile(r"\d+-\d+-\d+\.views"),
+    VIEWS_FOLDER: VIEWS_NAME,
     STREAMS_FOLDER: re.compile(r"auto-\d{8}-\d{6}-\d{6}-line\d+-[\w-]+\.mcap"),
 }
 
@@ -32,16 +31,20 @@ class DiskBudget:
         self._scanned = False
         self._lock = threading.RLock()
 
-    def make_room(self, size_bytes: int) -> None:
-        """Delete our oldest files until this much more fits, or raise OSError."""
+    def make_room(self, size_bytes: int, *, counted: bool = True) -> None:
+        """Delete our oldest files until this much more fits, or raise OSError.
+
+        What is not `counted` against the budget must still stay out of the reserve.
+        """
+        counted_bytes = size_bytes if counted else 0
         with self._lock:
             if not self._scanned:
                 self._scan()
-            if sum(self._open.values()) + size_bytes > self.budget_bytes:
+            if sum(self._open.values()) + counted_bytes > self.budget_bytes:
                 raise OSError("records.budget_mb is too small")
             free_bytes = shutil.disk_usage(self._state_dir).free
             while (
-                self._used_bytes + size_bytes > self.budget_bytes
+                self._used_bytes + counted_bytes > self.budget_bytes
                 or free_bytes - size_bytes < self._reserve_bytes
             ):
                 if not self._closed:

@@ -1,9 +1,12 @@
-"""The views that the service keeps of single fruit, so that `explain` can inspect them again."""
+"""The views that the service keeps of single fruit, for `explain` and `review`."""
 
 import sqlite3
 import struct
+from collections.abc import Collection
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +16,15 @@ from gradingd.control.recipe import Recipe, parse_recipe
 from gradingd.errors import InputError
 from gradingd.fruit import Decision, FruitId, TaughtGrades
 from gradingd.records import ledger
-from gradingd.records.budget import VIEWS_FOLDER, DiskBudget
+from gradingd.records.budget import DiskBudget
+from gradingd.records.file_names import (
+    AUDIT_FOLDER,
+    VIEWS_FOLDER,
+    fruit_in,
+    sample_folder,
+    views_name,
+)
+from gradingd.records.ledger import Entry
 
 _MAGIC = b"GRADVIEW"
 _HEADER = struct.Struct("<8sII")  # magic, version, length of the buffer that follows
@@ -30,26 +41,34 @@ class Kept:
     buffer: Pixels
 
 
-def views_name(fruit: FruitId) -> str:
-    """Return the name of the file for a fruit's views."""
-    return f"{fruit.connection}-{fruit.line}-{fruit.number}.views"
+class KeptFruit(NamedTuple):
+    """A fruit whose views were on disk just now. The budget may take them at any time."""
+
+    entry: Entry
+    path: Path
+    in_sample: bool  # it belongs to its lot's audit sample
 
 
 def write_views(state_dir: Path, budget: DiskBudget, fruit: FruitId, buffer: Pixels) -> None:
-    """Store views as they are, since compressing them would cost more than grading them."""
-    path = state_dir / VIEWS_FOLDER / views_name(fruit)
-    size_bytes = _HEADER.size + buffer.size
+    """Store a fruit's views within the budget."""
+    path, size_bytes = state_dir / VIEWS_FOLDER / views_name(fruit), _HEADER.size + buffer.size
     budget.make_room(size_bytes)
-    if not path.parent.is_dir():
-        path.parent.mkdir()  # an operator may clear the folder out at any time
+    store_views(path, buffer)
+    budget.account(path, size_bytes)
+
+
+def store_views(path: Path, buffer: Pixels) -> None:
+    """Store views as they are, since compressing them would cost more than grading them."""
+    path.parent.mkdir(parents=True, exist_ok=True)  # an operator may clear it out at any time
+    draft = path.with_name("draft")  # so that no reader finds half a fruit
     try:
-        with path.open("wb") as file:
+        with draft.open("wb") as file:
             file.write(_HEADER.pack(_MAGIC, VIEWS_VERSION, buffer.size))
             file.write(buffer.data)
+        draft.replace(path)
     except OSError:
-        path.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
         raise
-    budget.account(path, size_bytes)
 
 
 def read_views(path: Path) -> Pixels:
@@ -66,6 +85,52 @@ def read_views(path: Path) -> Pixels:
     return np.frombuffer(content, np.uint8, offset=_HEADER.size).copy()
 
 
+def views_path(state_dir: Path, decision: Decision) -> Path | None:
+    """Return the file of a fruit's views, if they are on disk."""
+    folders = (sample_folder(state_dir, decision.lot), state_dir / VIEWS_FOLDER)
+    return next(filter(Path.exists, (each / views_name(decision.fruit) for each in folders)), None)
+
+
+def kept_fruit(
+    state_dir: Path,
+    connection: sqlite3.Connection,
+    lots: Collection[str | None] | None = None,
+    since_s: float | None = None,
+    until_s: float | None = None,
+) -> list[KeptFruit]:
+    """Return the kept fruit of these lots, or of all, in a span of time, oldest first.
+
+    The work grows with the files on disk, not with the ledger.
+    """
+    if lots is None:
+        samples = list(state_dir.glob(f"{AUDIT_FOLDER}/*"))
+    else:
+        samples = [sample_folder(state_dir, lot) for lot in lots]
+    views = state_dir / VIEWS_FOLDER
+    folders = {fruit: folder for folder in (views, *samples) for fruit in fruit_in(folder)}
+    condition = "(connection, line, fruit, lap) = (?, ?, ?, ?) AND time_s >= ? AND time_s < ?"
+    found = {}
+    for fruit, folder in folders.items():
+        values = (*map(str, fruit), since_s or -inf, until_s or inf)
+        row = _latest_row(connection, condition, values)
+        if row and (lots is None or row["lot"] in lots):
+            path = folder / views_name(fruit)
+            found[row["id"]] = KeptFruit(ledger.row_to_entry(row), path, folder != views)
+    return [found[row_id] for row_id in sorted(found)]
+
+
+def stored_recipe(
+    connection: sqlite3.Connection, entry: Entry
+) -> tuple[Recipe, TaughtGrades | None]:
+    """Return the recipe that judged a fruit, and the grades that its model was taught."""
+    decision = entry.decision
+    text = ledger.stored_recipe_text(connection, decision.recipe_hash)
+    if text is None:
+        raise InputError(f"The ledger has lost the text of recipe {decision.recipe_hash}.")
+    taught = ledger.stored_taught(connection, decision.model_hash)
+    return parse_recipe(text, f"recipe {decision.recipe_hash}", taught, entry.default_lane), taught
+
+
 def find_kept(state_dir: Path, lot: str | None, line: int | None, fruit: int | None) -> Kept:
     """Return a fruit of this lot, or of the latest lot. Where several fit, it is the latest.
 
@@ -75,42 +140,41 @@ def find_kept(state_dir: Path, lot: str | None, line: int | None, fruit: int | N
         lot = ledger.choose_lot(connection, lot)
         where = f" of lot {lot!r}" if lot else ""
         where += f" on line {line}" if line else ""
-        cursor = connection.cursor()
-        cursor.row_factory = sqlite3.Row
-        row = cursor.execute(
-            f"SELECT {ledger.ENTRY_COLUMNS} FROM decisions WHERE lot IS :lot "
-            "AND line = ifnull(:line, line) AND iif(:fruit IS NULL, views NOTNULL, fruit = :fruit) "
-            "ORDER BY id DESC LIMIT 1",
+        if fruit is None:
+            entries = (each.entry for each in reversed(kept_fruit(state_dir, connection, [lot])))
+            entry = next((e for e in entries if line in (None, e.decision.fruit.line)), None)
+        else:
             # As text, because a number that is too large for SQLite should simply not be found.
-            {"lot": lot, "line": _text(line), "fruit": _text(fruit)},
-        ).fetchone()
-        if row is None:
-            wanted = "fruit with kept views" if fruit is None else f"fruit {fruit}"
-            raise InputError(f"The ledger has no {wanted}{where}. Check the lot and the line.")
-        entry = ledger.row_to_entry(row)
-        decision = entry.decision
-        text = ledger.stored_recipe_text(connection, decision.recipe_hash)
-        taught = ledger.stored_taught(connection, decision.model_hash)
-    verdict = decision.verdict
+            wanted = (lot, None if line is None else str(line), str(fruit))
+            condition = "lot IS ? AND line = ifnull(?, line) AND fruit = ?"
+            row = _latest_row(connection, condition, wanted)
+            entry = ledger.row_to_entry(row) if row else None
+        if entry is None:
+            which = "fruit with kept views" if fruit is None else f"fruit {fruit}"
+            raise InputError(f"The ledger has no {which}{where}. Check the lot and the line.")
+        recipe, taught = stored_recipe(connection, entry)
+    decision, verdict = entry.decision, entry.decision.verdict
+    if path := views_path(state_dir, decision):
+        return Kept(entry.time_s, decision, recipe, taught, read_views(path))
     name = (
         f"Fruit {decision.fruit.number}{where} (grade {verdict.grade or 'none'}, {verdict.reason})"
     )
     if entry.views is None:
         raise InputError(
-            f"{name} has no kept views. Those of downgraded fruit are kept, and "
-            "records.sample_pct of the rest, unless the frame was unfit or they were shed."
+            f"{name} has no kept views. Those of fruit that is downgraded or near a limit are "
+            "kept, and a sample of the rest, unless the frame was unfit or they were shed."
         )
-    path = state_dir / VIEWS_FOLDER / views_name(decision.fruit)
-    if not path.exists():
-        raise InputError(
-            f"{name} no longer has its views, for lack of room. Raise records.budget_mb to "
-            "keep them longer."
-        )
-    if text is None:
-        raise InputError(f"{name} has lost the text of its recipe. Choose another fruit.")
-    recipe = parse_recipe(text, f"recipe {decision.recipe_hash}", taught, entry.default_lane)
-    return Kept(entry.time_s, decision, recipe, taught, read_views(path))
+    raise InputError(
+        f"{name} no longer has its views, for lack of room. Raise records.budget_mb to "
+        "keep them longer."
+    )
 
 
-def _text(number: int | None) -> str | None:
-    return None if number is None else str(number)
+def _latest_row(
+    connection: sqlite3.Connection, condition: str, values: tuple[object, ...]
+) -> sqlite3.Row | None:
+    cursor = connection.cursor()
+    cursor.row_factory = sqlite3.Row
+    query = f"SELECT id, {ledger.ENTRY_COLUMNS} FROM decisions WHERE {condition} ORDER BY id DESC"
+    row: sqlite3.Row | None = cursor.execute(query + " LIMIT 1", values).fetchone()
+    return row

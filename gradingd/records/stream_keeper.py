@@ -15,8 +15,8 @@ from gradingd.protocol.events import BeltRead, Captured, Graded
 from gradingd.protocol.machine import BeltReport, Trigger
 from gradingd.protocol.ring import Rings
 from gradingd.records.backlog import Backlog
-from gradingd.records.budget import STREAMS_FOLDER, DiskBudget
-from gradingd.records.file_names import file_word
+from gradingd.records.budget import DiskBudget
+from gradingd.records.file_names import STREAMS_FOLDER, file_word
 from gradingd.records.gaps import TOO_SLOW, Gaps
 from gradingd.streams.stream_format import PackedFrame
 from gradingd.streams.stream_writer import StreamWriter, pack_frame

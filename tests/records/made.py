@@ -86,7 +86,7 @@ class Office:
             file.truncate(4 << 20)
         self.rings = Rings(state)
         self._log = (state / "log").open("wb")
-        config = Config(records=Records(**{"reserve_mb": 0, **settings}))
+        config = Config(records=Records(**{"reserve_mb": 0, "audit_fruit": 0, **settings}))
         self.books = Bookkeeper(config, state, self.rings, descriptor or self._log.fileno(), True)
 
     def __enter__(self):

@@ -11,8 +11,9 @@ CREATE TABLE alarms (
     id INTEGER PRIMARY KEY,
     name TEXT NOT NULL,
     line INTEGER,
+    lot TEXT,
     text TEXT NOT NULL,
-    advice TEXT,
+    advice INTEGER NOT NULL,
     raised_s REAL NOT NULL,
     cleared_s REAL,
     acknowledged INTEGER NOT NULL DEFAULT 0
