@@ -18,13 +18,17 @@ STAINS = [(190, 100, 50), (170, 100, 40), (185, 105, 70), (150, 105, 40)]
 SOAKED = [(190, 118, 62), (180, 112, 58), (198, 125, 75), (160, 108, 50), (175, 130, 70)]
 SOAKED += [(208, 122, 64), (202, 120, 72)]
 WHITES = [(232, 228, 215), (215, 212, 200), (225, 215, 185)]
+GREYS = [(160, 138, 112), (178, 155, 130), (150, 120, 90), (170, 140, 125)]
 SPORES = [(110, 130, 100), (125, 150, 135), (95, 110, 75), (140, 145, 130), (125, 148, 148)]
+POWDERS = [(240, 240, 236), (222, 226, 226), (205, 205, 198), (236, 226, 214)]
+BLOOMS = [(150, 170, 150), (135, 165, 170), (175, 185, 160), (120, 138, 112), (185, 195, 190)]
 FLESH = [(190, 78, 10), (165, 62, 10), (205, 92, 14), (140, 55, 10), (185, 88, 30)]
 HALOS = [(215, 185, 40), (120, 125, 30), (150, 90, 25)]
 
 BLEMISH: Traits = {
     "weight": 1.0,  # how common the kind is within its class
     "least_mm2": 0.0,  # the kind never covers less
+    "most_mm2": 1e5,  # nor more
     "spot_mm2": 1e5,  # a larger area is shared out between several spots
     "scatter": (0.25, 1.2),  # how far those spread, in radians
     "at_stem": 0.0,  # the chance that it lies around the stem
@@ -78,10 +82,16 @@ _SCAR: Traits = {
 LIGHT: dict[str, Traits] = {
     "silver scar": {**_SCAR, **_all_over(SILVERS), "weight": 3.0, "adapt": (0.0, 0.3)},
     "russet scar": {**_SCAR, **_all_over(RUSSETS), "weight": 2.5, "grain": (0.03, 0.1)},
+    "grey scar": {**_SCAR, **_all_over(GREYS), "weight": 1.2, "grain": (0.03, 0.1)},
+    "dent": {
+        "weight": 0.5, "spot_mm2": Log(40, 220), "aspect": (1.0, 1.8), "ragged": (0.03, 0.1),
+        "soft": (0.15, 0.4), **_all_over(STAINS), "opacity": (0.25, 0.5), "adapt": (0.7, 1.0),
+        "grain": 0.02, "sunken": (0.4, 0.9), "gloss": (0.7, 1.0),
+    },
     "scratch": {
         **_SCAR, "spot_mm2": Log(8, 70), "aspect": Log(7, 30),
         "lobe": (2, 6), "solid": (0.3, 1.0),
-        **_all_over(SILVERS + RUSSETS[:2]),
+        **_all_over(SILVERS + RUSSETS[:2] + GREYS[::2]),
     },
     "oil spot": {
         "weight": 1.5, "spot_mm2": Log(12, 250), "scatter": (0.12, 0.6),
@@ -173,11 +183,13 @@ _ROT: Traits = {
 }
 
 DECAY: dict[str, Traits] = {
+    # Soaked peel is a little duller than the fruit's own, so only its edge gives it away.
     "soft rot": {
-        **_ROT, "weight": 3.0, "soft": (0.06, 0.35),
-        **_all_over(SOAKED), "core": SOAKED + BROWNS[2:3], "adapt": (0.2, 0.7),
-        "blotches": (0.0, 0.04), "grain": (0.005, 0.02), "rough": 0.0,
-        "wrinkle": Sometimes(0.3, 0.03, 0.1), "gloss": (0.5, 1.2),
+        **_ROT, "weight": 3.0, "most_mm2": 3500, "soft": (0.06, 0.3),
+        **_all_over(SOAKED), "rim": SOAKED + STAINS[1::2], "core": SOAKED + BROWNS[2:3],
+        "adapt": (0.3, 0.85), "blotches": (0.0, 0.04), "grain": (0.005, 0.02), "rough": 0.0,
+        "wrinkle": Sometimes(0.3, 0.03, 0.1), "sunken": Sometimes(0.4, 0.05, 0.25),
+        "gloss": (0.5, 1.2),
     },
     "shrivel": {
         **_ROT, "weight": 3.0, "least_mm2": 1500,
@@ -198,9 +210,16 @@ DECAY: dict[str, Traits] = {
         "rim": SOAKED, "body": WHITES + CORKS[2:], "core": WHITES + SPORES[3:4],
         "fleck": SOAKED, "flecks": Sometimes(0.6, 0.3, 0.9), "rough": (0.1, 0.25), "gloss": 0.05,
     },
+    # Mould that has outgrown its soaked margin: an even felt, or a powder over the peel.
+    "felt": {
+        **_ROT, "fray": Log(0.01, 0.25), "fray_mm": (0.9, 2.5), "solid": (0.2, 1.0),
+        "soft": Log(0.03, 0.4), "rim": POWDERS + BLOOMS[:2], "body": POWDERS + BLOOMS[::2],
+        "core": POWDERS + BLOOMS, "rough": (0.0, 0.25), "grain": (0.005, 0.08), "gloss": 0.05,
+        "blotches": (0.0, 0.08), "wrinkle": Sometimes(0.3, 0.05, 0.25),
+    },
     "green mould": {
         **_ROT, "weight": 1.5, "fray": (0.02, 0.07), "fray_mm": (1.5, 4), "solid": (0.55, 0.9),
-        "rim": SOAKED, "body": WHITES, "core": SPORES,
+        "rim": SOAKED, "body": WHITES, "core": SPORES + BLOOMS[:2],
         "rim_depth": (0.08, 0.25), "core_depth": (0.3, 0.55),
         "rough": (0.1, 0.25), "grain": (0.03, 0.09), "gloss": 0.05,
     },

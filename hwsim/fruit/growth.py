@@ -54,7 +54,7 @@ def draw_end(traits: Traits, rng: Random) -> Drawn:
 
 def draw_ends(variety: str, rng: Random) -> list[Drawn]:
     """Return the stem and the blossom end."""
-    blossom = "navel" if rng.random() < looks.NAVEL_SHARES.get(variety, 0.0) else "dot"
+    blossom = pick(looks.BLOSSOM_SHARES.get(variety, {"dot": 1.0}), rng)
     stem = pick(looks.STEM_SHARES, rng)
     return [draw_end(looks.STEMS[stem], rng), draw_end(looks.BLOSSOMS[blossom], rng)]
 
@@ -97,7 +97,7 @@ def draw_defect(
         count = math.ceil(area / look["spot_mm2"])
         if kind or (count <= _MAX_SPOTS and area >= look["least_mm2"]):
             break
-    count, area = min(count, _MAX_SPOTS), max(area, look["least_mm2"])
+    count, area = min(count, _MAX_SPOTS), min(max(area, look["least_mm2"]), look["most_mm2"])
     if place is None:
         place = near(STEM_END, 0.06, rng) if rng.random() < look["at_stem"] else direction(rng)
     sizes = [rng.lognormvariate(0, 0.6) for _ in range(count)]

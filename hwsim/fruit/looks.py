@@ -6,7 +6,7 @@ fruit of the nominal size. A relief is a slope, so 0.1 tilts the surface by abou
 
 from hwsim.fruit.traits import Log, Sometimes, Traits
 
-# The peel's colour at each whole step of ripeness. Below about 2.3 it counts as green.
+# The peel's colour at each whole step of ripeness. Below about 2.6 it counts as green.
 RIPENING = (
     (48.0, 84.0, 22.0),
     (88.0, 128.0, 22.0),
@@ -41,6 +41,7 @@ PEEL: Traits = {
     "creases": Sometimes(0.2, 0.05, 0.3),  # the relief of a network of shallow furrows
     "fold": Sometimes(0.08, 0.15, 0.5),  # the relief of one long ridge from end to end
     "fold_mm": (0.8, 3.0),
+    "blush": Sometimes(0.06, 0.1, 0.5),  # how red the sunny side is
     "freckles": Sometimes(0.35, 0.1, 0.45),  # the darkness of specks too small to be defects
 }
 
@@ -58,6 +59,7 @@ VARIETIES: dict[str, Traits] = {
         "ripeness": (6.6, 7.6),
         "ripeness_tilt": (0.3, 1.0),
         "ripeness_mottle": (0.05, 0.2),
+        "blush": Sometimes(0.6, 0.15, 0.8),
     },
     "mandarin": {
         "polar_ratio": (0.75, 0.92),
@@ -85,7 +87,12 @@ VARIETIES: dict[str, Traits] = {
         "gland_tint": (0.0, 0.04),
         "pebble_relief": (0.03, 0.1),
     },
-    "grapefruit": {"polar_ratio": (0.82, 0.98), "ripeness": (4.0, 5.4), "pallor": (0.05, 0.3)},
+    "grapefruit": {
+        "polar_ratio": (0.82, 0.98),
+        "ripeness": (4.0, 5.4),
+        "pallor": (0.05, 0.3),
+        "blush": Sometimes(0.5, 0.1, 0.6),
+    },
     "lime": {"polar_ratio": (1.0, 1.2), "ripeness": (0.2, 2.4), "ripeness_mottle": (0.03, 0.25)},
 }
 
@@ -236,8 +243,44 @@ BLOSSOMS: dict[str, Traits] = {
         "shadow": (0.05, 0.3),
         "grooves": (0.05, 0.25),
     },
+    # The second fruit shows through, in folds that lie in deep shade and keep some green.
+    "open navel": {
+        **_BLOSSOM,
+        **dict.fromkeys(("outer", "tips"), _FOLDS),
+        "ring": [*_FOLDS, (120, 105, 45), (110, 70, 30)],
+        "centre": [(80, 55, 25), (95, 90, 45), (170, 100, 25), (60, 42, 22)],
+        "radius_mm": (3.5, 8.0),
+        "ragged": (0.14, 0.3),
+        "edge_mm": (0.6, 1.5),
+        "opacity": (0.5, 0.9),
+        "ring_share": (0.6, 0.9),
+        "centre_share": (0.2, 0.5),
+        "lines": (0.45, 0.8),
+        "grain": (0.08, 0.2),
+        "shadow": (0.15, 0.5),
+        "hollow": (-0.6, 0.3),
+        "grooves": (0.08, 0.3),
+    },
+    # A lemon's nipple stands out of a furrow, and ripens after the rest.
+    "tip": {
+        **_BLOSSOM,
+        **dict.fromkeys(_PARTS, DRY_TANS + _DULL_TANS),
+        "radius_mm": Log(0.4, 1.3),
+        "opacity": (0.5, 1.0),
+        "shadow": (0.0, 0.2),
+        "ripening": (-2.8, 1.0),
+        "hollow": (-1.3, -0.4),
+        "hollow_mm": (5.0, 10.0),
+        "areole": Sometimes(0.6, 0.15, 0.6),
+        "areole_mm": (6.0, 11.0),
+    },
 }
-NAVEL_SHARES = {"navel": 0.85, "shamouti": 0.1, "mandarin": 0.1, "blood": 0.1}  # by variety
+# By variety. Any other has dots.
+BLOSSOM_SHARES = {
+    "navel": {"navel": 0.6, "open navel": 0.25, "dot": 0.15},
+    **{name: {"navel": 0.1, "dot": 0.9} for name in ("shamouti", "mandarin", "blood")},
+    **{name: {"tip": 0.85, "dot": 0.15} for name in ("lemon", "lime")},
+}
 
 # A matt grey ball, for calibration.
 BALL: Traits = {name: float(name.endswith("_mm")) for name in PEEL}

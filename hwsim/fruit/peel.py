@@ -33,6 +33,7 @@ END_REACH_MM = 30.0
 
 _RIPENING = np.array(looks.RIPENING)
 _ORANGE = looks.RIPENING[6]
+_BLUSH = (196.0, 58.0, 28.0)
 _COARSEST_MM = 30.0
 _GREEN_OVER_RED = 1.1
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
@@ -79,6 +80,9 @@ def _ripe_colour(peel: Record, end: Record, point: Vector, cloud: float, mottle:
         (_RIPENING[step + 1, 0], _RIPENING[step + 1, 1], _RIPENING[step + 1, 2]),
         ripeness - step,
     )
+    if peel.blush > 0.0:
+        sunny = 0.3 + dot(point, triple(peel.ripe_side)) + 0.25 * cloud + 0.08 * mottle
+        colour = mix(colour, _BLUSH, peel.blush * ease(sunny))
     grey = max(colour[0], colour[1])
     return scaled(mix(colour, (grey, grey, grey), peel.pallor), peel.tone)
 

@@ -1,4 +1,4 @@
-"""Single photographs of citrus under many lights and cameras, for training.
+"""Single photographs of citrus under many lights, for training. A `Camera` may then take them.
 
 All that varies in the chamber varies far more here, so that a network learns the fruit and not
 the rig. Outlines are warped too, so these pictures have labels but no true areas.
@@ -49,8 +49,6 @@ _UNRIPE_SHARE = 0.1
 _ROUGHNESS = Log(0.7, 1.9)  # times the variety's fine relief
 _STEM_SHARE, _BLOSSOM_SHARE = 0.4, 0.17  # of photographs, where the caller leaves it to chance
 _SOUND_SHARE = 0.3
-_ORANGE_RIPENESS = 5.0
-_SOAKED_SHARE = 0.06  # soft rot over most of the fruit, which only its colour gives away
 # For each class, how many defects a blemished fruit has on average, and their areas in mm².
 _DEFECTS = {
     Label.LIGHT: (1.0, Log(8, 2500)),
@@ -108,22 +106,15 @@ _SCENE: Traits = {
     "glare_blue": (0.45, 1.15),
     "rim": Sometimes(0.6, 0.03, 0.5),
     "exposure": (0.7, 1.1),  # of the best-lit peel, where 1 shows its colour as tabled
-    "saturation": (0.96, 1.15),
-    "gamma": Log(0.85, 1.25),
-    "contrast": Sometimes(0.6, 0.0, 0.45),  # the strength of an S-shaped tone curve
-    "veil": Sometimes(0.2, 0.0, 0.04),  # flare, as a share of white
-    "warmth": (-0.07, 0.07),
-    "tint": (-0.04, 0.04),
+    "warmth": (-0.04, 0.04),
+    "tint": (-0.02, 0.02),
     "mixed_light": Sometimes(0.65, 0.3, 1.0),
-    "shake_px": Sometimes(0.12, 3.0, 9.0),
-    "defocus_px": Sometimes(0.35, 0.4, 1.8),
-    "sharpening": Sometimes(0.5, 0.2, 1.2),
-    "noise": Log(0.4, 4.0),
-    "jpeg_quality": Sometimes(0.7, 55, 96),
+    "shake_px": Sometimes(0.08, 3.0, 8.0),
+    "defocus_px": Sometimes(0.25, 0.4, 1.6),
 }
 SCENES: dict[str, Traits] = {
     "light box": {
-        "weight": 3.5,
+        "weight": 2.5,
         "lamps": (2, 5),
         "length": Sometimes(0.7, 0.1, 0.7),
         "ring": Sometimes(0.3, 0.15, 0.6),
@@ -138,13 +129,9 @@ SCENES: dict[str, Traits] = {
         "glow": (0.4, 1.0),
         "exposure": (1.08, 1.34),
         "warmth": (0.0, 0.07),
-        "veil": (0.0, 0.03),
         "glare_blue": (0.7, 1.1),
         "relief": (0.55, 1.15),
-        "gamma": (0.8, 1.05),
-        "contrast": (0.0, 0.3),
         "defocus_px": Sometimes(0.15, 0.4, 1.0),
-        "noise": Log(0.4, 2.0),
         "mixed_light": 0.0,
         "shake_px": 0.0,
     },
@@ -153,7 +140,6 @@ SCENES: dict[str, Traits] = {
         "ambient": Log(0.02, 0.6),
         "front": (0.0, 0.25),
         "glare_blue": (0.25, 1.0),
-        "saturation": (1.0, 1.2),
         "defocus_px": Sometimes(0.2, 0.4, 1.4),
         "tilt": (0.03, 0.7),
         "strength": 0.8,
@@ -176,17 +162,57 @@ SCENES: dict[str, Traits] = {
         "exposure": (0.65, 1.25),
     },
     "room": {"weight": 2.0, "lamps": (1, 4), "glare": Log(0.03, 0.7), "spread": Log(0.06, 0.25)},
-    "polarised": {"glare": Log(0.002, 0.03), "sheen": 0.0, "saturation": (0.95, 1.2)},
+    # A grader's tunnel: even light from above, with little glare or none.
+    "polarised": {
+        "weight": 2.0,
+        "glare": Log(0.002, 0.03),
+        "sheen": 0.0,
+        "lamps": (2, 5),
+        "ambient": Log(0.03, 0.4),
+        "front": (0.2, 0.7),
+        "mixed_light": Sometimes(0.3, 0.1, 0.5),
+    },
+    # White all round, which the limb mirrors, and a softbox or two.
+    "white tent": {
+        "weight": 2.0,
+        "lamps": (1, 3),
+        "ambient": (0.15, 0.6),
+        "strength": (0.2, 0.6),
+        "glare": Log(0.08, 1.0),
+        "spread": Log(0.08, 0.25),
+        "sheen": (0.01, 0.12),
+        "rim": Log(0.15, 1.1),
+        "glow": (0.4, 1.0),
+        "relief": (0.6, 1.3),
+        "exposure": (1.0, 1.3),
+        "mixed_light": Sometimes(0.3, 0.1, 0.5),
+        "shake_px": 0.0,
+    },
+    "flash": {
+        "weight": 1.2,
+        "tilt": (0.0, 0.3),
+        "strength": (0.3, 0.8),
+        "ambient": Log(0.03, 0.3),
+        "glare": Log(0.05, 1.0),
+        "spread": (0.06, 0.2),
+        "sheen": (0.02, 0.2),
+        "rim": Sometimes(0.3, 0.03, 0.2),
+        "glow": (0.2, 1.0),
+        "exposure": (0.9, 1.5),
+        "mixed_light": Sometimes(0.3, 0.1, 0.5),
+    },
 }
 
-_OVERSAMPLING = 1.4
+_OVERSAMPLING = 1.1
 _MARGIN = 1.3
 _OUTLINE: Traits = {
-    "across_px": (200, 260),
+    "across_px": (185, 225),
     "lumps": Log(0.002, 0.016),  # as a share of the radius
     "squareness": Sometimes(0.4, 0.0, 0.035),
     "neck": Sometimes(0.2, 0.03, 0.14),
+    "tip": Sometimes(0.06, 0.03, 0.1),
 }
+_POINTED: Traits = {"neck": Sometimes(0.6, 0.03, 0.14), "tip": Sometimes(0.9, 0.05, 0.2)}
 
 
 def photograph(
@@ -201,10 +227,13 @@ def photograph(
     `scene` is one of SCENES, and `kind` is the one kind of defect that the fruit may have.
     """
     rng = Random(f"photograph {seed} {number}")
-    fruit = _pose(facing, kind, rng)
+    variety = pick(VARIETY_SHARES, rng)
+    fruit = _pose(variety, facing, kind, rng)
     weights = {name: draw_one(traits.get("weight", 1.0), rng) for name, traits in SCENES.items()}
     traits = SCENES[scene or pick(weights, rng)]
     settings, outline = draw(_SCENE | traits, rng), draw(_OUTLINE, rng)
+    if "tip" in looks.BLOSSOM_SHARES.get(variety, {}):
+        outline |= draw(_POINTED, rng)
     noise = np.random.default_rng(rng.getrandbits(64))
 
     side = round(outline["across_px"] * _MARGIN)
@@ -220,14 +249,12 @@ def photograph(
     )
     warp += np.dstack(np.meshgrid(*[np.linspace(-1, 1, side, dtype=np.float32)] * 2))
     x, y = cv2.split((warp + 1) * (large - 1) / 2)
-    smooth = cv2.GaussianBlur(pixels, (3, 3), 0.5)
     shown = np.asarray(cv2.remap(labels, x, y, cv2.INTER_NEAREST), np.uint8)
-    image = _develop(np.asarray(cv2.remap(smooth, x, y, cv2.INTER_LINEAR)), settings, noise)
+    image = _expose(np.asarray(cv2.remap(pixels, x, y, cv2.INTER_CUBIC)), settings, noise)
     return Picture(np.asarray(cv2.bitwise_and(image, image, mask=shown), np.uint8), shown)
 
 
-def _pose(facing: Facing | None, kind: str | None, rng: Random) -> Fruit:
-    variety = pick(VARIETY_SHARES, rng)
+def _pose(variety: str, facing: Facing | None, kind: str | None, rng: Random) -> Fruit:
     unripe = looks.UNRIPE if rng.random() < _UNRIPE_SHARE else {}
     peel = draw_peel(looks.VARIETIES[variety] | unripe, rng, flattening=rng.uniform(0, 0.06))
     roughness = draw_one(_ROUGHNESS, rng)
@@ -243,10 +270,6 @@ def _pose(facing: Facing | None, kind: str | None, rng: Random) -> Fruit:
         raise KeyError(kind)
     blemishes: list[Drawn] = []
     blemished = facing == "blemish" or rng.random() > _SOUND_SHARE
-    soaked = kind == "soft rot" or (not kind and rng.random() < _SOAKED_SHARE)
-    if soaked and peel["ripeness"] > _ORANGE_RIPENESS:
-        area = rng.uniform(0.3, 1.2) * NOMINAL_AREA_MM2
-        blemishes += draw_defect(Label.DECAY, area, peel, rng, "soft rot", near(front, 0.7, rng))
     while blemished and not blemishes:
         for label, (mean_count, area_mm2) in _DEFECTS.items():
             if kind and kind not in KINDS[label]:
@@ -292,13 +315,14 @@ def _lighting(traits: Traits, settings: Drawn, rng: Random) -> Lighting:
 
 def _warp(outline: Drawn, stem: Array, noise: np.random.Generator) -> NDArray[np.float32]:
     """Return a coarse grid of shifts, in half-widths of the picture, that make a fruit lumpy."""
-    x, y = np.meshgrid(*[np.linspace(-1, 1, 32)] * 2)
+    x, y = np.meshgrid(*[np.linspace(-1, 1, 48)] * 2)
     angle = np.arctan2(y, x) - math.atan2(stem[1], stem[0])
     orders = np.arange(3, 10)[:, None, None]
     waves = noise.normal(0, (3 / orders) ** 1.6) * np.cos(
         orders * angle + noise.uniform(0, 7, orders.shape)
     )
-    end_on = outline["neck"] * np.exp(12 * (np.cos(angle + math.pi * noise.integers(2)) - 1))
+    end_on = outline["neck"] * np.exp(14 * (np.cos(angle) - 1))
+    end_on += outline["tip"] * np.exp(-noise.uniform(20, 60) * (np.cos(angle) + 1))
     bulge = outline["lumps"] * waves.sum(0)
     bulge += (stem @ stem) * (end_on - outline["squareness"] * np.cos(4 * angle))
     bulge *= np.minimum((x * x + y * y) * _MARGIN**2, 1)
@@ -322,14 +346,9 @@ def _mix_light(image: Image, strength: float, noise: np.random.Generator) -> Ima
     return np.asarray(image * wide[0] + wide[1], np.float32)
 
 
-def _develop(pixels: Pixels, settings: Drawn, noise: np.random.Generator) -> Pixels:
-    """Do to a picture what a lens, a sensor and a camera's software would."""
-    curve = np.linspace(0, 1, 256) ** settings["gamma"]
-    curve += settings["contrast"] * curve * (1 - curve) * (2 * curve - 1)
-    curve = 255 * (curve + settings["veil"] * (1 - curve))
-    grey = np.tile([0.3, 0.59, 0.11], (3, 1))
-    image = cv2.LUT(pixels, curve.astype(np.float32))
-    image = cv2.transform(image, grey + settings["saturation"] * (np.eye(3) - grey))
+def _expose(pixels: Pixels, settings: Drawn, noise: np.random.Generator) -> Pixels:
+    """Add what happens before the sensor: stray light, a shaking hand and a soft lens."""
+    image: cv2.typing.MatLike = pixels
     if settings["mixed_light"]:
         image = _mix_light(np.asarray(image, np.float32), settings["mixed_light"], noise)
     if settings["shake_px"]:
@@ -339,11 +358,4 @@ def _develop(pixels: Pixels, settings: Drawn, noise: np.random.Generator) -> Pix
         image = cv2.filter2D(image, -1, streak / streak.sum())
     if settings["defocus_px"]:
         image = cv2.GaussianBlur(image, (0, 0), settings["defocus_px"])
-    image = image + settings["noise"] * noise.standard_normal(image.shape, np.float32)
-    amount, soft = settings["sharpening"], cv2.GaussianBlur(image, (5, 5), 1.1)
-    image = cv2.addWeighted(image, 1 + amount, soft, -amount, 0, dtype=cv2.CV_8U)
-    if quality := int(settings["jpeg_quality"]):
-        options = [cv2.IMWRITE_JPEG_QUALITY, quality]
-        _, data = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), options)
-        return np.asarray(cv2.imdecode(data, cv2.IMREAD_COLOR_RGB), np.uint8)
-    return np.asarray(image, np.uint8)
+    return np.asarray(image.clip(0, 255), np.uint8)
