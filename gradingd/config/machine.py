@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from gradingd.config.table import Table
 
 LARGEST_FRUIT_M = 0.1
+MAX_FRUIT_PER_S = 100
 
 LaneName = Annotated[str, Field(max_length=40)]
 
@@ -16,10 +17,16 @@ class Belt(Table):
     """The feed, the flight through the chamber, and the belt on which fruit lands."""
 
     speed_m_s: float = Field(default=4.0, ge=0.1, le=10)
-    fruit_per_s: float = Field(default=10.0, ge=0.1, le=100)
+    fruit_per_s: float = Field(default=10.0, ge=0.1, le=MAX_FRUIT_PER_S)
     feed_pitch_m: float = Field(default=0.1, ge=0.02, le=1)  # before the two accelerations
     flight_m: float = Field(default=0.25, ge=0.1, le=2)  # the camera looks at its middle
     scatter_mm: float = Field(default=5.0, ge=0, le=50)  # σ of a fruit's position at the jets
+    geared_feed: bool = True  # its rate follows the belt's speed, so it can check the encoder
+
+    @property
+    def pitch_m(self) -> float:
+        """How far apart fruit flies and rides."""
+        return self.speed_m_s / self.fruit_per_s
 
 
 class Jet(Table):

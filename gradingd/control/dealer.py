@@ -28,6 +28,8 @@ _MAX_CREDIT = 24
 _MAX_BACKLOG = 32  # fruit that waits for a later stage
 _BACKLOG_SHARE = 0.2  # of a fruit's time: with more work in hand, time is short
 _WARY_NS = 1000 * NS_PER_MS
+_STALL_NS = 200 * NS_PER_MS  # beyond its usual time, a worker that holds a job has hung
+_RECOVERY_NS = 1000 * NS_PER_MS  # for the backlog that a failure leaves
 _GAIN = 1 / 16
 _NEVER_NS = 1 << 63
 
@@ -98,21 +100,31 @@ class Dealer:
         self._time_to_grade = {step: _Estimate() for step in STAGE_OF}
         self._wary_until_ns = 0
         self._wary_backlog_ns = 0.0
+        self._missing: set[str] = set()
+        self._recovered_ns = 0
 
     def add_worker(self, name: str, stage: Stage) -> None:
         """Give credit to a new worker."""
         self._workers[name] = worker = _Worker(name, stage)
         self._queues[stage].workers.append(worker)
+        self._missing.discard(name)
 
     def remove_worker(self, name: str) -> list[Fruit]:
         """Return the fruit whose jobs a dead worker held."""
         worker = self._workers.pop(name)
         self._queues[worker.stage].workers.remove(worker)
+        self._missing.add(name)
         return list(worker.jobs.values())
 
-    def is_staffed(self, step: Step | None) -> bool:
-        """Tell whether any worker can take a step."""
-        return bool(self._queues[STAGE_OF[step]].workers)
+    def is_impaired(self, now_ns: int) -> bool:
+        """Tell whether a worker is down, hung or only just back, which explains any delay."""
+        if self._missing or now_ns < self._recovered_ns:
+            return True
+        return any(
+            worker.jobs and now_ns - worker.busy_since_ns > _STALL_NS + queue.job_time.at_most_ns
+            for queue in self._queues.values()
+            for worker in queue.workers
+        )
 
     def enqueue(self, fruit: Fruit) -> None:
         """Let a fruit wait for its next step."""
@@ -144,6 +156,8 @@ class Dealer:
 
     def deal(self, now_ns: int, shed: Callable[[Fruit], None]) -> None:
         """Hand out all that there is credit for. `shed` gets the fruit that is passed over."""
+        if self._missing:
+            self._recovered_ns = now_ns + _RECOVERY_NS
         for queue in self._later:
             # A busy service always has a little waiting, which must not starve spare work.
             while queue.spare and self._has_time_for(queue.spare[0][2]):

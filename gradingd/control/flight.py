@@ -7,11 +7,11 @@ from gradingd.config.machine import Machine
 from gradingd.control.dealer import Dealer
 from gradingd.control.outputs import Output
 from gradingd.control.recipe import judge
-from gradingd.control.tracking import Fruit
+from gradingd.control.tracking import Fruit, Picture
 from gradingd.control.valves import Valves
 from gradingd.fruit import Reason, ValveOutcome, Verdict
 from gradingd.inspection import next_step
-from gradingd.protocol.events import Captured
+from gradingd.protocol.events import Captured, Provisional
 from gradingd.protocol.jobs import Result
 
 _MAX_CRASHES = 2
@@ -49,7 +49,28 @@ class Flight:
             fruit = heapq.heappop(self._wakes)[2]
             fruit.wake_ns = None
             self.tend(fruit, now_ns)
-        self._dealer.deal(now_ns, lambda fruit: self.give_up(fruit, Reason.OVERLOAD, now_ns))
+        self._dealer.deal(
+            now_ns, lambda fruit: self._run_out_of_time(fruit, Reason.OVERLOAD, now_ns)
+        )
+
+    def launch(self, fruit: Fruit, refusal: Reason | None, now_ns: int) -> None:
+        """Take a new fruit. One that is refused is still a neighbour to the others."""
+        lost = fruit.record(fruit.grading.recipe.no_grade(Reason.RESTART), ValveOutcome.NONE)
+        self._outputs.append(Provisional(lost))
+        commanded = [other for other in fruit.line.in_flight if other.pulse]
+        fruit.line.add(fruit)
+        self.count += 1
+        for other in commanded:
+            self.tend(other, now_ns)  # its pulse could touch the newcomer
+        if refusal or (fruit.deadline_ns is not None and fruit.deadline_ns <= now_ns):
+            self.give_up(fruit, refusal or Reason.LATE, now_ns)
+        else:
+            self.tend(fruit, now_ns)
+
+    def inspect(self, fruit: Fruit, picture: Picture) -> None:
+        """Start the cascade on a fruit whose frame has come."""
+        fruit.picture = picture
+        self._dealer.enqueue(fruit)
 
     def take_result(self, fruit: Fruit, result: Result, now_ns: int) -> None:
         """Learn what a worker found, and ask for the next step."""
@@ -62,18 +83,20 @@ class Flight:
             return
         inspection = result.inspection
         if inspection is None:
-            self.give_up(fruit, Reason.OVERLOAD, now_ns)
+            self._run_out_of_time(fruit, Reason.OVERLOAD, now_ns)
             return
         fruit.inspection, fruit.views = inspection, result.views or fruit.views
         if inspection.unfit:
             self.give_up(fruit, inspection.unfit, now_ns)
             return
-        if fruit.verdict is None:
-            rules, recipe = fruit.grading
-            in_time = fruit.deadline_ns is None or now_ns <= fruit.deadline_ns
-            if in_time and (verdict := judge(recipe, inspection.measurements, rules.taught)):
-                self._dealer.learn(fruit, now_ns)
-                _settle(fruit, verdict, now_ns)
+        rules, recipe = fruit.grading
+        verdict = judge(recipe, inspection.measurements, rules.taught)
+        if fruit.verdict:
+            # An early verdict keeps its grade and lane, but later steps may find a graver reason.
+            fruit.verdict = verdict or fruit.verdict
+        elif verdict and (fruit.deadline_ns is None or now_ns <= fruit.deadline_ns):
+            self._dealer.learn(fruit, now_ns)
+            _settle(fruit, verdict, now_ns)
         if step := next_step(inspection):
             fruit.step = step
             self._dealer.enqueue(fruit)
@@ -96,6 +119,13 @@ class Flight:
             fruit.verdict = fruit.grading.recipe.no_grade(reason)
         self.tend(fruit, now_ns)
 
+    def refuse(self, fruit: Fruit, reason: Reason, now_ns: int) -> None:
+        """Take away a fruit's grade and its jet, unless its way is already settled."""
+        if fruit.valve is None and not self._valves.has_fired(fruit, now_ns):
+            self._valves.cancel(fruit)
+            fruit.verdict = fruit.graded_ns = fruit.slack_ns = None
+            self.give_up(fruit, reason, now_ns)
+
     def abandon(self, fruit: Fruit, reason: Reason, now_ns: int) -> None:
         """Decide a fruit at once, with no jet."""
         if fruit.verdict and fruit.valve is None:
@@ -108,7 +138,7 @@ class Flight:
         if fruit.inspecting and fruit.deadline_ns is not None and now_ns >= fruit.deadline_ns:
             if fruit.verdict is None:
                 self._dealer.learn(fruit, now_ns)
-            self.give_up(fruit, self._why_unfinished(fruit), now_ns)
+            self._run_out_of_time(fruit, _why_unfinished(fruit), now_ns)
             return
         wake_ns = fruit.deadline_ns if fruit.inspecting else None
         if fruit.verdict and fruit.valve is None:
@@ -131,12 +161,15 @@ class Flight:
             self.count -= 1
             self._decide(first, first.verdict, first.valve, now_ns)
 
-    def _why_unfinished(self, fruit: Fruit) -> Reason:
-        if not self._dealer.is_staffed(fruit.step) or fruit.crashes:
-            return Reason.STAGE_FAULT
-        if fruit.picture is None:
-            return Reason.NO_FRAME
-        return Reason.LATE if fruit.step in fruit.dealt_ns else Reason.OVERLOAD
+    def _run_out_of_time(self, fruit: Fruit, reason: Reason, now_ns: int) -> None:
+        has_failed = fruit.crashes or self._dealer.is_impaired(now_ns)
+        self.give_up(fruit, Reason.STAGE_FAULT if has_failed else reason, now_ns)
+
+
+def _why_unfinished(fruit: Fruit) -> Reason:
+    if fruit.picture is None:
+        return Reason.NO_FRAME
+    return Reason.LATE if fruit.step in fruit.dealt_ns else Reason.OVERLOAD
 
 
 def _settle(fruit: Fruit, verdict: Verdict, now_ns: int) -> None:

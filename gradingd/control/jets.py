@@ -10,6 +10,8 @@ from typing import NamedTuple
 from gradingd.config.machine import LARGEST_FRUIT_M, Jet, Lanes, Machine
 from gradingd.fruit import NOMINAL_DIAMETER_MM, NS_PER_MS, NS_PER_S, Measurements
 
+LONGEST_FRUIT_M = 0.4  # beyond any citrus, whatever was measured
+
 # Only for fruit whose mass was not measured, such as a photo with no scale.
 _NOMINAL_DENSITY_KG_M3 = 950.0
 # The diameter is the largest equatorial one, and a fruit may lie with its longer pole forwards.
@@ -44,6 +46,18 @@ class Pulse(NamedTuple):
     length_ns: int
 
 
+class Sweep(NamedTuple):
+    """The stretch of belt that a pulse might blow on, in terms of fruit's `position_m`."""
+
+    first_m: float
+    last_m: float
+
+    def touches(self, position_m: float, measurements: Measurements) -> bool:
+        """Tell whether a fruit reaches into it. Unmeasured, that fruit is large."""
+        half_m = _length_m(measurements) / 2
+        return self.first_m - half_m < position_m < self.last_m + half_m
+
+
 def pulse_length_ns(measurements: Measurements, jet: Jet, lanes: Lanes) -> int:
     """Return how long a valve stays open to give a fruit the middle of the lane's speeds."""
     if measurements.mass_g is None:
@@ -75,22 +89,15 @@ def plan_pulse(
     return Pulse(fire_ns - round(jet.lead_ms * NS_PER_MS), fire_ns, length_ns)
 
 
-def could_touch(
-    machine: Machine,
-    lane: int,
-    belt: BeltMotion,
-    pulse: Pulse,
-    neighbour_position_m: float,
-    neighbour: Measurements,
-) -> bool:
-    """Tell whether another fruit might be in the jet during a pulse. Unmeasured, it is large."""
+def swept_by(machine: Machine, lane: int, belt: BeltMotion, pulse: Pulse, slip_m: float) -> Sweep:
+    """Return what a pulse might blow on, with the belt's position uncertain by `slip_m`."""
     jet = machine.jets[lane - 1]
     air_ns = pulse.fire_ns + round(jet.delay_ms * NS_PER_MS)
     first_m = belt.position_at_m(air_ns) - jet.distance_m
     last_m = belt.position_at_m(air_ns + pulse.length_ns) - jet.distance_m
     sigma_m = math.hypot(machine.belt.scatter_mm, jet.jitter_ms * belt.speed_m_s) / 1000
-    reach_m = _length_m(neighbour) / 2 + _SAFE_SIGMAS * sigma_m
-    return first_m - reach_m < neighbour_position_m < last_m + reach_m
+    doubt_m = _SAFE_SIGMAS * sigma_m + slip_m
+    return Sweep(first_m - doubt_m, last_m + doubt_m)
 
 
 def decision_deadline_ns(machine: Machine, belt: BeltMotion, position_m: float) -> int | None:
@@ -108,4 +115,5 @@ def _length_m(measurements: Measurements) -> float:
     """Return the most that a fruit can measure along the belt."""
     if measurements.diameter_mm is None:
         return LARGEST_FRUIT_M
-    return measurements.diameter_mm / 1000 * (measurements.axis_ratio or _LONGEST_OVER_DIAMETER)
+    ratio = measurements.axis_ratio or _LONGEST_OVER_DIAMETER
+    return min(measurements.diameter_mm / 1000 * ratio, LONGEST_FRUIT_M)

@@ -3,28 +3,27 @@
 Tell it what has happened and when, then call `advance`, and send what that returns. It holds:
 
 - Every trigger ends in exactly one decision, by the rules that were in force at that trigger.
-- A jet fires only for a fruit that was fully inspected, in time, and clear of its neighbours.
+- A jet fires only for a fruit that was fully inspected, in time, in a picture that can be believed,
+  at a place on the belt that is sure, and clear of its neighbours.
 - Every queue is bounded, and what is shed is counted.
 """
 
-from collections import OrderedDict
-from itertools import count
-
 from gradingd.config.settings import Config
-from gradingd.control.alarms import Alarms
+from gradingd.control.alarms import BELT_STOPPED, MACHINE_LOST, Alarms
 from gradingd.control.dealer import Dealer
 from gradingd.control.flight import Flight
+from gradingd.control.intake import Intake
 from gradingd.control.lots import Lots
 from gradingd.control.outputs import Output, Reply
 from gradingd.control.tally import Tally
-from gradingd.control.tracking import MAX_IN_FLIGHT, Fruit, Line, Picture
+from gradingd.control.tracking import Fruit, Line
 from gradingd.control.valves import Valves
 from gradingd.control.watch import Watch
-from gradingd.fruit import NS_PER_S, Decision, FruitId, Reason, ValveOutcome, Verdict
-from gradingd.protocol.events import BeltRead, Gap, Graded, Handle, LineStatus, Notice, Value
+from gradingd.fruit import NS_PER_S, Reason, ValveOutcome, Verdict
+from gradingd.hints import HINTS
+from gradingd.protocol.events import BeltRead, Graded, LineStatus, Notice, Value
 from gradingd.protocol.jobs import Result, Spooled, Stage
 from gradingd.protocol.machine import (
-    MAX_FRAME_BYTES,
     VERSION,
     BeltReport,
     Decided,
@@ -32,40 +31,49 @@ from gradingd.protocol.machine import (
     Goodbye,
     Hello,
     LineMessage,
+    StopFeeding,
     Trigger,
     ValveAck,
     ValveReport,
     Welcome,
 )
-from gradingd.protocol.stages import Checkpoint, Progress, Setup
+from gradingd.protocol.stages import Checkpoint, Setup
 
 _FUTURE_NS = NS_PER_S  # a later time stamp is from another clock
-_EARLY_FRAME_NS = NS_PER_S  # how long a frame waits for its trigger
-_MAX_EARLY_FRAMES = 1024
 _LAST_TRIGGERS_NS = NS_PER_S  # fruit that was already on its way when the feed was stopped
+_RETURN_NS = 5 * NS_PER_S  # for a machine to find a restarted supervisor
+_BELT_DRIFT = 0.05
 _STOPPING = "The service is stopping."
 
 
 class Scheduler:
-    """`checkpoint` is the last one of a supervisor that died."""
+    """A supervisor that died leaves a `checkpoint`, and each `undecided` fruit's Provisional."""
 
-    def __init__(self, config: Config, setup: Setup, checkpoint: Checkpoint | None = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        setup: Setup,
+        checkpoint: Checkpoint | None = None,
+        undecided: tuple[Graded, ...] = (),
+    ) -> None:
         self._config = config
         self._resumed = checkpoint or Checkpoint(started_ns=0)
+        self._undecided = undecided
         self._outputs: list[Output] = []
-        self.tally = Tally(self._resumed, config.default_lane)
+        self.tally = Tally(self._resumed.totals, config.default_lane)
         self.alarms = Alarms(self._outputs, self.tally.totals.shed)
         self.lots = Lots(setup, self._outputs)
         self._dealer = Dealer(self._outputs)
         self._valves = Valves(config, self._outputs, self.alarms)
         self._flight = Flight(config, self._outputs, self._dealer, self._valves, self._decide)
+        self._intake = Intake(
+            self._outputs, self.alarms, self.lots, self._flight, self._resumed.progress, undecided
+        )
         self._lines: dict[int, Line] = {}  # the latest connection of each
         self._holders: dict[int, int] = {}  # the connection that each line has now
         self._watches: dict[int, Watch] = {}
-        self._early: OrderedDict[FruitId, tuple[int, Frame, Handle | str | None]] = OrderedDict()
-        self._keys = count()
-        self._interrupted = {line: stop for line, _, stop in self._resumed.progress}
         self._closing_ns: int | None = None
+        self._roll_call_ns: int | None = None
         self._housekeeping_ns = 0
 
     @property
@@ -84,7 +92,8 @@ class Scheduler:
         if now_ns >= self._housekeeping_ns:
             self._housekeeping_ns = now_ns + NS_PER_S // 10
             self.alarms.expire(now_ns)
-            self._drop_early_frames(now_ns)
+            self._intake.drop_early_frames(now_ns)
+            self._call_the_roll(now_ns)
         outputs = self._outputs.copy()
         self._outputs.clear()
         return outputs
@@ -98,8 +107,7 @@ class Scheduler:
     def connect(self, connection: int, hello: Hello, now_ns: int) -> bool:
         """Answer a Hello, and tell whether it was accepted."""
         if refusal := self._refusal(hello):
-            self.alarms.drop("refused", refusal, now_ns)
-            self._outputs.append(Reply(connection, Goodbye(refusal)))
+            self.refuse(connection, refusal, now_ns)
             return False
         numbers = tuple(dict.fromkeys(hello.lines))
         for number in numbers:
@@ -107,22 +115,36 @@ class Scheduler:
             line = self._lines[number] = Line(connection, number, hello, chamber, self._config)
             self._holders[number] = connection
             self._watches[number] = Watch(line, self.alarms)
-            self.alarms.clear_line(number, now_ns)
+            self._intake.open(line, now_ns)
+            self.alarms.clear(MACHINE_LOST, number, now_ns)
         self._outputs.append(Reply(connection, Welcome(connection)))
         self._log("connected", now_ns, connection=connection, lines=",".join(map(str, numbers)))
         if hello.lot is not None:
             self.lots.start(numbers, hello.lot, now_ns)
         return True
 
+    def refuse(self, connection: int, reason: str, now_ns: int) -> None:
+        """Turn a Hello away."""
+        self.alarms.drop("refused", reason, now_ns)
+        self._outputs.append(Reply(connection, Goodbye(reason)))
+
+    def note_absence(self, connection: int, how: str | None, now_ns: int) -> None:
+        """Say how a machine has gone missing without a Goodbye, or with None that it is back."""
+        for line in self._lines_of(connection):
+            if how is None:
+                self.alarms.clear(MACHINE_LOST, line.number, now_ns)
+            elif self._closing_ns is None:
+                self._lose_machine(line.number, how, now_ns)
+
     def disconnect(self, connection: int, reason: str, now_ns: int) -> None:
         """Free a machine's lines. Its fruit is still decided, but no more jets are commanded."""
         self._log("disconnected", now_ns, connection=connection, reason=reason)
-        for number in [line for line, holder in self._holders.items() if holder == connection]:
-            del self._holders[number]
-            self._interrupted.pop(number, None)
-            self.alarms.clear("belt_stopped", number, now_ns)
-            self._lines[number].detach(now_ns)
-            self._tend_all(self._lines[number], now_ns)
+        for line in self._lines_of(connection):
+            del self._holders[line.number]
+            self._intake.interrupted.pop(line.number, None)
+            self.alarms.clear(BELT_STOPPED, line.number, now_ns)
+            line.detach(now_ns)
+            self._tend_all(line, now_ns)
 
     def handle(self, connection: int, message: LineMessage, now_ns: int) -> None:
         """Take one message from a connected machine."""
@@ -136,7 +158,7 @@ class Scheduler:
                 self._trigger(line, message, now_ns)
             case Frame():
                 place = None if message.offset is None else line.hello.frame_file
-                self._frame(line, message, place, now_ns)
+                self._intake.take_frame(line, message, place, now_ns)
             case BeltReport():
                 self._belt(line, message, now_ns)
             case ValveAck():
@@ -150,7 +172,7 @@ class Scheduler:
         """Take a frame that came over the socket."""
         frame = spooled.frame
         if self._holders.get(frame.line) == frame.connection:
-            self._frame(self._lines[frame.line], frame, spooled.pixels, now_ns)
+            self._intake.take_frame(self._lines[frame.line], frame, spooled.pixels, now_ns)
         else:
             text = f"A frame for line {frame.line} from a connection that does not have it."
             self.alarms.drop("wrong_line", text, now_ns)
@@ -173,17 +195,28 @@ class Scheduler:
 
     # Starting, stopping and status
 
-    def report_lost_fruit(self, now_ns: int) -> None:
-        """Log the fruit that was in flight when the last supervisor died."""
-        for line, first, stop in self._resumed.progress:
-            self._gap(line, first, stop, "supervisor_restart", now_ns)
+    def resume(self, now_ns: int) -> None:
+        """Take over what a predecessor left: its alarms, and the fruit that it never decided."""
+        self.alarms.restore(self._resumed.alarms, now_ns)
+        for graded in self._undecided:
+            self._outputs.append(graded)
+            self.tally.add(graded, now_ns)
+        for line in self._intake.interrupted:
+            self.alarms.flash("restart", line, HINTS[Reason.RESTART], now_ns)
+        self._roll_call_ns = now_ns + _RETURN_NS
+
+    def acknowledge(self, now_ns: int) -> None:
+        """Clear the alarms that wait for a person. A fault that lasts raises its alarm again."""
+        self.alarms.acknowledge(now_ns)
+        for line in self._lines.values():
+            line.belt.forgive()
 
     def close(self, now_ns: int) -> None:
         """Stop every feed, and finish the fruit in flight."""
         if self._closing_ns is None:
             self._closing_ns = now_ns + _LAST_TRIGGERS_NS
-            for number in self._holders:
-                self._valves.stop_feeding(self._lines[number], _STOPPING)
+            for number, connection in self._holders.items():
+                self._outputs.append(Reply(connection, StopFeeding(number, _STOPPING)))
                 self._tend_all(self._lines[number], now_ns)
 
     def is_closed(self, now_ns: int) -> bool:
@@ -194,17 +227,10 @@ class Scheduler:
 
     def checkpoint(self) -> Checkpoint:
         """Return what a successor would need to know."""
-        progress = [Progress(line, stop, stop) for line, stop in self._interrupted.items()]
-        for line in (self._lines[number] for number in self._holders):
-            if (stop := line.next_number) is not None:
-                first = line.in_flight[0].id.number if line.in_flight else stop
-                progress.append(Progress(line.number, first, stop))
+        connected = {line: self._intake.progress(self._lines[line]) for line in self._holders}
+        progress = tuple((self._intake.interrupted | connected).values())
         return Checkpoint(
-            self._resumed.started_ns,
-            self.tally.totals,
-            tuple(progress),
-            self.alarms.standing,
-            self.tally.all_counts,
+            self._resumed.started_ns, self.tally.totals, progress, self.alarms.standing
         )
 
     def line_statuses(self, now_ns: int) -> tuple[LineStatus, ...]:
@@ -224,10 +250,9 @@ class Scheduler:
                     in_flight=len(line.in_flight) if line else 0,
                     least_slack_ms=pace.least_slack_ms,
                     mean_slack_ms=pace.mean_slack_ms,
-                    belt_m_s=line.belt.speed_m_s if line else None,
+                    belt_m_s=line.belt.motion.speed_m_s if line else None,
                     grades=tuple(grade.name for grade in recipe.grades),
                     sizes=recipe.sizes,
-                    counts=self.tally.counts(number, self.lots.lot(number)),
                 )
             )
         return tuple(statuses)
@@ -242,77 +267,60 @@ class Scheduler:
                 return f"Line {line} is already being fed. Use another line, or wait."
         return None
 
+    def _lines_of(self, connection: int) -> list[Line]:
+        return [self._lines[line] for line, holder in self._holders.items() if holder == connection]
+
+    def _call_the_roll(self, now_ns: int) -> None:
+        if self._roll_call_ns is not None and now_ns >= self._roll_call_ns:
+            self._roll_call_ns = None
+            for line in self._intake.interrupted.keys() - self._holders.keys():
+                self._lose_machine(line, "did not return after a restart", now_ns)
+
+    def _lose_machine(self, line: int, how: str, now_ns: int) -> None:
+        text = f"The machine {how}. Check its program, and start it again."
+        self.alarms.latch(MACHINE_LOST, line, text, now_ns)
+
     def _trigger(self, line: Line, trigger: Trigger, now_ns: int) -> None:
-        number = trigger.fruit
-        if line.next_number is None:
-            first = self._interrupted.pop(line.number, number)
-            self._gap(line.number, first, number, "supervisor_restart", now_ns)
-        elif number < line.next_number:
-            text = f"A repeated trigger for fruit {number} of line {line.number}."
-            self.alarms.drop("repeat", text, now_ns)
+        if self._intake.is_repeat(line, trigger, now_ns):
             return
-        else:
-            self._gap(line.number, line.next_number, number, "no_trigger", now_ns)
-        if len(line.in_flight) >= MAX_IN_FLIGHT:
-            self._flight.abandon(line.in_flight[0], Reason.OVERLOAD, now_ns)
-        ahead = line.in_flight[-1] if line.in_flight else None
-        clock_agrees = self._clock_agrees(line, trigger.at_ns, now_ns)
-        at_ns = trigger.at_ns if clock_agrees else now_ns
-        fruit = Fruit(
-            FruitId(line.connection, line.number, number),
-            next(self._keys),
-            line,
-            at_ns,
-            line.belt.position_at_m(at_ns),
-            self.lots.lot(line.number),
-            self.lots.grading(line.number),
-        )
-        line.add(fruit)
-        self._flight.count += 1
-        if ahead and ahead.pulse:
-            self._flight.tend(ahead, now_ns)  # its pulse could touch the newcomer
-        early = self._early.pop(fruit.id, None)
-        if not clock_agrees or (fruit.deadline_ns is not None and fruit.deadline_ns <= now_ns):
-            self._flight.give_up(fruit, Reason.LATE, now_ns)
-        elif self._closing_ns is not None and (now_ns >= self._closing_ns or line.stopped):
-            self._flight.give_up(fruit, Reason.STOPPING, now_ns)
-        else:
-            self._flight.tend(fruit, now_ns)
-            if early:
-                self._frame(line, early[1], early[2], now_ns)
-
-    def _frame(self, line: Line, frame: Frame, place: Handle | str | None, now_ns: int) -> None:
-        fruit = line.by_number.get(frame.fruit)
-        if fruit is None and frame.fruit >= (line.next_number or 0):
-            # Frames have a socket of their own, so they can overtake their triggers.
-            fruit_id = FruitId(line.connection, line.number, frame.fruit)
-            self._early.setdefault(fruit_id, (now_ns, frame, place))
-            self._drop_early_frames(now_ns)
-        elif fruit is None or fruit.picture or not fruit.inspecting:
-            text = f"A repeated or late frame for fruit {frame.fruit} of line {line.number}."
-            self.alarms.drop("spare_frame", text, now_ns)
-        elif place is None or not _fits(frame, line):
-            self._flight.give_up(fruit, Reason.BAD_FRAME, now_ns)
-        else:
-            fruit.picture = Picture(frame, place)
-            self._dealer.enqueue(fruit)
-
-    def _drop_early_frames(self, now_ns: int) -> None:
-        while self._early:
-            fruit, (came_ns, _, _) = next(iter(self._early.items()))
-            if len(self._early) <= _MAX_EARLY_FRAMES and now_ns - came_ns < _EARLY_FRAME_NS:
-                return
-            del self._early[fruit]
-            text = f"A frame with no trigger, for fruit {fruit.number} of line {fruit.line}."
-            self.alarms.drop("no_trigger", text, now_ns)
+        if not self._clock_agrees(line, trigger.at_ns, now_ns):
+            self._intake.admit(line, trigger, now_ns, Reason.LATE, now_ns)
+            return
+        if doubt := line.belt.see_trigger(trigger.at_ns):
+            self._lose_track(line, doubt, now_ns)
+        refusal = None if line.belt.is_sure else Reason.UNTRACKED
+        if self._closing_ns is not None and (now_ns >= self._closing_ns or line.belt.stands):
+            refusal = Reason.STOPPING
+        self._intake.admit(line, trigger, trigger.at_ns, refusal, now_ns)
 
     def _belt(self, line: Line, report: BeltReport, now_ns: int) -> None:
-        if self._clock_agrees(line, report.at_ns, now_ns):
-            line.follow(report)
-            if self._config.records.record_streams:
-                self._outputs.append(BeltRead(line.connection, report))
-            self._watches[line.number].see_belt(self._config.belt.speed_m_s, now_ns)
-            self._tend_all(line, now_ns)
+        if not self._clock_agrees(line, report.at_ns, now_ns):
+            return
+        if self._config.records.record_streams:
+            self._outputs.append(BeltRead(line.connection, report))
+        doubt = line.belt.follow(report)
+        line.set_deadlines()
+        if doubt:
+            self._lose_track(line, doubt, now_ns)
+        self._check_speed(line, now_ns)
+        self._tend_all(line, now_ns)
+
+    def _lose_track(self, line: Line, doubt: str, now_ns: int) -> None:
+        text = f"{doubt} Check the encoder, its scale and its cable."
+        self.alarms.flash("encoder", line.number, text, now_ns)
+        self.alarms.stop_feed(line, text, now_ns)
+        for fruit in tuple(line.in_flight):
+            self._flight.refuse(fruit, Reason.UNTRACKED, now_ns)
+
+    def _check_speed(self, line: Line, now_ns: int) -> None:
+        speed_m_s, nominal_m_s = line.belt.motion.speed_m_s, self._config.belt.speed_m_s
+        if line.belt.stands and line.belt.is_sure:
+            self.alarms.hold(BELT_STOPPED, line.number, "The belt stands. Start it.", now_ns)
+            return
+        self.alarms.clear(BELT_STOPPED, line.number, now_ns)
+        if line.belt.is_sure and abs(speed_m_s / nominal_m_s - 1) > _BELT_DRIFT:
+            text = f"The belt runs at {speed_m_s:.2f} m/s, not {nominal_m_s:g}. Check its drive."
+            self.alarms.flash("belt_speed", line.number, text, now_ns)
 
     def _valve_report(self, line: Line, report: ValveReport, now_ns: int) -> None:
         if report.lane >= self._config.default_lane:
@@ -332,7 +340,7 @@ class Scheduler:
 
     def _tend_all(self, line: Line, now_ns: int) -> None:
         # A shutdown cannot wait for a belt that may never move again.
-        stranded = self._closing_ns is not None and line.stopped
+        stranded = self._closing_ns is not None and line.belt.stands
         for fruit in tuple(line.in_flight):
             if stranded:
                 self._flight.abandon(fruit, Reason.STOPPING, now_ns)
@@ -340,37 +348,13 @@ class Scheduler:
                 self._flight.tend(fruit, now_ns)
 
     def _decide(self, fruit: Fruit, verdict: Verdict, valve: ValveOutcome, now_ns: int) -> None:
-        rules, (connection, line, number, _) = fruit.grading.rules, fruit.id
-        decision = Decision(
-            fruit.id,
-            fruit.lot,
-            verdict,
-            fruit.measurements,
-            valve,
-            fruit.slack_ns,
-            rules.model_hash,
-            rules.recipe_hash,
-            fruit.picture.frame.source if fruit.picture else None,
-        )
-        graded = Graded(decision, fruit.trigger_ns, fruit.views)
+        graded, line = fruit.record(verdict, valve), fruit.line
         took_ns = None if fruit.graded_ns is None else fruit.graded_ns - fruit.trigger_ns
-        decided = Decided(line, number, verdict.lane, verdict.grade, verdict.reason, valve, took_ns)
-        self._outputs += (graded, Reply(connection, decided))
+        decided = Decided.of(line.number, fruit.id.number, verdict, valve, took_ns)
+        self._outputs += (graded, Reply(line.connection, decided))
         self.tally.add(graded, now_ns)
-        if fruit.line is self._lines[line]:
-            self._watches[line].see_fruit(fruit, verdict, valve, now_ns)
-
-    def _gap(self, line: int, first: int, stop: int, reason: str, now_ns: int) -> None:
-        if first < stop:
-            lot = self.lots.lot(line)
-            self._outputs.append(Gap(now_ns, reason, stop - first, line, lot, first, stop - 1))
+        if line is self._lines[line.number]:
+            self._watches[line.number].see(fruit, verdict, valve, now_ns)
 
     def _log(self, event: str, now_ns: int, **fields: Value) -> None:
         self._outputs.append(Notice(now_ns, event, "info", fields))
-
-
-def _fits(frame: Frame, line: Line) -> bool:
-    if frame.layout == "photos":
-        return frame.size_bytes <= MAX_FRAME_BYTES
-    image, *others = frame.images
-    return not others and (image.width, image.height) == (line.chamber.width, line.chamber.height)

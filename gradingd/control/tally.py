@@ -4,8 +4,7 @@ from collections import defaultdict, deque
 from typing import NamedTuple
 
 from gradingd.fruit import NS_PER_MS, NS_PER_S, lane_reached
-from gradingd.protocol.events import UNKNOWN_LANE, Graded, LotCounts
-from gradingd.protocol.stages import Checkpoint
+from gradingd.protocol.events import UNKNOWN_LANE, Graded, Totals
 
 _WINDOW_S = 5
 _LATEST = 12
@@ -22,10 +21,9 @@ class Pace(NamedTuple):
 class Tally:
     """Counts decisions."""
 
-    def __init__(self, checkpoint: Checkpoint, default_lane: int) -> None:
-        self.totals = checkpoint.totals
+    def __init__(self, totals: Totals, default_lane: int) -> None:
+        self.totals = totals
         self._default_lane = default_lane
-        self._lots = {line: (lot, counts) for line, lot, counts in checkpoint.counts}
         self.latest: deque[Graded] = deque(maxlen=_LATEST)
         self._recent: defaultdict[int, deque[tuple[int, int | None]]] = defaultdict(deque)
 
@@ -33,18 +31,11 @@ class Tally:
         """Count one decision."""
         decision, totals = graded.decision, self.totals
         verdict = decision.verdict
-        lane = str(lane_reached(verdict.lane, decision.valve, self._default_lane) or UNKNOWN_LANE)
-        lot = self.counts(decision.fruit.line, decision.lot)
-        self._lots[decision.fruit.line] = (decision.lot, lot)
+        lane = lane_reached(verdict.lane, decision.valve, self._default_lane)
         totals.fruit += 1
-        lot.fruit += 1
         for counts, key in (
-            (lot.uninspected, verdict.reason.value)
-            if verdict.grade is None
-            else (lot.grades.setdefault(verdict.grade, {}), verdict.size or ""),
-            (lot.lanes, lane),
             (totals.grades, verdict.grade),
-            (totals.lanes, lane),
+            (totals.lanes, str(lane or UNKNOWN_LANE)),
             (totals.reasons, verdict.reason.value),
             (totals.valves, decision.valve.value),
         ):
@@ -52,16 +43,6 @@ class Tally:
                 counts[key] = counts.get(key, 0) + 1
         self.latest.appendleft(graded)
         self._window(decision.fruit.line, now_ns).append((now_ns, decision.slack_ns))
-
-    def counts(self, line: int, lot: str | None) -> LotCounts:
-        """Return what a line has sorted since it last changed to this lot."""
-        counted = self._lots.get(line)
-        return counted[1] if counted and counted[0] == lot else LotCounts()
-
-    @property
-    def all_counts(self) -> tuple[tuple[int, str | None, LotCounts], ...]:
-        """Each line with its latest lot, and that lot's counts."""
-        return tuple((line, lot, counts) for line, (lot, counts) in self._lots.items())
 
     def pace(self, line: int, now_ns: int) -> Pace:
         """Return a line's rate and slack."""

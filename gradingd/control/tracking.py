@@ -1,25 +1,27 @@
 """What the scheduler remembers of each line, and of each fruit on it."""
 
+import math
 from bisect import bisect_left, insort
 from collections import deque
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import NamedTuple
 
 from gradingd.config.chamber import Chamber
 from gradingd.config.machine import Machine
-from gradingd.control.jets import BeltMotion, Pulse, decision_deadline_ns
+from gradingd.control.belt import Belt
+from gradingd.control.jets import LONGEST_FRUIT_M, Pulse, Sweep, decision_deadline_ns
 from gradingd.control.recipe import Recipe
-from gradingd.fruit import FruitId, Measurements, ValveOutcome, Verdict
+from gradingd.fruit import NS_PER_S, Decision, FruitId, Measurements, ValveOutcome, Verdict
 from gradingd.inspection import Inspection, Step
-from gradingd.protocol.events import Handle, Rules
-from gradingd.protocol.machine import BeltReport, Frame, Hello
+from gradingd.protocol.events import Graded, Handle, Rules
+from gradingd.protocol.machine import Frame, Hello, Trigger
 
 MAX_IN_FLIGHT = 1000  # on one line
 
-_NEIGHBOURHOOD_M = 0.5  # no pulse reaches further from its own fruit
-_ENCODER_RESET_M = 0.1  # a belt never runs backwards so far
+_PASSED_M = 2.0  # so far beyond the last jet, a fruit is nobody's neighbour
+_REMEMBERED_TRIGGERS = 128
+_REUSE_NS = 2 * NS_PER_S  # a number that returns sooner could be given another fruit's frame
 _UNMEASURED = Measurements()
 _position_m = attrgetter("position_m")
 
@@ -73,6 +75,21 @@ class Fruit:
         """What is known of it so far."""
         return self.inspection.measurements if self.inspection else _UNMEASURED
 
+    def record(self, verdict: Verdict, valve: ValveOutcome) -> Graded:
+        """Return its record, if it ends in this way."""
+        decision = Decision(
+            self.id,
+            self.lot,
+            verdict,
+            self.measurements,
+            valve,
+            self.slack_ns,
+            self.grading.rules.model_hash,
+            self.grading.rules.recipe_hash,
+            self.picture.frame.source if self.picture else None,
+        )
+        return Graded(decision, self.trigger_ns, self.views)
+
 
 class Line:
     """One line for the length of one connection: its belt, and the fruit on it."""
@@ -86,70 +103,70 @@ class Line:
         self.chamber = chamber
         self.chamber_json = chamber.model_dump_json()
         self.attached = True  # False once no command can be trusted to reach a valve in time
-        self.belt = BeltMotion(0, 0.0, machine.belt.speed_m_s)
-        self.next_number: int | None = None
+        self.belt = Belt(machine)
+        self.known_from_m = -math.inf  # before this position, fruit may lie that we never saw
+        self.triggers: deque[tuple[int, int]] = deque(maxlen=_REMEMBERED_TRIGGERS)  # number, time
         self.in_flight: deque[Fruit] = deque()  # in the order of the triggers
-        self.by_number: dict[int, Fruit] = {}
+        self.by_number: dict[int, Fruit] = {}  # of namesakes, the first
         self.unanswered = 0  # valve commands in a row
+        self.told_to_stop_ns: int | None = None
         self._machine = machine
         self._on_belt: list[Fruit] = []  # by position; a decided fruit is still a neighbour
-        self._report: BeltReport | None = None
-        self._encoder_zero_m = 0.0
+        self._lap = 0
+
+    def lap_of(self, trigger: Trigger) -> int:
+        """Note a trigger, and return how often the numbers have now failed to rise."""
+        self._lap += bool(self.triggers) and trigger.fruit <= self.triggers[-1][0]
+        self.triggers.append((trigger.fruit, trigger.at_ns))
+        return self._lap
+
+    def has_lately_used(self, number: int, at_ns: int) -> bool:
+        """Tell whether a message with this number might mean an earlier fruit."""
+        for used, used_ns in reversed(self.triggers):
+            if at_ns - used_ns > _REUSE_NS:
+                break
+            if used == number:
+                return True
+        return number in self.by_number
 
     def add(self, fruit: Fruit) -> None:
         """Put a fruit on the belt, and forget those that have passed the last jet."""
         self.in_flight.append(fruit)
-        self.by_number[fruit.id.number] = fruit
-        self.next_number = fruit.id.number + 1
-        self.set_deadline(fruit)
-        passed_m = fruit.position_m - self._machine.jets[-1].distance_m - _NEIGHBOURHOOD_M
+        self.by_number.setdefault(fruit.id.number, fruit)
+        self._set_deadline(fruit)
+        passed_m = fruit.position_m - self._machine.jets[-1].distance_m - _PASSED_M
         passed = bisect_left(self._on_belt, passed_m, key=_position_m)
         del self._on_belt[: max(passed, len(self._on_belt) - 2 * MAX_IN_FLIGHT)]
         insort(self._on_belt, fruit, key=_position_m)
 
-    def remove_first(self) -> Fruit:
+    def remove_first(self) -> None:
         """Take the oldest fruit out of flight."""
-        return self.by_number.pop(self.in_flight.popleft().id.number)
+        fruit = self.in_flight.popleft()
+        if self.by_number.get(fruit.id.number) is fruit:
+            del self.by_number[fruit.id.number]
 
-    def neighbours(self, fruit: Fruit) -> Iterator[Fruit]:
-        """Yield the fruit near one, working outwards on either side."""
-        on_belt = self._on_belt
-        place = bisect_left(on_belt, fruit.position_m, key=_position_m)
-        for side in (range(place - 1, -1, -1), range(place, len(on_belt))):
-            for index in side:
-                other = on_belt[index]
-                if abs(other.position_m - fruit.position_m) > _NEIGHBOURHOOD_M:
-                    break
-                if other is not fruit:
-                    yield other
-
-    def follow(self, report: BeltReport) -> None:
-        """Take a reading of the belt's encoder, unless we have a later one."""
-        last = self._report
-        if last and report.at_ns < last.at_ns:
-            return
-        if last is None or report.position_m < last.position_m - _ENCODER_RESET_M:
-            # An encoder's zero is arbitrary and its counter may wrap, but the fruit stays put.
-            self._encoder_zero_m = self.belt.position_at_m(report.at_ns) - report.position_m
-        self._report = report
-        self._move(report.at_ns, report.position_m + self._encoder_zero_m, report.speed_m_s)
+    def touches_another(self, fruit: Fruit, sweep: Sweep) -> bool:
+        """Tell whether any fruit but this one reaches into a stretch of the belt."""
+        first, stop = (
+            bisect_left(self._on_belt, position_m, key=_position_m)
+            for position_m in (sweep.first_m - LONGEST_FRUIT_M, sweep.last_m + LONGEST_FRUIT_M)
+        )
+        return any(
+            other is not fruit and sweep.touches(other.position_m, other.measurements)
+            for other in self._on_belt[first:stop]
+        )
 
     def detach(self, now_ns: int) -> None:
-        """Stop following the machine. A belt that runs on in our minds brings every deadline."""
+        """Stop following the machine."""
         self.attached = False
-        self._move(now_ns, self.belt.position_at_m(now_ns), self._machine.belt.speed_m_s)
+        self.belt.run_on(now_ns)
+        self.set_deadlines()
 
-    @property
-    def stopped(self) -> bool:
-        """Whether the belt stands still."""
-        return self.belt.time_at_ns(0) is None
-
-    def set_deadline(self, fruit: Fruit) -> None:
-        """Work out when a fruit's grade must be known."""
-        fruit.deadline_ns = decision_deadline_ns(self._machine, self.belt, fruit.position_m)
-
-    def _move(self, at_ns: int, position_m: float, speed_m_s: float) -> None:
-        self.belt = BeltMotion(at_ns, position_m, speed_m_s)
+    def set_deadlines(self) -> None:
+        """Work out again when each grade must be known, after the belt's motion has changed."""
         for fruit in self.in_flight:
             if fruit.inspecting:
-                self.set_deadline(fruit)
+                self._set_deadline(fruit)
+
+    def _set_deadline(self, fruit: Fruit) -> None:
+        fruit.deadline_ns = decision_deadline_ns(self._machine, self.belt.motion, fruit.position_m)

@@ -1,30 +1,74 @@
-"""The faults that show in a line's belt reports and decisions."""
+"""The faults that show in a line's decisions, one by one or in a run."""
 
-from collections import deque
+from collections import Counter, deque
+from typing import NamedTuple
 
-from gradingd.control.alarms import Alarms
+from gradingd.control.alarms import FEED_STOPPED, Alarms
 from gradingd.control.tracking import Fruit, Line
-from gradingd.fruit import Reason, ValveOutcome, Verdict
+from gradingd.fruit import NS_PER_S, UNFAMILIAR_ABOVE, Reason, ValveOutcome, Verdict
+from gradingd.hints import HINTS
 
-_BELT_DRIFT = 0.05
-_LAMP_DRIFT = 0.15
-_BASELINE_FRUIT = 30
 _RECENT_FRUIT = 20
-_BAD_RUN = 15  # of the recent fruit, in the worst grade
-_POOR_CAPTURES = 4  # of the recent fruit; a double now and then is part of any feed
+_OFTEN = 4  # of the recent fruit; a poor picture now and then is part of any feed
+_PROOF_FRUIT = 5  # sorted in a row, to show that a line that was stopped works again
+_RUN_OUT_NS = 2 * NS_PER_S  # fruit that comes sooner after a stop was already on its way
 
-_AT_ONCE: dict[Reason | ValveOutcome, tuple[str, str]] = {
-    Reason.NO_FRAME: ("no_frame", "Triggers come with no frame. Check the camera."),
-    Reason.BAD_FRAME: ("bad_frame", "Frames cannot be read, or do not fit the calibration."),
-    Reason.DARK: ("lamp", "Frames are dark. Check the lamps."),
-    Reason.WASHED_OUT: ("lamp", "Frames are washed out. Check the lamps and the exposure."),
-    Reason.OVERLOAD: ("overload", "Fruit comes faster than it can be inspected."),
-    Reason.STAGE_FAULT: ("stage_fault", "Fruit goes uninspected, because a stage has failed."),
-    # This stands for ValveOutcome.LATE too, which is the same text.
-    Reason.LATE: ("late", "Grades or valve commands come too late for the jets."),
-    ValveOutcome.UNCONFIRMED: ("unconfirmed", "Valve commands are not answered."),
+
+class _Symptom(NamedTuple):
+    alarm: str
+    text: str
+    least: int = 1  # of the recent fruit
+    stops_feed: bool = False
+
+
+def _refusal(reason: Reason, least: int = 1, alarm: str | None = None) -> _Symptom:
+    return _Symptom(alarm or reason.value, HINTS[reason], least)
+
+
+_FEED = _Symptom(
+    "feed",
+    "Fruit is often missing, doubled, off centre or too close. "
+    "Check the feed, the lamps and the mirrors.",
+    _OFTEN,
+)
+_BAD_RUN = _Symptom("bad_run", "Most fruit is in the worst grade. Check the fruit.", 15)
+_UNFAMILIAR = _refusal(Reason.UNFAMILIAR, 8)
+# Whoever finds a fixed mark, a belt in doubt or a restart raises that alarm, knowing more of it.
+_OF_REASON = {
+    Reason.NO_FRUIT: _FEED,
+    Reason.DOUBLE: _FEED,
+    Reason.CLIPPED: _FEED,
+    Reason.DARK: _refusal(Reason.DARK, alarm="lamp"),
+    Reason.WASHED_OUT: _refusal(Reason.WASHED_OUT, alarm="lamp"),
+    Reason.STALE: _Symptom("stale", HINTS[Reason.STALE], 3, stops_feed=True),
+    **{
+        reason: _refusal(reason, _OFTEN)
+        for reason in (
+            Reason.BLURRED,
+            Reason.WRONG_SIZE,
+            Reason.WRONG_COLOUR,
+            Reason.SWAPPED_CHANNELS,
+        )
+    },
+    **{
+        reason: _refusal(reason)
+        for reason in (
+            Reason.NO_FRAME,
+            Reason.BAD_FRAME,
+            Reason.LATE,
+            Reason.OVERLOAD,
+            Reason.STAGE_FAULT,
+            Reason.SAME_NUMBER,
+        )
+    },
 }
-_POOR_CAPTURE = {Reason.NO_FRUIT, Reason.DOUBLE, Reason.CLIPPED}
+_OF_VALVE = {
+    ValveOutcome.CROWDED: _FEED,
+    ValveOutcome.LATE: _OF_REASON[Reason.LATE],
+    ValveOutcome.UNCONFIRMED: _Symptom(
+        "unconfirmed", "Valve commands are not answered. Check the machine's program."
+    ),
+}
 
 
 class Watch:
@@ -33,54 +77,50 @@ class Watch:
     def __init__(self, line: Line, alarms: Alarms) -> None:
         self._line = line
         self._alarms = alarms
-        self._worst: deque[bool] = deque(maxlen=_RECENT_FRUIT)
-        self._poor: deque[bool] = deque(maxlen=_RECENT_FRUIT)
-        self._lot: str | None = None
-        self._baseline: list[float] = []
-        self._brightness: deque[float] = deque(maxlen=_BASELINE_FRUIT)
+        self._symptoms: deque[list[_Symptom]] = deque(maxlen=_RECENT_FRUIT)
+        self._misses: deque[str | None] = deque(maxlen=_RECENT_FRUIT)  # why each was not sorted
+        self._proof = 0
 
-    def see_belt(self, nominal_m_s: float, now_ns: int) -> None:
-        """Check the belt's speed."""
-        number, speed_m_s = self._line.number, self._line.belt.speed_m_s
-        if self._line.stopped:
-            self._alarms.hold("belt_stopped", number, "The belt has stopped.", now_ns)
-            return
-        self._alarms.clear("belt_stopped", number, now_ns)
-        if abs(speed_m_s / nominal_m_s - 1) > _BELT_DRIFT:
-            text = f"The belt runs at {speed_m_s:.2f} m/s, not {nominal_m_s:g}."
-            self._alarms.flash("belt_speed", number, text, now_ns)
-
-    def see_fruit(self, fruit: Fruit, verdict: Verdict, valve: ValveOutcome, now_ns: int) -> None:
+    def see(self, fruit: Fruit, verdict: Verdict, valve: ValveOutcome, now_ns: int) -> None:
         """Check one decision, and the run of those before it."""
-        number = self._line.number
-        if alarm := _AT_ONCE.get(verdict.reason) or _AT_ONCE.get(valve):
-            self._alarms.flash(alarm[0], number, alarm[1], now_ns)
-        self._poor.append(verdict.reason in _POOR_CAPTURE or valve is ValveOutcome.CROWDED)
-        if self._poor[-1] and self._poor.count(True) >= _POOR_CAPTURES:
-            text = (
-                "Fruit is often missing, doubled, off centre or too close. "
-                "Check the feed, the lamps and the mirrors."
-            )
-            self._alarms.flash("feed", number, text, now_ns)
+        self._symptoms.append(symptoms := _symptoms(fruit, verdict, valve))
+        for symptom in symptoms:
+            if sum(symptom in each for each in self._symptoms) >= symptom.least:
+                self._alarms.flash(symptom.alarm, self._line.number, symptom.text, now_ns)
+                if symptom.stops_feed and self._line.attached:
+                    self._alarms.stop_feed(self._line, symptom.text, now_ns)
         if verdict.grade is None:
-            return
-        self._worst.append(verdict.grade == fruit.grading.recipe.grades[-1].name)
-        if self._worst[-1] and self._worst.count(True) >= _BAD_RUN:
-            text = "Most fruit is in the worst grade. Check the fruit, and clean the mirrors."
-            self._alarms.flash("bad_run", number, text, now_ns)
-        # Photos come with whatever light there was.
-        if fruit.picture and fruit.picture.frame.layout == "mirrors":
-            self._see_light(fruit, now_ns)
+            if verdict.reason not in (Reason.STOPPING, Reason.RESTART):
+                self._see_miss(verdict.reason.value, now_ns)
+        elif valve in (ValveOutcome.NONE, ValveOutcome.CONFIRMED):
+            self._see_sorted(fruit, now_ns)
+        elif self._line.attached:
+            self._see_miss(f"valve={valve.value}", now_ns)
 
-    def _see_light(self, fruit: Fruit, now_ns: int) -> None:
-        """Compare the latest fruit with the first of the lot, since varieties differ."""
-        if fruit.lot != self._lot:
-            self._lot, self._baseline = fruit.lot, []
-        if not (brightness := fruit.measurements.brightness):
-            return
-        self._brightness.append(brightness)
-        if len(self._baseline) < _BASELINE_FRUIT:
-            self._baseline.append(brightness)
-        elif abs(change := sum(self._brightness) / sum(self._baseline) - 1) > _LAMP_DRIFT:
-            text = f"The light has changed by {change:+.0%} in this lot. Check the lamps."
-            self._alarms.flash("lamp_drift", self._line.number, text, now_ns)
+    def _see_miss(self, cause: str, now_ns: int) -> None:
+        self._proof = 0
+        self._misses.append(cause)
+        causes = Counter(filter(None, self._misses))
+        if causes.total() >= max(_OFTEN, len(self._misses) / 2):
+            text = (
+                f"{causes.total()} of the last {len(self._misses)} fruit went unsorted, mostly "
+                f"as {causes.most_common(1)[0][0]}. Mend that, and run the fruit again."
+            )
+            self._alarms.flash("unsorted", self._line.number, text, now_ns)
+
+    def _see_sorted(self, fruit: Fruit, now_ns: int) -> None:
+        self._misses.append(None)
+        stop_ns = self._line.told_to_stop_ns
+        is_fed_anew = stop_ns is None or fruit.trigger_ns > stop_ns + _RUN_OUT_NS
+        self._proof = self._proof + 1 if is_fed_anew else 0
+        if self._proof >= _PROOF_FRUIT:
+            self._alarms.clear(FEED_STOPPED, self._line.number, now_ns)
+
+
+def _symptoms(fruit: Fruit, verdict: Verdict, valve: ValveOutcome) -> list[_Symptom]:
+    symptoms = [_OF_REASON.get(verdict.reason), _OF_VALVE.get(valve)]
+    if verdict.grade == fruit.grading.recipe.grades[-1].name:
+        symptoms.append(_BAD_RUN)
+    if (fruit.measurements.novelty or 0) > UNFAMILIAR_ABOVE:
+        symptoms.append(_UNFAMILIAR)
+    return [symptom for symptom in symptoms if symptom]

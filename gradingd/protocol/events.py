@@ -167,16 +167,6 @@ class StageStatus:
     restarts: int
 
 
-@dataclass(slots=True)
-class LotCounts:
-    """The fruit of one line's present lot. Keys are text, as msgpack wants."""
-
-    fruit: int = 0
-    grades: dict[str, dict[str, int]] = field(default_factory=dict)  # by grade, then size or ""
-    uninspected: dict[str, int] = field(default_factory=dict)  # fruit with no grade, by reason
-    lanes: dict[str, int] = field(default_factory=dict)  # where it really went, or UNKNOWN_LANE
-
-
 @dataclass(frozen=True, slots=True)
 class LineStatus:
     """One line. Rate and slack cover the last five seconds."""
@@ -193,7 +183,6 @@ class LineStatus:
     belt_m_s: float | None
     grades: tuple[str, ...] = ()  # the recipe's, best first
     sizes: tuple[str, ...] = ()  # the recipe's, smallest first
-    counts: LotCounts = field(default_factory=LotCounts)
 
 
 @dataclass(slots=True)

@@ -4,18 +4,19 @@ Times are integer nanoseconds on this host's monotonic clock.
 """
 
 from dataclasses import dataclass
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field
 
 from gradingd.config.chamber import MAX_FRAME_SIDE_PX, Chamber
 from gradingd.config.service import LineNumber, LotName
-from gradingd.fruit import Reason, ValveOutcome
+from gradingd.fruit import Reason, ValveOutcome, Verdict
 from gradingd.protocol.codec import Codec, MalformedError
 
 VERSION = 1
 MAX_MESSAGE_BYTES = 1 << 16
 MAX_FRAME_BYTES = MAX_FRAME_SIDE_PX * MAX_FRAME_SIDE_PX * 3
+NO_FRAME_FILE = "The frame file that the Hello names is missing. Create it, and say Hello again."
 
 # Small enough for SQLite, and for sums of them to stay so.
 Count = Annotated[int, Field(ge=0, lt=1 << 62)]
@@ -37,7 +38,7 @@ class Hello:
 
 @dataclass(frozen=True, slots=True)
 class Trigger:
-    """A fruit was at the camera. Its number rises by one from fruit to fruit."""
+    """A fruit was at the camera. Its number rises by one from fruit to fruit, and may wrap."""
 
     line: LineNumber
     fruit: Count
@@ -167,6 +168,13 @@ class Decided:
     reason: Reason
     valve: ValveOutcome
     graded_after_ns: int | None  # from the trigger until the grade was known
+
+    @classmethod
+    def of(
+        cls, line: int, fruit: int, verdict: Verdict, valve: ValveOutcome, after_ns: int | None
+    ) -> Self:
+        """Return what a machine is told of a verdict."""
+        return cls(line, fruit, verdict.lane, verdict.grade, verdict.reason, valve, after_ns)
 
 
 LineMessage = Trigger | BeltReport | Frame | ValveAck | ValveReport

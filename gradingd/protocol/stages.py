@@ -5,7 +5,7 @@ from typing import NamedTuple, get_args
 
 from gradingd.protocol.codec import Codec
 from gradingd.protocol.control import Acknowledge
-from gradingd.protocol.events import Alarm, LotCounts, Notice, Rules, StageStatus, Status, Totals
+from gradingd.protocol.events import Alarm, Notice, Rules, StageStatus, Status, Totals
 from gradingd.protocol.jobs import Dropped, Job, Result, Spooled
 
 
@@ -61,11 +61,11 @@ class Stages:
 
 
 class Progress(NamedTuple):
-    """The numbers of a connected line's fruit in flight: from `first` up to but not `stop`."""
+    """A line that has a machine, and its last trigger, if any."""
 
     line: int
-    first: int
-    stop: int
+    number: int | None = None
+    trigger_ns: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +76,6 @@ class Checkpoint:
     totals: Totals = field(default_factory=Totals)
     progress: tuple[Progress, ...] = ()
     alarms: tuple[Alarm, ...] = ()
-    counts: tuple[tuple[int, str | None, LotCounts], ...] = ()  # of each line, with its lot
 
 
 @dataclass(frozen=True, slots=True)

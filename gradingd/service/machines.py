@@ -1,5 +1,6 @@
 """The supervisor's socket for machines: who is connected, and what goes to whom."""
 
+import os
 import time
 from collections import defaultdict
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from gradingd.fruit import NS_PER_S
 from gradingd.protocol import sockets
 from gradingd.protocol.codec import MalformedError
 from gradingd.protocol.machine import (
+    NO_FRAME_FILE,
     TO_MACHINE,
     FromMachine,
     Goodbye,
@@ -25,9 +27,10 @@ from gradingd.protocol.machine import (
 from gradingd.protocol.stages import LotStarted
 
 _HEARTBEAT_NS = NS_PER_S // 2
-_SILENCE_NS = 3 * NS_PER_S  # after this, another machine may take over the lines
+_SILENCE_NS = 3 * NS_PER_S  # after this, a machine is lost, and another may take its lines
 # ZeroMQ cuts a peer off in silence at this size. Up to it, we can log what was wrong.
 _CUT_OFF_BYTES = 4 << 20
+_GONE = "has gone, or does not read"
 _HEARTBEAT = TO_MACHINE.encode(Heartbeat())
 
 
@@ -35,6 +38,7 @@ _HEARTBEAT = TO_MACHINE.encode(Heartbeat())
 class _Peer:
     identity: bytes
     heard_ns: int
+    silent: bool = False
 
 
 class Machines:
@@ -45,6 +49,7 @@ class Machines:
         self.socket = sockets.listen(socket, runtime, sockets.MACHINE)
         self.lots_started: list[LotStarted] = []
         self._scheduler = scheduler
+        self._frame_files = runtime / sockets.FRAME_FILES
         # Counted from the time of day, so that the ledger never sees the same one twice.
         self._numbers = count(time.time_ns() // 1000)
         self._connections: dict[bytes, int] = {}
@@ -75,8 +80,12 @@ class Machines:
         """Send what is queued, and notice the machines that have gone."""
         if now_ns >= self._heartbeat_ns:
             self._heartbeat_ns = now_ns + _HEARTBEAT_NS
-            for connection in self._peers:
+            for connection, peer in self._peers.items():
                 self._replies[connection].append(_HEARTBEAT)
+                if peer.silent != (now_ns - peer.heard_ns > _SILENCE_NS):
+                    peer.silent = not peer.silent
+                    how = "has fallen silent" if peer.silent else None
+                    self._scheduler.note_absence(connection, how, now_ns)
         for connection, parts in self._replies.items():
             if connection in self._peers:
                 self._send(connection, parts, now_ns)
@@ -122,17 +131,20 @@ class Machines:
             else:
                 self._send(holder, [_HEARTBEAT], now_ns)
         connection = next(self._numbers)
-        if not self._scheduler.connect(connection, hello, now_ns):
-            self._refused[connection] = identity
+        if hello.frame_file and not os.path.lexists(self._frame_files / hello.frame_file):
+            self._scheduler.refuse(connection, NO_FRAME_FILE, now_ns)
+        elif self._scheduler.connect(connection, hello, now_ns):
+            self._connections[identity] = connection
+            self._peers[connection] = _Peer(identity, now_ns)
+            if hello.lot is not None:
+                self.lots_started.append(LotStarted(hello.lines, hello.lot))
             return
-        self._connections[identity] = connection
-        self._peers[connection] = _Peer(identity, now_ns)
-        if hello.lot is not None:
-            self.lots_started.append(LotStarted(hello.lines, hello.lot))
+        self._refused[connection] = identity
 
     def _send(self, connection: int, parts: list[bytes], now_ns: int) -> None:
         if not sockets.send(self.socket, [self._peers[connection].identity, *parts]):
-            self._disconnect(connection, "has gone, or does not read", now_ns)
+            self._scheduler.note_absence(connection, _GONE, now_ns)
+            self._disconnect(connection, _GONE, now_ns)
 
     def _disconnect(self, connection: int, reason: str, now_ns: int) -> None:
         del self._connections[self._peers.pop(connection).identity]

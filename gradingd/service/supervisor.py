@@ -11,7 +11,8 @@ from gradingd.control.outputs import Assignment, Reply
 from gradingd.control.scheduler import Scheduler
 from gradingd.fruit import NS_PER_MS, NS_PER_S
 from gradingd.protocol import sockets
-from gradingd.protocol.events import STATUS, Notice, StageStatus, Status, Totals, Value
+from gradingd.protocol.control import Acknowledge
+from gradingd.protocol.events import STATUS, Notice, Provisional, StageStatus, Status, Totals, Value
 from gradingd.protocol.jobs import Dropped, Result, Spooled, Stage
 from gradingd.protocol.stages import (
     TO_PARENT,
@@ -63,7 +64,7 @@ class Supervisor:
 
     def run(self) -> None:
         """Serve until SIGTERM, and then until the last fruit is on record."""
-        self._scheduler.report_lost_fruit(time.monotonic_ns())
+        self._scheduler.resume(time.monotonic_ns())
         while not self._scheduler.is_closed(now_ns := self._turn()):
             if self._child.stopping:
                 self._scheduler.close(now_ns)
@@ -126,9 +127,13 @@ class Supervisor:
                     self._outbox.taken(now_ns)
             case Trouble(alarm, None):
                 self._alarms.clear(alarm, None, now_ns)
+            case Trouble(alarm, str(text), True):
+                self._alarms.latch(alarm, None, text, now_ns)
             case Trouble(alarm, str(text)):
                 self._troubles[name].add(alarm)
                 self._alarms.hold(alarm, None, text, now_ns)
+            case Acknowledge():
+                self._scheduler.acknowledge(now_ns)
             case Stages(stages):
                 if stages != self._stages:
                     self._follow_stages(stages, now_ns)
@@ -168,7 +173,8 @@ class Supervisor:
             if stage.up:
                 self._alarms.clear(f"{name}_down", None, now_ns)
             elif stage.restarts and name != self._child.name:
-                self._alarms.hold(f"{name}_down", None, f"The {name} process is down.", now_ns)
+                text = f"The {name} process is restarting. If this recurs, see the log for why."
+                self._alarms.hold(f"{name}_down", None, text, now_ns)
 
     def _send_outputs(self, now_ns: int) -> None:
         jobs = defaultdict(list)
@@ -177,7 +183,7 @@ class Supervisor:
                 jobs[output.worker].append(TO_WORKER.encode(output.job))
             elif isinstance(output, Reply):
                 self._machines.reply(*output)
-            else:
+            elif not isinstance(output, Provisional):
                 self._outbox.add(output, now_ns)
         self._machines.flush(now_ns)
         for worker, parts in jobs.items():

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from gradingd.config.machine import Machine
 from gradingd.control.jets import (
     BeltMotion,
-    could_touch,
     decision_deadline_ns,
     plan_pulse,
     pulse_length_ns,
+    swept_by,
 )
 from gradingd.fruit import NS_PER_MS, Measurements
 
@@ -54,13 +54,13 @@ def test_nothing_is_due_while_the_belt_stands():
 )
 def test_only_a_close_neighbour_could_be_touched(gap_m, touches):
     pulse = plan_pulse(MACHINE, 1, BELT, 1.0, ORANGE)
-    assert could_touch(MACHINE, 1, BELT, pulse, 1.0 + gap_m, ORANGE) is touches
+    assert swept_by(MACHINE, 1, BELT, pulse, 0).touches(1.0 + gap_m, ORANGE) is touches
 
 
 def test_an_unmeasured_neighbour_is_taken_to_be_large():
-    pulse = plan_pulse(MACHINE, 1, BELT, 0, ORANGE)
-    assert not could_touch(MACHINE, 1, BELT, pulse, 0.08, ORANGE)
-    assert could_touch(MACHINE, 1, BELT, pulse, 0.08, Measurements())
+    sweep = swept_by(MACHINE, 1, BELT, plan_pulse(MACHINE, 1, BELT, 0, ORANGE), 0)
+    assert not sweep.touches(0.08, ORANGE)
+    assert sweep.touches(0.08, Measurements())
 
 
 @given(st.floats(55, 100), st.floats(0.5, 4.5), st.sampled_from([1, 2]))

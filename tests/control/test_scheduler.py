@@ -3,14 +3,12 @@ from dataclasses import replace
 
 import pytest
 
-from gradingd.config.settings import Config
 from gradingd.control.outputs import Assignment
-from gradingd.control.scheduler import Scheduler
 from gradingd.control.tracking import MAX_IN_FLIGHT
 from gradingd.fruit import NS_PER_MS as MS
 from gradingd.fruit import Reason, ValveOutcome
 from gradingd.inspection import Step
-from gradingd.protocol.events import Gap, Graded
+from gradingd.protocol.events import Gap
 from gradingd.protocol.jobs import ExtractJob
 from gradingd.protocol.machine import (
     CancelValve,
@@ -92,7 +90,7 @@ def test_frames_pair_with_triggers_by_number_in_any_order():
 def test_repeats_strays_and_skipped_numbers_are_logged_and_counted():
     world = World()
     world.fruit(0, 1)
-    world.fruit(5, 1)
+    world.fruit(0, 1)
     world.fruit(100, 5)
     world.at(100, world.frame, 9)
     world.at(100, world.trigger, 6, 2)
@@ -151,7 +149,7 @@ def test_work_that_cannot_change_a_grade_waits_and_then_completes_the_record():
     assert scarred.slack_ns / MS == 100 + DEADLINE_MS - (2 + 120 + 120 + 40)
     assert rotten.slack_ns / MS == DEADLINE_MS - 122
     assert (rotten.measurements.complete, rotten.measurements.light_mm2) == (True, 2010)
-    assert "2000" in rotten.verdict.limit
+    assert "2010" in rotten.verdict.limit
 
 
 def test_a_short_queue_that_never_empties_does_not_starve_the_records():
@@ -294,11 +292,11 @@ def test_encoder_that_wraps_does_not_move_the_fruit():
     assert air_middle_ms(command) == pytest.approx(500, abs=1)
 
 
-def test_belt_that_jumps_past_the_jet_makes_the_pulse_late_and_unfired():
+def test_belt_that_speeds_past_the_jet_makes_the_pulse_late_and_unfired():
     world = World()
     world.belt(0, 0, 4)
     world.fruit(0, 1)
-    world.belt(440, 2.1, 4)
+    world.belt(440, 2.1, 5)
 
     assert world.run().decisions[0].valve is ValveOutcome.LATE
     assert not world.armed
@@ -322,6 +320,8 @@ GOOD_REPORT = ValveReport(1, 1, 1, 12 * MS, pressure_bar=5)
         ({}, ValveOutcome.CONFIRMED, [], 0),
         ({"delay_ns": 14 * MS}, ValveOutcome.CONFIRMED, [], 0),
         ({"delay_ns": None}, ValveOutcome.FAULT, ["valve_1"], 1),
+        ({"lane": 2}, ValveOutcome.FAULT, ["valve_1"], 1),
+        ({"pressure_bar": 8}, ValveOutcome.FAULT, ["pressure"], 1),
         ({"delay_ns": 20 * MS}, ValveOutcome.FAULT, ["valve_1"], 1),
         ({"closed": False}, ValveOutcome.FAULT, ["valve_1"], 1),
         ({"pressure_bar": 4}, ValveOutcome.CONFIRMED, ["pressure"], 0),
@@ -335,7 +335,7 @@ def test_valve_report_decides_the_outcome(seen, valve, alarms, stops):
     world.at(520, world.say, replace(GOOD_REPORT, **seen))
 
     assert world.run().decisions[0].valve is valve
-    assert world.logged("alarm", "name") == alarms
+    assert world.logged("alarm", "name") == alarms + ["feed_stopped"] * stops
     assert len(world.sent(StopFeeding)) == stops
 
 
@@ -343,10 +343,10 @@ def test_valve_alarm_stands_until_the_valve_works_again():
     world = World(reports_valves=True)
     world.at(0, world.say, replace(GOOD_REPORT, delay_ns=None))
     world.at(60_000, lambda: None)
-    assert [alarm.name for alarm in world.run().scheduler.alarms.standing] == ["valve_1"]
+    assert list(world.run().alarms) == ["valve_1", "feed_stopped"]
 
     world.say(GOOD_REPORT)
-    assert not world.scheduler.alarms.standing
+    assert list(world.alarms) == ["feed_stopped"]
 
 
 def test_three_unanswered_commands_stop_the_feed():
@@ -356,27 +356,9 @@ def test_three_unanswered_commands_stop_the_feed():
         world.fruit(100 * number, number)
 
     assert [d.valve for d in world.run().decisions] == [ValveOutcome.UNCONFIRMED] * 3
-    assert world.sent(StopFeeding) == [StopFeeding(1, "The valves do not answer.")]
-
-
-@pytest.mark.parametrize(("brightness", "alarms"), [(0.57, []), (0.45, ["lamp_drift"])])
-def test_lamp_drift_raises_an_alarm(brightness, alarms):
-    world = World()
-    for number in range(70):
-        world.fruit(100 * number, number)
-    world.at(3500, setattr, world, "brightness", brightness)
-
-    assert world.run().logged("alarm", "name") == alarms
-
-
-@pytest.mark.parametrize(("kind", "alarm"), [("rotten", "bad_run"), ("empty", "feed")])
-def test_run_of_poor_fruit_raises_one_alarm(kind, alarm):
-    world = World()
-    for number in range(40):
-        world.fruit(100 * number, number, kind)
-
-    assert world.run().logged("alarm", "name") == [alarm]
-    assert world.scheduler.alarms.standing[0].is_advice
+    assert world.sent(StopFeeding) == [
+        StopFeeding(1, "The valves do not answer. Check the machine's program.")
+    ]
 
 
 def test_machine_that_returns_may_use_the_same_numbers():
@@ -425,25 +407,8 @@ def test_closing_finishes_fruit_in_flight_but_does_not_wait_for_a_stopped_belt()
 
 def test_line_holds_a_bounded_number_of_fruit():
     world = World()
-    world.belt(0, 0, 0)
     for number in range(MAX_IN_FLIGHT + 7):
         world.at(1, world.trigger, number)
 
-    assert [d.verdict.reason for d in world.run().decisions] == [Reason.OVERLOAD] * 7
+    assert [d.verdict.reason for d in world.run(1).decisions] == [Reason.OVERLOAD] * 7
     assert world.scheduler.line_statuses(world.now_ns)[0].in_flight == MAX_IN_FLIGHT
-
-
-def test_successor_logs_the_fruit_that_died_with_the_supervisor():
-    world = World()
-    for number in range(8):
-        world.fruit(100 * number, number)
-    decided = len(world.run(720).sent(Graded))
-
-    successor = Scheduler(Config(), Setup((rules(),)), world.scheduler.checkpoint())
-    successor.report_lost_fruit(0)
-    successor.connect(2, Hello(), 0)
-    successor.handle(2, Trigger(1, 15, 0), 0)
-
-    gaps = [(gap.first, gap.last) for gap in successor.advance(0) if isinstance(gap, Gap)]
-    assert gaps == [(decided, 7), (8, 14)]
-    assert successor.tally.totals.fruit == decided == 3

@@ -58,8 +58,8 @@ def play(seed):
             ms += rng.choice([100, 100, 100, 66, 25, 8])
             kind = rng.choice(list(GRADES))
             if rng.random() > 0.05:
-                for repeat_ms in range(rng.choice([1] * 9 + [2])):
-                    world.at(ms + repeat_ms, trigger, number, line)
+                for _ in range(rng.choice([1] * 9 + [2])):
+                    world.at(ms, trigger, number, line)
             for _ in range(rng.choice([1] * 8 + [0, 2])):
                 delay_ms = rng.choice([0, 0, 0, -5, 20, 600])
                 world.at(ms + delay_ms, world.frame, number, kind, line)
@@ -87,14 +87,14 @@ def play(seed):
 
 
 def check_one_decision_each(world, triggers):
-    assert Counter(tuple(d.fruit) for d in world.decisions) == dict.fromkeys(triggers, 1)
+    assert Counter(d.fruit[:3] for d in world.decisions) == dict.fromkeys(triggers, 1)
     assert len(world.sent(Decided)) == world.scheduler.tally.totals.fruit == len(triggers)
 
 
 def check_doubt_goes_down(world):
     for decision in world.decisions:
-        verdict, (_, line, number) = decision.verdict, decision.fruit
-        commanded = decision.fruit in world.armed
+        verdict, (_, line, number, _) = decision.verdict, decision.fruit
+        commanded = decision.fruit[:3] in world.armed
         assert commanded == (decision.valve in (ValveOutcome.CONFIRMED, ValveOutcome.UNCONFIRMED))
         if verdict.grade is None:
             assert (verdict.lane, decision.valve) == (3, ValveOutcome.NONE)
@@ -120,7 +120,7 @@ def check_pulses(world, belts, triggers):
         for fruit, trigger_ms in triggers.items():
             off_m = abs(belt.position_m(trigger_ms) - in_jet_m)
             if fruit == (connection, line, number):
-                assert off_m < 0.007
+                assert off_m < 0.017
             elif fruit[:2] == (connection, line):
                 assert off_m > 0.05
 

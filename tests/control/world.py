@@ -2,6 +2,7 @@
 
 import heapq
 from collections import defaultdict
+from copy import deepcopy
 from dataclasses import replace
 from itertools import count
 
@@ -12,7 +13,7 @@ from gradingd.control.scheduler import Scheduler
 from gradingd.fruit import NS_PER_MS as MS
 from gradingd.fruit import Measurements, Reason
 from gradingd.inspection import Inspection, Step, next_step
-from gradingd.protocol.events import Graded, Handle, Notice, Rules
+from gradingd.protocol.events import Graded, Handle, Notice, Provisional, Rules
 from gradingd.protocol.jobs import ExtractJob, Result, Stage
 from gradingd.protocol.machine import (
     BeltReport,
@@ -37,6 +38,9 @@ def rules(text=None):
     return Rules("model", None, "edited" if text else recipe.hash, text or recipe.text, 3)
 
 
+CONFIG, SETUP = Config(), Setup((rules(),))
+
+
 def inspect_step(kind, inspection, brightness=0.6):
     """Stand in for the cascade: the scheduler sees only inspections."""
     if inspection is None:
@@ -56,7 +60,8 @@ def inspect_step(kind, inspection, brightness=0.6):
 
 class World:
     def __init__(self, config=None, costs_ms=COSTS_MS, workers=1, lines=(1,), **hello):
-        self.scheduler = Scheduler(config or Config(), Setup((rules(),)))
+        self.config = config or CONFIG
+        self.scheduler = Scheduler(self.config, SETUP)
         self.now_ns = 0
         self.costs_ms = costs_ms
         self.brightness = 0.6
@@ -67,6 +72,7 @@ class World:
         self.armed = {}  # the commands that stand, by (connection, line, number)
         self.steps = defaultdict(list)  # those that were finished, by (line, number)
         self.frozen = set()
+        self.undecided = {}  # what would be on record if the supervisor died now
         self._fruit_of = {}
         self._events, self._order = [], count()
         self._free_ns, self._lives = {}, defaultdict(int)
@@ -80,6 +86,20 @@ class World:
     def connect(self):
         self.connection += 1
         self.scheduler.connect(self.connection, self.hello, self.now_ns)
+
+    def restart(self):
+        """Kill the supervisor, and start another on what it left. The machine has yet to return."""
+        self._take(self.scheduler.advance(self.now_ns))
+        left = deepcopy(self.scheduler.checkpoint()), tuple(self.undecided.values())
+        self.scheduler = Scheduler(self.config, SETUP, *left)
+        self.scheduler.resume(self.now_ns)
+        for name in self._free_ns:
+            self._lives[name] += 1
+            self.scheduler.add_worker(name, Stage(name[:-1]))
+
+    @property
+    def alarms(self):
+        return {alarm.name: alarm.text for alarm in self.scheduler.alarms.standing}
 
     def at(self, ms, action, *arguments):
         heapq.heappush(self._events, (round(ms * MS), next(self._order), action, arguments))
@@ -146,6 +166,10 @@ class World:
             match output:
                 case Assignment(worker, job):
                     self._work(worker, job)
+                case Provisional(graded):
+                    self.undecided[graded.decision.fruit] = graded
+                case Graded(decision):
+                    del self.undecided[decision.fruit]
                 case Reply(connection, ValveCommand(line, number, _, fire_ns) as command):
                     self.armed[connection, line, number] = command
                     if self.answers and connection == self.connection:
