@@ -50,7 +50,8 @@ def _asked() -> "Status":
 
 def _acknowledged() -> "Status":
     """Return a status from after the supervisor has heard us."""
-    from gradingd.protocol.control import Acknowledge, ask
+    from gradingd.protocol.control import ask
+    from gradingd.protocol.stages import Acknowledge
 
     ask(Acknowledge())
     time.sleep(_CATCH_UP_S)

@@ -41,7 +41,11 @@ class Valves:
             self._machine, lane, line.belt.motion, fruit.position_m, fruit.measurements
         )
         if sent:
-            if pulse and _will_do(sent, pulse, line, now_ns) and not self._is_crowded(fruit, lane, sent):
+            if (
+                pulse
+                and _will_do(sent, pulse, line, now_ns)
+                and not self._is_crowded(fruit, lane, sent)
+            ):
                 return sent.fire_ns
             self.cancel(fruit)
         if pulse is None:

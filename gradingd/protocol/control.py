@@ -12,6 +12,7 @@ from gradingd.errors import InputError
 from gradingd.protocol import sockets
 from gradingd.protocol.codec import Codec
 from gradingd.protocol.events import Status
+from gradingd.protocol.stages import Acknowledge
 
 MAX_UPLOAD_BYTES = 16 << 20
 
@@ -22,11 +23,6 @@ _LOT_MS = 60_000  # a new model is tried out first
 @dataclass(frozen=True, slots=True)
 class AskStatus:
     """Answered by a Status."""
-
-
-@dataclass(frozen=True, slots=True)
-class Acknowledge:
-    """Clears the alarms that wait for a person. Answered by a Status, which may still show them."""
 
 
 @dataclass(frozen=True, slots=True)

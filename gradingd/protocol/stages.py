@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, get_args
 
 from gradingd.protocol.codec import Codec
-from gradingd.protocol.control import Acknowledge
 from gradingd.protocol.events import Alarm, Notice, Rules, StageStatus, Status, Totals
 from gradingd.protocol.jobs import Dropped, Job, Result, Spooled
 
@@ -26,6 +25,11 @@ class Trouble:
     name: str
     text: str | None
     waits: bool = False  # for a person: it outlives its sender, who tells it only once
+
+
+@dataclass(frozen=True, slots=True)
+class Acknowledge:
+    """Clears the alarms that wait for a person. An operator sends it through the parent."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,13 +11,13 @@ from gradingd.control.outputs import Assignment, Reply
 from gradingd.control.scheduler import Scheduler
 from gradingd.fruit import NS_PER_MS, NS_PER_S
 from gradingd.protocol import sockets
-from gradingd.protocol.control import Acknowledge
 from gradingd.protocol.events import STATUS, Notice, Provisional, StageStatus, Status, Totals, Value
 from gradingd.protocol.jobs import Dropped, Result, Spooled, Stage
 from gradingd.protocol.stages import (
     TO_PARENT,
     TO_SUPERVISOR,
     TO_WORKER,
+    Acknowledge,
     LotStarted,
     Ready,
     Setup,
