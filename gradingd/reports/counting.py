@@ -1,18 +1,31 @@
-"""Counts the ledger's lots, and one lot's pack-out in a single pass."""
+"""Counts the ledger's lots, and a pack-out in a single pass."""
 
 import sqlite3
+import time
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import product
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from gradingd.control.recipe import Recipe, parse_recipe
 from gradingd.errors import InputError
-from gradingd.fruit import Measurements, Reason, ValveOutcome
+from gradingd.fruit import Reason, ValveOutcome, lane_reached
 from gradingd.records import ledger
-from gradingd.records.ledger import Missing
-from gradingd.reports.packout import LotSummary, Move, Packout, Period, Place, Tally, WhatIf
+from gradingd.reports.history import history_of
+from gradingd.reports.packout import (
+    BAND_MM,
+    Fitted,
+    LotPart,
+    LotSummary,
+    Move,
+    Packout,
+    Period,
+    Place,
+    Tally,
+    WhatIf,
+)
 from gradingd.reports.regrade import Regrader
+from gradingd.reports.selection import Selection
+from gradingd.reports.span import Span
 
 K = TypeVar("K")
 
@@ -20,109 +33,149 @@ _MAX_PERIODS = 24
 _PERIODS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 43200)
 _DAY_S = 86400
 _JET_DID_ITS_PART = (ValveOutcome.NONE, ValveOutcome.CONFIRMED)
-_LOT = "lot IS :lot AND line = ifnull(:line, line)"
 
 
 class _Kind(NamedTuple):
-    """All that the report tells apart about a fruit, but for its diameter."""
+    """All that the report tells apart about a fruit. Up to `size`, these are _KIND's columns."""
 
     period: int
+    lot: str | None
+    line: int
+    recipe_hash: str | None
+    valve: str
+    complete: bool
+    band_mm: int | None
+    model_hash: str | None
+    default_lane: int
     grade: str | None
     lane: int
     reason: str
     size: str | None
-    valve: str
-    complete: bool
-    regraded: tuple[str | None, int, str, str | None] | None  # the same four, if they are known
+    regraded: tuple[str | None, int, str, str | None] | None = None  # the last four, if known
+
+
+_KIND = (
+    "CAST((time_s - ?) / ? AS INTEGER), lot, line, recipe_hash, valve, complete, "
+    f"CAST(diameter_mm / {BAND_MM} AS INTEGER) * {BAND_MM}, "
+    "model_hash, default_lane, grade, lane, reason, size"
+)
+_MODEL, _DEFAULT_LANE, _GRADE, _MASS = map(
+    _Kind._fields.index, ("model_hash", "default_lane", "grade", "regraded")
+)
 
 
 def list_lots(connection: sqlite3.Connection) -> list[LotSummary]:
     """Return every lot, oldest first. It reads the index and two rows a lot."""
     rows = connection.execute(
-        "SELECT lots.lot, first.time_s, last.time_s, lots.fruit FROM (SELECT lot, min(id) AS low, "
-        "max(id) AS high, count(*) AS fruit FROM decisions GROUP BY lot) AS lots "
+        "SELECT seen.lot, first.time_s, last.time_s, seen.fruit FROM (SELECT lot, min(id) AS low, "
+        "max(id) AS high, count(*) AS fruit FROM decisions GROUP BY lot) AS seen "
         "JOIN decisions AS first ON first.id = low JOIN decisions AS last ON last.id = high "
-        "ORDER BY low"
+        "UNION ALL SELECT lot, min(started_s), max(started_s), 0 FROM lots "
+        "WHERE NOT EXISTS (SELECT 1 FROM decisions WHERE lot = lots.lot) GROUP BY lot ORDER BY 2"
     )
     return [LotSummary(*row) for row in rows]
 
 
 def pack_out(
-    connection: sqlite3.Connection,
-    lot: str | None,
-    line: int | None = None,
-    regrader: Regrader | None = None,
+    connection: sqlite3.Connection, selection: Selection, regrader: Regrader | None = None
 ) -> Packout:
-    """Count a lot, or the latest one. Memory does not grow with its size."""
-    chosen = {"lot": ledger.choose_lot(connection, lot), "line": line}
-    packout = _outline(connection, chosen, regrader)
-    kinds: defaultdict[tuple[object, ...], Tally] = defaultdict(Tally)
+    """Count the chosen fruit. Memory does not grow with its number."""
+    where, values = selection.where()
+    first_s, last_s = connection.execute(
+        f"SELECT min(time_s), max(time_s) FROM decisions WHERE {where}", values
+    ).fetchone()
+    fruit_s = None if first_s is None else (first_s, last_s)
+    if not fruit_s:
+        _refuse_wrong_line(connection, selection)
+    period_s, trend = _periods(*fruit_s) if fruit_s else (1, [])
+    kinds = _tally(connection, selection, trend[0].start_s, period_s, regrader) if trend else {}
+    lines = sorted({kind.line for kind in kinds})
+    history = history_of(connection, selection, lines, fruit_s)
+    what_if = regrader and WhatIf(regrader.name)
+    packout = Packout(selection, fruit_s, period_s, trend, lines, history, what_if)
+    packout.lots.update((lot, LotPart()) for lot in selection.lots)
+    in_time = sorted(kinds, key=lambda kind: kind.period)
+    _note_rules(connection, packout, in_time, regrader)
+    for kind in in_time:
+        _count(packout, kind, kinds[kind], regrader)
+    for tallies in (packout.downgraded, packout.not_inspected, packout.jet_not_confirmed):
+        _commonest_first(tallies)
+    if what_if:
+        _commonest_first(what_if.moves)
+    return packout
+
+
+def _refuse_wrong_line(connection: sqlite3.Connection, selection: Selection) -> None:
+    if selection.line and selection.span == Span():
+        where, values = selection.where()
+        if not connection.execute(f"SELECT 1 FROM lots WHERE {where}", values).fetchone():
+            raise InputError(f"This lot has no fruit on line {selection.line}. Leave out --line.")
+
+
+def _periods(first_s: float, last_s: float) -> tuple[int, list[Period]]:
+    """Return periods of one length, which start at round times on the local clock."""
+    least_s = (last_s - first_s) / (_MAX_PERIODS - 1)
+    period_s = next((s for s in _PERIODS_S if s >= least_s), int(least_s // _DAY_S + 1) * _DAY_S)
+    start_s = int(first_s) - (int(first_s) + time.localtime(first_s).tm_gmtoff) % period_s
+    return period_s, [Period(s) for s in range(start_s, int(last_s) + 1, period_s)]
+
+
+def _tally(
+    connection: sqlite3.Connection,
+    selection: Selection,
+    start_s: float,
+    period_s: int,
+    regrader: Regrader | None,
+) -> dict[_Kind, Tally]:
+    # This is quicker than GROUP BY, which would sort every row in a temporary file.
+    where, values = selection.where()
+    measured = f", {ledger.MEASUREMENT_COLUMNS}" if regrader else ""
     rows = connection.execute(
-        "SELECT CAST(time_s / :period_s AS INTEGER), grade, lane, reason, size, valve, "
-        f"model_hash, default_lane, {ledger.MEASUREMENT_COLUMNS} FROM decisions WHERE {_LOT}",
-        {**chosen, "period_s": packout.period_s},
+        f"SELECT {_KIND}, mass_g{measured} FROM decisions WHERE {where}",
+        (start_s, period_s, *values),
     )
+    kinds: defaultdict[tuple[Any, ...], Tally] = defaultdict(Tally)
     for row in rows:
-        grade, complete, diameter_mm, mass_g = row[1], row[8], row[9], row[10]
-        regraded = row[1:5]
-        if regrader and grade is not None:
-            verdict = regrader.regrade(row[6], row[7], Measurements(*row[8:]))
-            regraded = verdict and (verdict.grade, verdict.lane, verdict.reason, verdict.size)
-        elif regrader:
-            regraded = (None, regrader.fit(row[6], row[7])[0].default_lane, *row[3:5])
-        tally = kinds[*row[:6], complete, regraded]
+        kind, mass_g = row[:_MASS], row[_MASS]
+        if regrader and row[_GRADE] is not None:
+            measurements = ledger.row_to_measurements(row[_MASS + 1 :])
+            if new := regrader.regrade(row[_MODEL], row[_DEFAULT_LANE], measurements):
+                kind += ((new.grade, new.lane, new.reason, new.size),)
+        tally = kinds[kind]
         tally.count += 1
         if mass_g is not None:
             tally.weighed += 1
             tally.mass_g += mass_g
-        if diameter_mm is not None and grade is not None:
-            packout.diameters_mm[int(diameter_mm)] += 1
-    for kind, tally in kinds.items():
-        _count(packout, _Kind._make(kind), tally)
-    _sort(packout)
-    return packout
+    return {_Kind(*kind): tally for kind, tally in kinds.items()}
 
 
-def _outline(
-    connection: sqlite3.Connection, chosen: dict[str, str | int | None], regrader: Regrader | None
-) -> Packout:
-    """Return a pack-out with no fruit yet, and with a place for every grade, size and lane."""
-    runs = connection.execute(
-        "SELECT line, model_hash, recipe_hash, default_lane, min(time_s), max(time_s) "
-        f"FROM decisions WHERE {_LOT} GROUP BY 1, 2, 3, 4 ORDER BY 5",
-        chosen,
-    ).fetchall()
-    if not runs:
-        raise InputError(f"This lot has no fruit on line {chosen['line']}. Leave out --line.")
-    lines, models, hashes, _, firsts_s, lasts_s = zip(*runs, strict=True)
-    first_s, last_s = min(firsts_s), max(lasts_s)
-    span_s = (last_s - first_s) / (_MAX_PERIODS - 1)
-    period_s = next((s for s in _PERIODS_S if s >= span_s), int(span_s // _DAY_S + 1) * _DAY_S)
-    lot = chosen["lot"]
-    packout = Packout(
-        lot=None if lot is None else str(lot),
-        first_s=first_s,
-        last_s=last_s,
-        period_s=period_s,
-        lines=sorted(set(lines)),
-        models=list(dict.fromkeys(models)),
-        recipes={name: ledger.stored_recipe_text(connection, name) for name in hashes},
-        gaps=_gaps(connection, {**chosen, "first_s": first_s, "last_s": last_s}),
-        what_if=WhatIf(regrader.name) if regrader else None,
-    )
-    periods = range(int(first_s / period_s), int(last_s / period_s) + 1)
-    packout.trend = [Period(number * period_s) for number in periods]
-    for _, model, name, default_lane, _, _ in runs:
-        if text := packout.recipes[name]:
+def _note_rules(
+    connection: sqlite3.Connection, packout: Packout, kinds: list[_Kind], regrader: Regrader | None
+) -> None:
+    """Note what judged the fruit, and make a place for every grade, size and lane."""
+    rules = dict.fromkeys((kind.model_hash, kind.recipe_hash, kind.default_lane) for kind in kinds)
+    packout.models = list(dict.fromkeys(model for model, _, _ in rules if model))
+    packout.recipes = list(dict.fromkeys(recipe for _, recipe, _ in rules if recipe))
+    packout.names = {
+        its_hash: name
+        for its_hash, name in ledger.stored_names(connection).items()
+        if its_hash in packout.models or its_hash in packout.recipes
+    }
+    what_if = packout.what_if
+    for model, recipe_hash, default_lane in rules:
+        if text := ledger.stored_recipe_text(connection, recipe_hash):
             taught = ledger.stored_taught(connection, model)
-            recipe = parse_recipe(text, f"recipe {name}", taught, default_lane)
-            if packout.what_if:
-                _make_places(packout.what_if.before, (grade.name for grade in recipe.grades))
-            else:
-                _make_places_for(packout, recipe)
-        if regrader:
-            _make_places_for(packout, regrader.fit(model, default_lane)[0])
-    return packout
+            recipe = parse_recipe(text, f"recipe {recipe_hash}", taught, default_lane)
+            if Fitted(recipe, taught) not in packout.fitted:
+                packout.fitted.append(Fitted(recipe, taught))
+            if recipe.name:
+                packout.names.setdefault(recipe.hash, recipe.name)
+            if what_if:
+                _make_places(what_if.before, (grade.name for grade in recipe.grades))
+        if regrader and what_if and regrader.fit(model, default_lane) not in what_if.fitted:
+            what_if.fitted.append(regrader.fit(model, default_lane))
+    for recipe, _ in (what_if or packout).fitted:
+        _make_places_for(packout, recipe)
 
 
 def _make_places_for(packout: Packout, recipe: Recipe) -> None:
@@ -136,56 +189,51 @@ def _make_places(tallies: dict[K, Tally], keys: Iterable[K]) -> None:
         tallies.setdefault(key, Tally())
 
 
-def _gaps(connection: sqlite3.Connection, chosen: dict[str, object]) -> list[Missing]:
-    # A gap with no line is of the whole service, and belongs to any lot that ran at the time.
-    rows = connection.execute(
-        "SELECT record, cause, lot, line, first_s, last_s, count FROM gaps "
-        f"WHERE line NOTNULL AND {_LOT} "
-        "OR line IS NULL AND last_s >= :first_s - 1 AND first_s <= :last_s + 1 ORDER BY first_s",
-        chosen,
-    )
-    return [Missing(*row) for row in rows]
-
-
-def _count(packout: Packout, kind: _Kind, tally: Tally) -> None:
-    period = packout.trend[kind.period - int(packout.first_s / packout.period_s)]
+def _count(packout: Packout, kind: _Kind, tally: Tally, regrader: Regrader | None) -> None:
+    period, part = packout.trend[kind.period], packout.lots[kind.lot]
     period.count += tally.count
     packout.total.add(tally)
+    part.total.add(tally)
     if kind.valve not in _JET_DID_ITS_PART:
         packout.jet_not_confirmed[kind.valve].add(tally)
     if kind.grade is not None and not kind.complete:
         packout.stopped_early.add(tally)
-    if what_if := packout.what_if:
+    grade, lane, reason, size = kind.grade, kind.lane, kind.reason, kind.size
+    default_lane = kind.default_lane
+    if regrader and (what_if := packout.what_if):
+        recipe = regrader.fit(kind.model_hash, default_lane).recipe
+        lane = default_lane = recipe.default_lane
         if kind.grade is not None:
             what_if.before[kind.grade].add(tally)
-        if kind.regraded is None:
-            what_if.unknown.add(tally)
-        elif (after := Place(*kind.regraded[:2])) != (kind.grade, kind.lane):
-            what_if.moves[Move(Place(kind.grade, kind.lane), after)].add(tally)
-    if kind.regraded is None:
-        return
-    grade, lane, reason, size = kind.regraded
-    packout.lanes[lane].add(tally)
+            if kind.regraded is None:
+                what_if.unknown.add(tally)
+                return
+            grade, lane, reason, size = kind.regraded
+        # A grade that the other recipe lacks may only have been renamed, so its lane must tell.
+        is_regraded = grade != kind.grade and kind.grade in (each.name for each in recipe.grades)
+        if is_regraded or lane != kind.lane:
+            what_if.moves[Move(Place(kind.grade, kind.lane), Place(grade, lane))].add(tally)
+    # In a what-if, a jet that failed for this fruit is taken to fail for its new lane too.
+    needs_jet = lane != default_lane or lane == kind.lane
+    reached = lane_reached(lane, ValveOutcome(kind.valve), default_lane) if needs_jet else lane
+    packout.lanes[reached].add(tally)
+    if reached == default_lane != lane:
+        packout.missed_lane.add(tally)
     if grade is None:
         packout.not_inspected[reason].add(tally)
+        part.not_inspected.add(tally)
         period.not_inspected += tally.count
         return
     packout.grades[grade].add(tally)
+    part.grades[grade].add(tally)
     period.grades[grade] += tally.count
-    if reason != Reason.SOUND:
-        packout.downgraded[str(reason)].add(tally)
+    packout.grade_sizes[grade][size].add(tally)
+    packout.grade_diameters[grade][kind.band_mm].add(tally)
     if size is not None:
         packout.sizes[size].add(tally)
-        packout.grade_sizes[grade, size].add(tally)
-
-
-def _sort(packout: Packout) -> None:
-    for pair in product(packout.grades, packout.sizes):
-        packout.grade_sizes[pair] = packout.grade_sizes.pop(pair, Tally())
-    for tallies in (packout.downgraded, packout.not_inspected, packout.jet_not_confirmed):
-        _commonest_first(tallies)
-    if packout.what_if:
-        _commonest_first(packout.what_if.moves)
+    if reason != Reason.SOUND:
+        packout.downgraded[str(reason)].add(tally)
+        packout.grade_reasons[grade][str(reason)].add(tally)
 
 
 def _commonest_first(tallies: dict[K, Tally]) -> None:

@@ -1,5 +1,7 @@
 """What the HTML report and the served pages share. Every value is escaped as it goes in."""
 
+from datetime import datetime
+
 from jinja2 import BaseLoader, Environment, StrictUndefined
 
 from gradingd.reports import words
@@ -10,7 +12,7 @@ NO_GRADE_COLOUR = "#8a9099"
 
 
 def environment(loader: BaseLoader) -> Environment:
-    """Return these templates, with the `number` filter and the `words` module at hand."""
+    """Return these templates, with our filters and the `words` module at hand."""
     templates = Environment(
         loader=loader,
         autoescape=True,
@@ -19,7 +21,7 @@ def environment(loader: BaseLoader) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    templates.filters["number"] = _number
+    templates.filters.update(number=_number, clock=_clock, when=_when, bound=words.bound)
     templates.globals["words"] = words
     return templates
 
@@ -27,6 +29,15 @@ def environment(loader: BaseLoader) -> Environment:
 def rank_colour(rank: int, count: int) -> str:
     """Return the colour of the grade at this place among so many, counted from 0."""
     return _SCALE[round(rank * (len(_SCALE) - 1) / max(count - 1, 1))]
+
+
+def _clock(time_s: float, form: str) -> str:
+    return datetime.fromtimestamp(time_s).strftime(form)
+
+
+def _when(time_s: float) -> str:
+    is_today = datetime.fromtimestamp(time_s).date() == datetime.now().date()
+    return _clock(time_s, "%T" if is_today else "%F %H:%M")
 
 
 def _number(value: float | None, digits: int = 0) -> str:

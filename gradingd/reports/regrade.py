@@ -5,9 +5,10 @@ from functools import cache
 from pathlib import Path
 
 from gradingd.config.table import read_text
-from gradingd.control.recipe import Recipe, judge, parse_recipe
-from gradingd.fruit import Measurements, TaughtGrades, Verdict
+from gradingd.control.recipe import judge, parse_recipe
+from gradingd.fruit import Measurements, Verdict
 from gradingd.records.ledger import stored_taught
+from gradingd.reports.packout import Fitted
 
 
 class Regrader:
@@ -23,11 +24,13 @@ class Regrader:
     def regrade(
         self, model_hash: str | None, default_lane: int, measurements: Measurements
     ) -> Verdict | None:
-        """Return the new verdict, or None if the inspection stopped too early to tell."""
+        """Return the new verdict, or None if too little was measured to tell."""
         recipe, taught = self.fit(model_hash, default_lane)
+        if measurements.complete and not recipe.can_judge(measurements):
+            return None
         return judge(recipe, measurements, taught)
 
-    def _fit(self, model_hash: str | None, default_lane: int) -> tuple[Recipe, TaughtGrades | None]:
+    def _fit(self, model_hash: str | None, default_lane: int) -> Fitted:
         taught = stored_taught(self._ledger, model_hash)
         recipe = parse_recipe(self._text, self.name, taught, self._default_lane or default_lane)
-        return recipe, taught
+        return Fitted(recipe, taught)

@@ -1,6 +1,14 @@
 """The grader's codes in the words of a grower or an operator."""
 
-from gradingd.fruit import Mark, Measurements
+from math import inf
+
+from gradingd.control.recipe import Limit
+from gradingd.fruit import NOMINAL_DIAMETER_MM, Mark, Measurements
+from gradingd.protocol.events import Alarm
+
+NOMINAL_AREAS = (
+    f"Areas are as on a fruit of {NOMINAL_DIAMETER_MM:g} mm: a larger fruit may have more."
+)
 
 _REASONS = {
     "sound": "Within every limit",
@@ -61,12 +69,12 @@ _MEASURES = {
 
 def reason(code: str) -> str:
     """Return why a fruit has its grade, or has none."""
-    return _REASONS.get(code) or _plain(code)
+    return _REASONS.get(code) or plain(code)
 
 
 def valve(code: str) -> str:
     """Return what went wrong with a fruit's jet."""
-    return _VALVES.get(code) or _plain(code)
+    return _VALVES.get(code) or plain(code)
 
 
 def mark(found: Mark) -> str:
@@ -77,7 +85,7 @@ def mark(found: Mark) -> str:
 
 def measure(field: str) -> str:
     """Return the name of a field of Measurements."""
-    return _MEASURES[field][0] if field in _MEASURES else _plain(field)
+    return _MEASURES[field][0] if field in _MEASURES else plain(field)
 
 
 def amount(field: str, value: float) -> str:
@@ -99,15 +107,51 @@ def limit(text: str) -> str:
     label, *rest = text.split()
     field = label.removeprefix("nominal_")
     match rest:
-        case [value, sign, bound]:
+        case [value, sign, edge]:
             side, unit = {">": "over", "<": "under"}.get(sign, "within"), _unit(field)
-            return f"{measure(field)}: {value}{unit}, {side} the limit of {bound}{unit}"
+            return f"{measure(field)}: {value}{unit}, {side} the limit of {edge}{unit}"
     return f"{measure(field)} {' '.join(rest)}"
+
+
+def bound(allowed: Limit) -> str:
+    """Return what a limit allows, such as "Light marks at most 100 mm²"."""
+    name, unit = measure(allowed.field), _unit(allowed.field)
+    if allowed.high == inf:
+        return f"{name} at least {allowed.low:.4g}{unit}"
+    if allowed.high == 0 and allowed.grows:
+        return f"{name}: none"
+    return f"{name} at most {allowed.high:g}{unit}"
+
+
+def diameters(low_mm: float, high_mm: float) -> str:
+    """Return a band of diameters."""
+    if high_mm == inf:
+        return f"{low_mm:g} mm and over"
+    return f"{low_mm:g}–{high_mm:g} mm" if low_mm else f"under {high_mm:g} mm"
+
+
+def named(name: str | None, its_hash: str) -> str:
+    """Return a model's or a recipe's name, with its hash."""
+    return f"{name} ({its_hash})" if name else its_hash
+
+
+def fault(text: str) -> str:
+    """Return an alarm's first sentence, which says what is wrong."""
+    return Alarm("", None, text, 0).fault
+
+
+def duration(seconds: float) -> str:
+    """Return a length of time in its two largest units."""
+    minutes, rest_s = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    parts = [(hours, "h"), (minutes, "min")] if hours else [(minutes, "min"), (rest_s, "s")]
+    return " ".join(f"{count} {unit}" for count, unit in parts if count) or "0 s"
+
+
+def plain(code: str) -> str:
+    """Return a code that has no words of its own."""
+    return code.replace("_", " ").capitalize()
 
 
 def _unit(field: str) -> str:
     return _MEASURES[field][1] if field in _MEASURES else ""
-
-
-def _plain(code: str) -> str:
-    return code.replace("_", " ").capitalize()

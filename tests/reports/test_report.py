@@ -1,7 +1,10 @@
 import csv
 import json
 import random
+import sqlite3
 from collections import Counter
+from contextlib import closing
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -10,7 +13,7 @@ from gradingd.cli.report import report
 from gradingd.control.recipe import load_recipe
 from gradingd.errors import InputError
 from gradingd.fruit import Reason, TaughtGrades, ValveOutcome
-from gradingd.records.ledger import Missing
+from gradingd.records.ledger import LEDGER, Missing
 from tests.cli.commands import gradingd
 from tests.records.made import (
     AWKWARD_LOTS,
@@ -62,7 +65,7 @@ def test_pack_out_of_the_latest_lot(state):
         "II": {"count": 1, "mass_kg": 0.25},
         "III": {"count": 2, "mass_kg": 0.4},
     }
-    assert counts(found["lanes"]) == {"1": 2, "2": 1, "3": 3}
+    assert counts(found["lanes"]) == {"1": 1, "2": 1, "3": 3, "unknown": 1}
     assert counts(found["downgraded"]) == {"defect_area": 2, "decay": 1}
     assert counts(found["not_inspected"]) == {"double": 1}
     assert counts(found["jet_not_confirmed"]) == {"unconfirmed": 1}
@@ -85,8 +88,15 @@ def test_fruit_in_no_lot_has_a_report_too(tmp_path):
 
 def test_table_shows_the_counts_and_the_gap(state):
     lines = [" ".join(line.split()) for line in run(report, state=state).stdout.splitlines()]
-    assert lines[0] == "Lot a: 6 fruit, 1.0 kg"
-    assert {"III 2 33.3% 0.4", "not inspected 1 16.7% -", "unconfirmed 1 16.7% 0.2"} <= set(lines)
+    assert lines[0] == "Lot a: 6 fruit, about 1.0 kg"
+    assert f"Graded with model model and recipe reference ({RECIPE.hash})." in lines
+    assert {
+        "III 2 33.3% 0.4",
+        "Not inspected 1 16.7% -",
+        "Rot or mould (decay) 1 16.7% 0.2 0 1",
+        "75–80 mm 5 83.3% 1.0 0.3 0.2 0.4",
+        "Lane not known 1 16.7% 0.2",
+    } <= set(lines)
     assert any(line.startswith("Gap: 2 fruit of line 1 missing from the log") for line in lines)
 
 
@@ -101,14 +111,14 @@ def test_what_if_shows_the_moves_and_does_not_guess(state):
     [move] = what_if["moves"]
     assert (move["from"], move["to"]) == ({"grade": "I", "lane": 1}, {"grade": "II", "lane": 2})
     text = run(report, "--recipe", other, state=state).stdout
-    assert "I (lane 1) -> II (lane 2)" in text and "unknown: stopped early" in text
+    assert "I (lane 1) -> II (lane 2)" in text and "Cannot tell" in text
 
 
 def test_what_if_can_try_a_machine_with_another_lane(state):
     machine = state / "machine.toml"
     machine.write_text("jets = [{distance_m = 2}, {distance_m = 3}, {distance_m = 4}]")
     found = report_json(state, "--recipe", other_recipe(state), "--config", machine)
-    assert counts(found["lanes"]) == {"1": 2, "2": 1, "4": 3}
+    assert counts(found["lanes"]) == {"1": 1, "2": 1, "4": 3, "unknown": 1}
 
 
 @pytest.mark.parametrize("seconds_apart", [1, 40, 100_000])
@@ -127,6 +137,9 @@ def test_totals_add_up_and_an_unchanged_recipe_moves_nothing(tmp_path, seconds_a
     assert counts(plain["sizes"]) == Counter(each.size for each in verdicts if each.size)
     assert counts(plain["grade_sizes"]["II"]) == Counter(
         each.size for each in verdicts if each.grade == "II"
+    )
+    assert sum(each["mass_kg"] for each in plain["grade_diameters"]["I"].values()) == pytest.approx(
+        plain["grades"]["I"]["mass_kg"]
     )
     assert counts(plain["lanes"]) == Counter(str(each.lane) for each in verdicts)
     assert sum(period["count"] for period in plain["trend"]) == 400
@@ -163,7 +176,118 @@ def test_lot_stays_plain_text_in_the_table_the_csv_and_file_names(tmp_path, lot)
     assert [rows[1][key] for key in ("section", "name", "count", "mass_kg")] == [
         *("grade", "I", "1", "0.2")
     ]
+    [row] = csv.DictReader(run(report, "--fruit-csv", "-", state=tmp_path).stdout.splitlines())
+    assert row["lot"] == rows[0]["lot"]
     assert f"Lot {lot}: 1 fruit" in run(report, state=tmp_path).stdout
+
+
+def test_several_lots_are_counted_together_and_apart(state):
+    found = report_json(state, "--lot", "earlier", "--lot", "a", "--lot", "a")
+    assert (found["lot"], found["count"], counts(found["grades"])["I"]) == (None, 7, 3)
+    assert [(lot["lot"], lot["count"], counts(lot["grades"])) for lot in found["lots"]] == [
+        ("earlier", 1, {"I": 1}),
+        ("a", 6, {"I": 2, "II": 1, "III": 2}),
+    ]
+
+
+def test_fruit_that_got_no_jet_is_credited_to_the_default_lane(tmp_path):
+    valves = [ValveOutcome.CONFIRMED, ValveOutcome.CROWDED, ValveOutcome.LATE, ValveOutcome.FAULT]
+    store(tmp_path, [decision(number, valve=valve) for number, valve in enumerate(valves)])
+    found = report_json(tmp_path)
+    assert counts(found["lanes"]) == {"1": 1, "3": 2, "unknown": 1}
+    assert found["missed_lane"] == {"count": 2, "mass_kg": 0.4}
+    assert report_json(tmp_path, "--recipe", other_recipe(tmp_path))["lanes"] == found["lanes"]
+
+
+def test_renaming_grades_moves_no_fruit(state):
+    renames = [(f'"{old}"', f'"{new}"') for old, new in (("I", "A"), ("II", "B"), ("III", "C"))]
+    for changes, moved in ((renames, 0), ([*renames, ("= 100", "= 50")], 1)):
+        other = other_recipe(state, *changes)
+        what_if = report_json(state, "--recipe", other)["what_if"]
+        assert (what_if["moved"], what_if["changed_lane"]) == (moved, moved)
+    page = run(report, "--recipe", other, "--html", "-", state=state).stdout
+    assert "Light marks at most 50 mm²" in page and "Light marks at most 100 mm²" in page
+
+
+def test_what_if_does_not_guess_what_an_old_record_lacks(state):
+    other = other_recipe(
+        state, ("max_light_mm2 = 100", "max_defect_count = 3\nmax_light_mm2 = 100")
+    )
+    what_if = report_json(state, "--recipe", other)["what_if"]
+    assert (what_if["moved"], what_if["unknown"]["count"]) == (0, 3)
+
+
+def add_rows(state, table, columns, *rows):
+    with closing(sqlite3.connect(state / LEDGER)) as ledger, ledger:
+        places = ", ".join("?" * len(rows[0]))
+        ledger.executemany(f"INSERT INTO {table} ({columns}) VALUES ({places})", rows)
+
+
+def test_night_shift_across_a_change_of_the_clocks(tmp_path, in_madrid):
+    night_s, hour_s = int(datetime(2027, 10, 30, 22).timestamp()), 3600
+    hourly = [night_s - START_S + hour * hour_s for hour in range(-2, 12)]
+    store(tmp_path, [decision(second, "ab"[at > 5]) for at, second in enumerate(hourly)])
+    stop = (1, "b", "belt", night_s + 8 * hour_s, night_s + 10 * hour_s)
+    add_rows(tmp_path, "stoppages", "line, lot, cause, first_s, last_s", stop)
+    shift = ("--since", "2027-10-30 22:00", "--until", "06:00")
+    found = report_json(tmp_path, *shift)
+    assert [(lot["lot"], lot["count"]) for lot in found["lots"]] == [("a", 4), ("b", 5)]
+    assert (found["since"][11:], found["until"][11:]) == ("22:00:00+02:00", "06:00:00+01:00")
+    after = report_json(tmp_path, "--since", "2027-10-31 06:00")
+    assert after["count"] == 3
+    assert [each["stoppages"][0]["seconds"] for each in (found, after)] == [hour_s, hour_s]
+    assert report_json(tmp_path, "--lot", "b", *shift)["count"] == 5
+    text = run(report, *shift, state=tmp_path).stdout
+    assert "02:00 CEST" in text and "02:00 CET" in text
+    assert "No fruit in this time" in run(report, "--until", "2020-01-01", state=tmp_path).stdout
+
+
+def test_lot_has_the_alarms_of_its_own_line_and_time(tmp_path):
+    store(tmp_path, [decision(10), decision(110, "between"), decision(210)])
+    starts = [(lot, 1, START_S + at) for lot, at in (("a", 0), ("between", 100), ("a", 200))]
+    add_rows(tmp_path, "lots", "lot, line, started_s", *starts)
+    alarms = [("ours", 1, 20), ("ours", 1, 40), ("other_line", 2, 20), ("other_lot", 1, 120)]
+    add_rows(
+        tmp_path,
+        "alarms",
+        "advice, name, line, text, raised_s, cleared_s",
+        *(
+            (0, name, line, "It is dark. Look.", START_S + at, START_S + at + 5)
+            for name, line, at in alarms
+        ),
+        (0, "service", None, "The disk is full.", START_S + 150, None),
+    )
+    found = report_json(tmp_path, "--lot", "a")
+    assert [alarm["name"] for alarm in found["alarms"]] == ["ours", "ours", "service"]
+    [row] = [row for row in run(report, state=tmp_path).stdout.splitlines() if "dark" in row]
+    assert row.split()[-3:] == ["2", "10", "s"]
+
+
+def test_lot_that_was_only_started_has_no_fruit_yet(state):
+    add_rows(state, "lots", "lot, line, started_s", ("next", 2, START_S + 50))
+    for form in ([], ["--line", 2], ["--html", "-"]):
+        assert "No fruit yet" in run(report, "--lot", "next", *form, state=state).stdout
+    found = report_json(state, "--lot", "next")
+    assert (found["lot"], found["count"], found["first"]) == ("next", 0, None)
+    assert run(report, "--lot", "next", "--csv", "-", state=state).exit_code == 0
+    last = run(report, "--list", "--json", state=state).stdout.splitlines()[-1]
+    assert (json.loads(last)["lot"], json.loads(last)["count"]) == ("next", 0)
+
+
+def test_csv_has_one_row_for_each_fruit(state):
+    other = other_recipe(state, ("= 100", "= 50"), ("= 794", "= 1000"))
+    arguments = ("--lot", "a", "--lot", "earlier", "--recipe", other, "--fruit-csv", "-")
+    rows = csv.DictReader(run(report, *arguments, state=state).stdout.splitlines())
+    shown = ("fruit", "grade", "lane", "lane_reached", "nominal_light_mm2", "what_if_grade")
+    assert [[row[name] for name in shown] for row in rows] == [
+        ["0", "I", "1", "1", "0.0", "I"],
+        ["1", "I", "1", "1", "0.0", "I"],
+        ["2", "I", "1", "", "80.0", "II"],
+        ["3", "II", "2", "2", "300.0", "II"],
+        ["4", "III", "3", "3", "900.0", ""],
+        ["5", "III", "3", "3", "0.0", "III"],
+        ["6", "", "3", "3", "", ""],
+    ]
 
 
 def test_wrong_use_gets_one_message(state, tmp_path_factory):
