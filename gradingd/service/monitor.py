@@ -3,6 +3,7 @@
 import threading
 import time
 
+from gradingd import paths
 from gradingd.protocol.events import STATUS, Notice
 from gradingd.protocol.ring import Rings
 from gradingd.service.child import Child
@@ -17,10 +18,12 @@ def main() -> None:
     """Serve until SIGTERM. A port that is taken raises an alarm, and is tried again."""
     give_way()
     child = Child()
-    live = Live(Rings(child.private), child.config.default_lane)
+    live = Live(paths.state_dir(), Rings(child.private))
+    threading.Thread(target=live.follow_ledger, daemon=True).start()
     serving, retry_s = False, 0.0
     for statuses in child.batches(STATUS):
-        live.status = statuses[-1] if statuses else live.status
+        for status in statuses:
+            live.take(status)
         if not serving and time.monotonic() >= retry_s:
             serving, retry_s = _serve(child, live), time.monotonic() + _RETRY_S
 
@@ -36,7 +39,7 @@ def _serve(child: Child, live: Live) -> bool:
             "Free that port, or set monitor.port. Grading goes on.",
         )
         return False
-    app = make_app(live.routes(), settings.host)
+    app = make_app(live.routes, settings.host)
     threading.Thread(target=serve, args=(app, listener), daemon=True).start()
     child.set_trouble("monitor_port", None)
     child.send(Notice(time.monotonic_ns(), "page", "info", {"url": url}))

@@ -1,80 +1,94 @@
-"""The live page: the latest status, drawn only when somebody asks for it."""
+"""The live page and /metrics. Nothing here changes the service, and nothing is drawn unasked."""
 
 import threading
 import time
-from datetime import timedelta
+from pathlib import Path
+from typing import Any
 
 from prometheus_client import CONTENT_TYPE_LATEST
-from starlette.responses import Response
+from pydantic import ValidationError
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from gradingd.capture.views import Views
-from gradingd.fruit import NS_PER_S, FruitId
-from gradingd.protocol.events import Graded, Status
+from gradingd.config.table import describe
+from gradingd.errors import InputError
+from gradingd.fruit import NS_PER_S
+from gradingd.protocol.events import Status
 from gradingd.protocol.ring import Rings
-from gradingd.reports.pages import NO_GRADE_COLOUR, rank_colour
-from gradingd.reports.sheet import Sheet, draw_sheet
+from gradingd.web.board import Board, wall_s
 from gradingd.web.metrics import as_metrics
+from gradingd.web.recent import Recent, Wanted
 from gradingd.web.serving import page
 
 _STALE_NS = 2 * NS_PER_S
-_PICTURES = 8
+_FOLLOW_S = 1.0
+_REDRAW_S = 0.3  # all open pages share one drawing of the board
 
 
 class Live:
-    """Set `status` from one thread, and draw from any."""
+    """One thread gives it the status, one calls `follow_ledger`, and any may serve its routes."""
 
-    def __init__(self, rings: Rings, default_lane: int) -> None:
-        self.status: Status | None = None
-        self._rings = rings
-        self._lane_colours = {
-            rank + 1: rank_colour(rank, default_lane) for rank in range(default_lane)
-        }
-        self._sheets: dict[FruitId, Sheet | None] = {}
-        self._drawing = threading.Lock()
-
-    @property
-    def stale(self) -> bool:
-        """Whether the supervisor has not been heard from of late."""
-        return self.status is None or time.monotonic_ns() - self.status.at_ns > _STALE_NS
-
-    def routes(self) -> list[Route]:
-        """Return the page, its board and the metrics."""
-        return [
-            Route("/", lambda _: self.draw("live.html")),
-            Route("/board", lambda _: self.draw("board.html")),
-            Route(
-                "/metrics",
-                lambda _: Response(
-                    as_metrics(self.status, self.stale), media_type=CONTENT_TYPE_LATEST
-                ),
-            ),
+    def __init__(self, state_dir: Path, rings: Rings) -> None:
+        self._status: Status | None = None
+        self._board = Board(state_dir)
+        self._recent = Recent(state_dir, rings)
+        self._board_lock = threading.Lock()
+        self._drawn = b""
+        self._redraw_s = 0.0
+        self.routes = [
+            Route("/", self._whole_page),
+            Route("/board", self._board_alone),
+            Route("/fruit", self._fruit),
+            Route("/metrics", self._metrics),
         ]
 
-    def draw(self, template: str) -> Response:
-        """Return the whole page, or the board within it."""
-        status = self.status
-        if status is None:
-            return page(template, status=None)
-        latest = status.latest[:_PICTURES]
-        with self._drawing:
-            sheets = self._sheets = {each.decision.fruit: self._sheet(each) for each in latest}
-        slacks_ms = [line.least_slack_ms for line in status.lines]
-        return page(
-            template,
-            status=status,
-            stale=self.stale,
-            uptime=timedelta(seconds=int(status.uptime_s)),
-            least_slack_ms=min((ms for ms in slacks_ms if ms is not None), default=None),
-            lane_colours=self._lane_colours,
-            no_grade_colour=NO_GRADE_COLOUR,
-            latest=[(each.decision, sheets[each.decision.fruit]) for each in latest],
-        )
+    def take(self, status: Status) -> None:
+        """Show this status from now on."""
+        self._recent.note(status.latest)
+        self._status = status
 
-    def _sheet(self, graded: Graded) -> Sheet | None:
-        if graded.decision.fruit in self._sheets:
-            return self._sheets[graded.decision.fruit]
-        buffer = self._rings.copy(graded.views) if graded.views else None
-        if buffer is None:
-            return None
-        return draw_sheet(Views(buffer), graded.decision.measurements.marks)
+    def follow_ledger(self) -> None:
+        """Keep the lots' counts up for ever, so that a page that is opened finds them ready."""
+        while True:
+            with self._board_lock:
+                is_behind = self._status and self._board.catch_up(self._status)
+            time.sleep(0.01 if is_behind else _FOLLOW_S)
+
+    def _whole_page(self, _: Request) -> Response:
+        with self._board_lock:
+            return page("live.html", **self._values())
+
+    def _board_alone(self, _: Request) -> Response:
+        with self._board_lock:
+            if (now_s := time.monotonic()) >= self._redraw_s:
+                self._drawn = bytes(page("board.html", **self._values()).body)
+                self._redraw_s = now_s + _REDRAW_S
+            return HTMLResponse(self._drawn)
+
+    def _fruit(self, request: Request) -> Response:
+        try:
+            given = {name: value for name, value in request.query_params.items() if value}
+            shown, newest = self._recent.find(Wanted.model_validate(given))
+        except ValidationError as error:
+            return PlainTextResponse(describe(error), 400)
+        except InputError as error:
+            return PlainTextResponse(str(error), 503)
+        lane_names = self._status.lane_names if self._status else ()
+        return page("recent.html", shown=shown, newest=newest, lane_names=lane_names)
+
+    async def _metrics(self, _: Request) -> Response:
+        # On the server's own thread, where it never queues behind pages that wait for the disk.
+        status = self._status
+        return Response(as_metrics(status, _is_stale(status)), media_type=CONTENT_TYPE_LATEST)
+
+    def _values(self) -> dict[str, Any]:
+        if (status := self._status) is None:
+            return {"status": None, "stale": False, "heard_s": time.time()}
+        self._board.catch_up(status)
+        heard = {"stale": _is_stale(status), "heard_s": wall_s(status.at_ns)}
+        return {"status": status, **heard, **self._board.values(status)}
+
+
+def _is_stale(status: Status | None) -> bool:
+    return status is None or time.monotonic_ns() - status.at_ns > _STALE_NS

@@ -1,13 +1,14 @@
 """The service's status as Prometheus metrics."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from typing import get_args
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from gradingd.fruit import Reason, ValveOutcome
-from gradingd.protocol.events import Status
+from gradingd.protocol.events import UNKNOWN_LANE, DropCause, Health, Status
 
 
 class _Snapshot(Collector):
@@ -18,7 +19,7 @@ class _Snapshot(Collector):
     def collect(self) -> Iterator[Metric]:
         healthy = bool(self._status and self._status.healthy and not self._stale)
         yield GaugeMetricFamily(
-            "gradingd_healthy", "1 while every stage is up and no alarm stands.", healthy
+            "gradingd_healthy", "1 while fruit is sorted as the recipe says.", healthy
         )
         if self._status:
             yield from _totals(self._status)
@@ -50,18 +51,25 @@ def _gauge(
     return family
 
 
+def _from_zero(kinds: Iterable[object], counts: Mapping[str, int]) -> dict[str, int]:
+    """Give every kind a count, since a counter that first appears as 1 shows no increase."""
+    return {**dict.fromkeys(map(str, kinds), 0), **counts}
+
+
 def _totals(status: Status) -> Iterator[Metric]:
     totals = status.totals
-    # A counter that first appears as 1 shows no increase, so the known kinds start at 0.
-    reasons = {reason.value: 0 for reason in Reason} | totals.reasons
-    valves = {outcome.value: 0 for outcome in ValveOutcome} | totals.valves
+    grades = _from_zero((grade for line in status.lines for grade in line.grades), totals.grades)
+    lanes = _from_zero((*range(1, len(status.lane_names) + 1), UNKNOWN_LANE), totals.lanes)
+    reasons = _from_zero(Reason, totals.reasons)
+    valves = _from_zero(ValveOutcome, totals.valves)
+    shed = _from_zero(get_args(DropCause), totals.shed)
     restarts = {stage.name: stage.restarts for stage in status.stages}
     yield CounterMetricFamily("gradingd_fruit", "Fruit decided.", totals.fruit)
-    yield _counter("grade_fruit", "Inspected fruit, by grade.", "grade", totals.grades)
-    yield _counter("lane_fruit", "Fruit, by the lane decided.", "lane", totals.lanes)
+    yield _counter("grade_fruit", "Inspected fruit, by grade.", "grade", grades)
+    yield _counter("lane_fruit", "Fruit, by the lane that it went to.", "lane", lanes)
     yield _counter("reason_fruit", "Fruit, by the reason for its grade.", "reason", reasons)
     yield _counter("valve_fruit", "Fruit, by what became of its pulse.", "outcome", valves)
-    yield _counter("shed_messages", "Messages dropped, by cause.", "cause", totals.shed)
+    yield _counter("shed_messages", "Messages dropped, by cause.", "cause", shed)
     yield _counter("stage_restarts", "Restarts of each process.", "stage", restarts)
 
 
@@ -76,6 +84,12 @@ def _health(status: Status) -> Iterator[Metric]:
 def _lines(status: Status) -> Iterator[Metric]:
     rules = (([line.line, line.lot, line.model_hash, line.recipe_hash], 1) for line in status.lines)
     yield _gauge("line_info", "What each line is grading by.", "line lot model recipe", rules)
+    states = (
+        ([line.line, health], status.health_of(line) is health)
+        for line in status.lines
+        for health in Health
+    )
+    yield _gauge("line_health", "1 for the state that the line is in.", "line state", states)
     for name, field, per_unit, text in (
         ("connected", "connected", 1, "1 while a machine or a feed has the line."),
         ("fruit_per_second", "fruit_per_s", 1, "Rate over the last five seconds."),

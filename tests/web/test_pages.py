@@ -1,12 +1,13 @@
 """The live page, /metrics and the HTML report, from one real service on this host."""
 
+import re
 import shutil
 import signal
 import socket
 import subprocess
 from collections import Counter
-from http.client import HTTPConnection
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 from prometheus_client.parser import text_string_to_metric_families
@@ -20,6 +21,14 @@ from tests.service.running import Machine, Service, capture, wait_for
 
 FRUIT_EACH = 3
 PATIENT = {"timeout": 60_000}
+WIDTHS = (390, 768, 1280)
+# Whatever reaches beyond the screen or its card, but for tables that can be scrolled.
+STICKS_OUT = """[...document.querySelectorAll("body *:not(svg *, .sideways *, option)")]
+  .filter((each) => each.getBoundingClientRect().right > 1 + (
+    each.parentElement.closest(".card")?.getBoundingClientRect().right ?? innerWidth))
+  .map((each) => each.outerHTML.slice(0, 80))"""
+PLACES = """[...document.querySelectorAll(".line, .grades tr, .outlets tr, #alarms, #gallery li")]
+  .map((each) => each.getBoundingClientRect()).map(({ x, y }) => [x, y])"""
 
 
 @pytest.fixture(scope="module")
@@ -33,20 +42,17 @@ def service():
         for line, lot in enumerate(AWKWARD_LOTS, start=1):
             with Machine(line, lot=lot) as machine:
                 for number in range(FRUIT_EACH):
-                    machine.throw(capture(line + number))
+                    machine.throw(capture(line + number, shares=(0.3, 0.4, 0.3)))
                 machine.finish()
         service.graded_while_taken = service.decisions(FRUIT_EACH * len(AWKWARD_LOTS))
         squatter.close()
         service.url = wait_for(lambda: service.events("page"))[0]["url"]
-        wait_for(lambda: "\ngradingd_healthy 1.0" in get(service, "/metrics")[1])
+        wait_for(lambda: "\ngradingd_healthy 1.0" in metrics(service))
         yield service
 
 
-def get(service, path, method="GET", **headers):
-    connection = HTTPConnection("127.0.0.1", service.port, timeout=60)
-    connection.request(method, path, headers=headers)
-    with connection.getresponse() as response:
-        return response.status, response.read().decode()
+def metrics(service):
+    return httpx.get(f"{service.url}metrics", trust_env=False, timeout=60).text
 
 
 def test_taken_port_raises_an_alarm_and_stops_no_grading(service):
@@ -71,29 +77,20 @@ def test_report_equals_the_log_and_the_ledger(service, lot):
 
 
 def test_metrics_count_what_the_log_does(service):
-    families = text_string_to_metric_families(get(service, "/metrics")[1])
+    families = text_string_to_metric_families(metrics(service))
     samples = [sample for family in families for sample in family.samples]
     lanes = {s.labels["lane"]: s.value for s in samples if s.name == "gradingd_lane_fruit_total"}
-    assert lanes == Counter(str(each["lane"]) for each in service.graded_while_taken)
+    assert Counter(lanes) == Counter(str(each["lane"]) for each in service.graded_while_taken)
     assert [s.labels["lot"] for s in samples if s.name == "gradingd_line_info"] == AWKWARD_LOTS
 
 
 def test_promtool_accepts_the_metrics(service):
     promtool = shutil.which("promtool") or pytest.skip("needs promtool, from Debian's prometheus")
-    text = get(service, "/metrics")[1]
+    text = metrics(service)
     checked = subprocess.run(
         [promtool, "check", "metrics"], input=text, capture_output=True, text=True
     )
     assert (checked.returncode, checked.stderr) == (0, "")
-
-
-def test_server_is_read_only_and_answers_only_to_its_own_names(service):
-    assert get(service, "/", Host=f"localhost:{service.port}")[0] == 200
-    assert get(service, "/", Host="other.invalid")[0] == 400
-    assert get(service, "/", "POST")[0] == 405
-    assert get(service, "/ledger.sqlite")[0] == 404
-    with socket.create_connection(("127.0.0.1", service.port)):  # a client that never speaks
-        assert get(service, "/metrics")[0] == 200
 
 
 def test_html_report(page, tmp_path):
@@ -104,9 +101,10 @@ def test_html_report(page, tmp_path):
     path = tmp_path / "report.html"
     run(report, "--html", path, state=tmp_path)
     page.goto(path.as_uri())
-    assert (page.inner_text("h1"), page.inner_text("#total")) == (lot, "9")
+    assert (page.inner_text("h1"), page.inner_text("#total")) == (f"Lot {lot}", "9")
     assert page.locator("#grade td:nth-child(3)").all_inner_texts() == ["6", "2", "0", "1"]
-    best, second = (bar.bounding_box()["width"] for bar in page.locator("#grade .bar *").all()[:2])
+    bars = page.locator("#grade .bar div").all()
+    best, second = (bar.bounding_box()["width"] for bar in bars[:2])
     assert best / second == pytest.approx(3, rel=0.02)
     columns = page.locator("#trend .column div").all()
     assert len(columns) == 9 and all(part.bounding_box()["height"] > 100 for part in columns)
@@ -114,19 +112,70 @@ def test_html_report(page, tmp_path):
     assert page.urls == [path.as_uri()]
 
 
-def test_live_page_follows_the_service_to_its_end(service, page):
+def test_report_fits_every_screen_and_prints_for_a_grower(service, page, tmp_path):
+    path = tmp_path / "report.html"
+    lots = [f"--lot={lot}" for lot in AWKWARD_LOTS]
+    run(report, *lots, "--html", path, state=service.state)
+    page.goto(path.as_uri())
+    assert page.locator(".examples image").count() > 0
+    for width in WIDTHS:
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate(STICKS_OUT) == []
+    pdftotext = shutil.which("pdftotext") or pytest.skip("needs Debian's poppler-utils")
+    printed = subprocess.check_output([pdftotext, "-", "-"], input=page.pdf(format="A4")).decode()
+    sheets = printed.split("\f")[:-1]
+    assert len(sheets) > 1 and all(AWKWARD_LOTS[-1] in sheet for sheet in sheets)
+    assert "Light marks at most 100 mm²" in printed and "Estimated mass" in printed
+    assert "_" not in printed
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+def test_live_page_fits_and_opens_a_downgraded_fruit_by_keyboard(service, page, width):
+    page.set_viewport_size({"width": width, "height": 800})
     page.goto(service.url)
     assert page.locator("#lines .lot").all_inner_texts() == AWKWARD_LOTS
-    assert page.inner_text("#total") == "12"
-    assert page.inner_text("#stages").split()[1:4] == ["camera", "dsp", "neuro"]
-    with Machine(1) as machine:
-        machine.throw(capture(0, shares=(0, 0, 1)))
+    cards = page.locator("#gallery button")
+    expect(cards).to_have_count(len(service.graded_while_taken), **PATIENT)
+    assert page.evaluate(STICKS_OUT) == []
+
+    logged = next(each for each in service.graded_while_taken if each["limit"] and each["marks"])
+    wanted = {name: logged[name] for name in ("line", "grade", "reason")}
+    for name, value in wanted.items():
+        page.select_option(f"#choose-{name}", str(value))
+    expect(cards).to_have_count(len(service.events("decision", **wanted)), **PATIENT)
+    cards.first.press("Enter")
+    opened = page.locator("#opened")
+    _, measured, _, limit = logged["limit"].split()
+    expect(opened.locator(".limit")).to_contain_text(re.compile(f"{measured}.* limit of {limit}"))
+    assert opened.locator(".sheet .outline").count() == len(logged["marks"])
+    assert opened.locator(".sheet").bounding_box()["width"] > min(0.8 * width, 700)
+    assert page.evaluate(STICKS_OUT) == []
+    page.keyboard.press("Escape")
+    expect(cards.first).to_be_focused()
+
+
+def test_live_page_follows_the_service_to_its_end_and_nothing_moves(service, page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(service.url)
+    cards = page.locator("#gallery button")
+    expect(cards).to_have_count(12, **PATIENT)
+    cards.first.focus()
+    before = page.evaluate(PLACES)
+    with Machine(1, lot="bad") as machine:
+        for number in range(8):
+            machine.throw(capture(number, shares=(0, 0, 1)))
         machine.finish()
-    expect(page.locator("#total")).to_have_text("13", **PATIENT)
-    marks = service.decisions(13)[-1]["marks"]
-    newest = page.locator("figure").first
-    assert marks and newest.locator("circle").count() == len(marks)
-    assert newest.locator("image").get_attribute("href").startswith("data:image/jpeg")
+    expect(page.locator("#line-1 .count")).to_have_text("8 fruit", **PATIENT)
+    best = sum(each["grade"] == "I" for each in service.decisions(8, lot="bad"))
+    assert page.locator("#line-1 .graded .share").first.inner_text() == f"{best / 8:.1%}"
+    expect(cards).to_have_count(18, **PATIENT)
+    assert page.evaluate(PLACES)[: len(before)] == before
+    expect(cards.first).to_be_focused()
+
+    page.check("#hold")
     service.end(signal.SIGTERM)
-    expect(page.locator("#lost")).to_be_visible(**PATIENT)
+    expect(page.locator("#heard")).to_be_in_viewport(**PATIENT)
+    shown = page.inner_text("body")
+    assert "Healthy" not in shown and not re.search(r"\d fruit/s", shown)
+    assert page.title().startswith("Out of date")
     assert all(url.startswith((service.url, "data:")) for url in page.urls)

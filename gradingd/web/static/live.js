@@ -1,16 +1,31 @@
-// The monitor draws the board. This only fetches it again, once a second.
-async function refresh() {
-  if (!document.hidden && !document.querySelector("#hold input").checked) {
-    let board = null;
-    try {
-      const response = await fetch("/board", { signal: AbortSignal.timeout(3000) });
-      if (response.ok) board = await response.text();
-    } catch (error) {
-      console.info(error);
-    }
-    document.querySelector("#lost").hidden = board !== null;
-    if (board !== null) document.querySelector("main").innerHTML = board;
-  }
-  setTimeout(refresh, 1000);
+// The monitor draws the board. This keeps it fresh, and says so when it cannot.
+import { keepGallery } from "./gallery.js";
+import { fetchHtml, morph, repeat } from "./updates.js";
+
+const BOARD_MS = 400;
+
+function showWhetherCurrent(answered) {
+  const { title, stale } = document.querySelector("#summary").dataset;
+  const current = answered && stale === undefined;
+  document.body.classList.toggle("out-of-date", !current);
+  document.title = `${current ? title : "Out of date"} · gradingd`;
 }
-setTimeout(refresh, 1000);
+
+async function refreshBoard() {
+  const board = await fetchHtml("/board");
+  for (const part of [...(board?.children ?? [])]) morph(document.getElementById(part.id), part);
+  showWhetherCurrent(board !== null);
+}
+
+// A phone that wakes up still shows what it had when it went to sleep.
+let refreshedMs = Date.now();
+document.addEventListener("visibilitychange", () => {
+  if (Date.now() - refreshedMs > 5 * BOARD_MS) showWhetherCurrent(false);
+});
+
+showWhetherCurrent(true);
+repeat(BOARD_MS, async () => {
+  await refreshBoard();
+  refreshedMs = Date.now();
+});
+keepGallery();
