@@ -1,11 +1,14 @@
 """View extraction from photographs, each of which is searched wherever the peel is visible."""
 
+import math
+
 import cv2
 import numpy as np
+from numba import float32, uint8
 
 from gradingd.capture import body
-from gradingd.capture.cutout import cut_out
 from gradingd.capture.exposure import PHOTO_WASHED_LEVEL, check_exposure
+from gradingd.capture.finder import Found, shipped_finder, shrink
 from gradingd.capture.images import Photo, PhotoCapture, Pixels
 from gradingd.capture.resample import resample
 from gradingd.capture.views import (
@@ -13,78 +16,136 @@ from gradingd.capture.views import (
     MIN_WEIGHED_FACING,
     RADIUS_PX,
     SIDE_PX,
-    TILE_PX,
     TILES,
+    Floats,
     Views,
 )
 from gradingd.fruit import Measurements, Reason
+from gradingd.kernel import kernel, reads, unsigned, writes
 
 _DIAMETER_PX = 190  # as in the reference chamber, so that both look alike to the networks
-_RIM_PX = 2.5  # of the outline, where fruit and background mix
-_MIN_DEPTH_PX = 2.5  # of a searched tile's centre inside the outline, at the working scale
+# At the working scale:
+_RIM_PX = 1.7  # of the outline, where fruit and background mix
+_COVER_RIM_PX = 5  # the width of the doubtful band along a leaf's outline
+_MIN_DEPTH_PX = 2.5  # of a searched tile's centre inside the visible peel
+_MAX_COVERED_SHARE = 0.5
+_MIN_PIECE = 0.04  # of the fruit
+_UNLIT_LEVEL = 32  # a picture with nothing brighter is dark, whatever it holds
 _NO_GAINS = np.ones(3, np.float32)
+_FRACTION_BITS = 4
 
 
-def _without_background(image: Pixels, mask: Pixels) -> Pixels:
-    """Replace every pixel beyond the fruit by the nearest one of its peel."""
-    depth = cv2.distanceTransform(mask, cv2.DIST_L2, 3)
-    beyond = depth <= min(_RIM_PX, depth.max() / 2)
-    _, nearest = cv2.distanceTransformWithLabels(
-        beyond.view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
+def _depth(mask: Pixels) -> Floats:
+    """Return each pixel's distance inside a view's mask."""
+    # Distances run between pixels' middles, and a filled polygon includes its own line.
+    return np.asarray(cv2.distanceTransform(mask, cv2.DIST_L2, 5), np.float32) - 0.85
+
+
+def _by_tile(plane: Floats) -> Floats:
+    return np.asarray(cv2.resize(plane, (TILES, TILES), interpolation=cv2.INTER_AREA), np.float32)
+
+
+@kernel(writes(uint8, 3), reads(float32, 2))
+def _repeat_peel(planes: Pixels, depth: Floats) -> None:
+    """Replace every pixel of a view that is not clear peel by the nearest one that is."""
+    # Two sweeps hand each pixel the nearest source that its neighbours know (Danielsson, 1980).
+    far = 4 * SIDE_PX
+    sources = np.full((SIDE_PX + 2, SIDE_PX + 2, 2), far, np.int16)
+    for sweep in (1, -1):
+        start, stop = (0, SIDE_PX) if sweep == 1 else (SIDE_PX - 1, -1)
+        for y in range(start, stop, sweep):
+            for x in range(start, stop, sweep):
+                if depth[y, x] > _RIM_PX:
+                    sources[y + 1, x + 1, 0], sources[y + 1, x + 1, 1] = y, x
+                    continue
+                least, best_y, best_x = far * far, far, far
+                for dy, dx in ((0, 0), (0, sweep), (sweep, sweep), (sweep, 0), (sweep, -sweep)):
+                    row, column = unsigned(y + 1 - dy), unsigned(x + 1 - dx)
+                    from_y, from_x = sources[row, column, 0], sources[row, column, 1]
+                    distance = (from_y - y) ** 2 + (from_x - x) ** 2
+                    if distance < least:
+                        least, best_y, best_x = distance, from_y, from_x
+                sources[y + 1, x + 1, 0], sources[y + 1, x + 1, 1] = best_y, best_x
+                if best_y < far:
+                    for channel in range(3):
+                        planes[channel, y, x] = planes[channel, best_y, best_x]
+
+
+def _keep_peel(views: Views, view: int, fruit: Found) -> float:
+    """Blank out and leave unsearched all but the visible peel. Return the share that is covered."""
+    to_view = cv2.invertAffineTransform(views.to_source(view))
+    to_view[:, 2] -= to_view[:, :2].sum(axis=1) / 2
+    outline, *covers = (
+        np.rint(cv2.transform(points[None], to_view * 2**_FRACTION_BITS)).astype(np.int32)
+        for points in (fruit.outline, *fruit.covers)
     )
-    sources = np.flatnonzero(~beyond)[nearest.astype(np.intp) - 1]
-    filled: Pixels = image.reshape(-1, 3).take(sources, axis=0)
-    return filled
+    inside = np.zeros((SIDE_PX, SIDE_PX), np.uint8)
+    cv2.fillPoly(inside[:-1, :-1], [outline], 1, shift=_FRACTION_BITS)
+    inside[0] = inside[:, 0] = 0
+    # Viewing angles go by the distance to the true outline, which need not be an ellipse.
+    depth = peel_depth = _depth(inside)
+    covered_share = 0.0
+    if covers:
+        whole = cv2.countNonZero(inside)
+        cv2.fillPoly(inside, covers, 0, shift=_FRACTION_BITS)
+        covered_share = 1 - cv2.countNonZero(inside) / max(whole, 1)
+        cv2.polylines(inside, covers, True, 0, _COVER_RIM_PX, shift=_FRACTION_BITS)
+        # The outline is only a guess around a scrap that leaves cut off.
+        _, pieces, sizes, _ = cv2.connectedComponentsWithStats(inside)
+        peel_depth = _depth(inside * (sizes[:, cv2.CC_STAT_AREA] > _MIN_PIECE * whole)[pieces])
+    _repeat_peel(views.pixels[view], peel_depth)
 
-
-def _weigh_tiles(views: Views, view: int, mask: Pixels) -> None:
-    """Judge viewing angles by the distance to the true outline, which need not be an ellipse."""
-    flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
-    inside = cv2.warpAffine(mask, views.to_source(view), (SIDE_PX, SIDE_PX), flags=flags)
-    depth = cv2.distanceTransform(np.pad(inside, 1), cv2.DIST_L2, 5)[1:-1, 1:-1] - 0.5
-    depth = depth.reshape(TILES, TILE_PX, TILES, TILE_PX).mean(axis=(1, 3))
-    facing = np.sqrt(1 - np.clip(1 - depth / RADIUS_PX, 0, 1) ** 2)
-    searched = depth >= _MIN_DEPTH_PX
+    facing = np.sqrt(1 - np.clip(1 - _by_tile(depth) / RADIUS_PX, 0, 1) ** 2)
+    searched = _by_tile(peel_depth) >= _MIN_DEPTH_PX
     views.facing[view] = facing * searched
     flat_mm2 = body.flat_tile_mm2.py_func(views.poses[view])  # type: ignore[attr-defined]
     views.area_mm2[view] = flat_mm2 * searched / np.maximum(facing, MIN_WEIGHED_FACING)
+    return covered_share
 
 
-def fill_view(views: Views, view: int, photo: Photo, mask: Pixels) -> body.Triple:
-    """Fill one view from a photo and its fruit's mask. Return the semi-axes in source pixels."""
-    height, width = photo.pixels.shape[:2]
-    left, top, across, down = cv2.boundingRect(mask)
-    per_mask = np.array([width / mask.shape[1], height / mask.shape[0]])
-    x0, y0 = np.rint(per_mask * (left, top)).astype(int)
-    x1, y1 = np.rint(per_mask * (left + across, top + down)).astype(int)
-    zoom = _DIAMETER_PX / np.sqrt(across * down)
-    size = (max(round(across * zoom), 2), max(round(down * zoom), 2))
-    image = cv2.resize(photo.pixels[y0:y1, x0:x1], size, interpolation=cv2.INTER_AREA)
-    inside = (cv2.resize(mask[top : top + down, left : left + across], size) > 127).view(np.uint8)
-
-    moments = cv2.moments(inside, binaryImage=True)
+def view_of(views: Views, view: int, photo: Photo, fruit: Found) -> body.Triple | Reason:
+    """Fill one view with a fruit of a photo. Return its semi-axes in source pixels."""
+    moments = cv2.moments(fruit.outline)
     xx, xy, yy = (4 * moments[name] / moments["m00"] for name in ("mu20", "mu11", "mu02"))
-    centre = np.array([moments["m10"], moments["m01"]]) / moments["m00"] + 0.5
-    outline = np.array([[np.sqrt(xx - xy * xy / yy), xy / np.sqrt(yy)], [0, np.sqrt(yy)]])
+    centre = np.array([moments["m10"], moments["m01"]]) / moments["m00"]
+    ellipse = np.array([[math.sqrt(xx - xy * xy / yy), xy / math.sqrt(yy)], [0, math.sqrt(yy)]])
     # A lemon's tip lies outside its ellipse, which is widened until the view holds it.
-    edge = np.concatenate(cv2.findContours(inside, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0])
-    extent = np.abs(np.linalg.solve(outline, (edge[:, 0] + 0.5 - centre).T)).max()
-    widening = max(1.0, extent * RADIUS_PX / (SIDE_PX / 2))
-    short, long = np.sqrt(np.linalg.eigvalsh([[xx, xy], [xy, yy]])).tolist()
-    semi_axes = (short, (short * long) ** 0.5, long)
+    extent = np.abs((fruit.outline - centre) @ np.linalg.inv(ellipse).T).max()
+    ellipse *= max(1.0, extent * RADIUS_PX / (SIDE_PX / 2))
+    spread = math.hypot(xx - yy, 2 * xy)
+    short, long = (math.sqrt((xx + yy + sign * spread) / 2) for sign in (-1, 1))
+    semi_axes = (short, math.sqrt(short * long), long)
 
-    pose, to_mm = views.poses[view], widening / body.area_scale(semi_axes) ** 0.5
-    pose["centre"], pose["to_source"] = centre, outline * widening
-    pose["shape"][:2, :2], pose["shape"][2, 2] = outline * to_mm, semi_axes[1] * to_mm
-    peel = _without_background(np.asarray(image, np.uint8), np.pad(inside[1:-1, 1:-1], 1))
-    resample(peel, views.poses[view : view + 1], _NO_GAINS, 2.0, views.pixels[view : view + 1])
-    _weigh_tiles(views, view, inside)
+    left, top, across, down = cv2.boundingRect(fruit.outline)
+    crop = photo.pixels[top : top + down, left : left + across]
+    zoom = _DIAMETER_PX / math.sqrt(across * down)
+    image = shrink(crop, max(round(across * zoom), 2), max(round(down * zoom), 2))
+    zooms = np.divide(image.shape[1::-1], crop.shape[1::-1])
+    pose = views.poses[view]
+    pose["centre"], pose["to_source"] = (centre - (left, top)) * zooms, ellipse * zooms[:, None]
+    resample(image, views.poses[view : view + 1], _NO_GAINS, 2.0, views.pixels[view : view + 1])
 
-    scale = np.array([(x1 - x0) / size[0], (y1 - y0) / size[1]]) * photo.source_px_per_px
-    pose["centre"] = centre * scale + np.array([x0, y0]) * photo.source_px_per_px
-    pose["to_source"] *= scale[:, None]
-    mean_scale = float(scale.mean())
-    return short * mean_scale, semi_axes[1] * mean_scale, long * mean_scale
+    to_mm = body.area_scale(semi_axes) ** -0.5
+    pose["centre"], pose["to_source"] = centre, ellipse
+    pose["shape"][:2, :2] = ellipse * to_mm
+    pose["shape"][2, 2] = math.sqrt(ellipse[0, 0] * ellipse[1, 1]) * to_mm
+    covered_share = _keep_peel(views, view, fruit)
+    scale = photo.source_px_per_px
+    pose["centre"], pose["to_source"] = centre * scale, ellipse * scale
+    if covered_share > _MAX_COVERED_SHARE or not views.facing[view].any():
+        return Reason.CLIPPED
+    return short * scale, semi_axes[1] * scale, long * scale
+
+
+def fill_view(views: Views, view: int, photo: Photo, mask: Pixels) -> body.Triple | Reason:
+    """Fill one view as `view_of` does, from a mask over the whole photo at any size."""
+    rings, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    ring = max(rings, key=len)[:, 0]
+    # The ring runs through the middles of the outermost pixels.
+    outwards = ring - ring.mean(axis=0)
+    edge = ring + 0.5 + 0.45 * outwards / np.hypot(*outwards.T)[:, None]
+    edge *= np.divide(photo.pixels.shape[1::-1], mask.shape[::-1])
+    return view_of(views, view, photo, Found(edge.astype(np.float32)))
 
 
 def extract_photos(
@@ -95,10 +156,13 @@ def extract_photos(
         return Reason.BAD_FRAME
     views, outlines = Views.blank(len(capture.photos), out), []
     for view, photo in enumerate(capture.photos):
-        mask = cut_out(photo.pixels)
-        if isinstance(mask, Reason):
-            return mask
-        outlines.append(fill_view(views, view, photo, mask))
+        fruit = shipped_finder().one_fruit(photo.pixels)
+        if isinstance(fruit, Reason):
+            return Reason.DARK if np.mean(photo.pixels[::4, ::4] > _UNLIT_LEVEL) < 0.001 else fruit
+        semi_axes = view_of(views, view, photo, fruit)
+        if isinstance(semi_axes, Reason):
+            return semi_axes
+        outlines.append(semi_axes)
     brightness = check_exposure(views, PHOTO_WASHED_LEVEL)
     if isinstance(brightness, Reason):
         return brightness

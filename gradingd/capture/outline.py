@@ -1,0 +1,190 @@
+"""A fruit's outline: traced on the finder's coarse maps, then moved to the edge in the picture.
+
+An outline is a ring of points, x and y, where pixel k spans k to k + 1.
+"""
+
+import cv2
+import numpy as np
+from numba import float32, float64, uint8
+
+from gradingd.capture.images import Pixels
+from gradingd.capture.views import Floats, Indices
+from gradingd.kernel import inlined, kernel, reads
+
+RAYS = 96
+_TURNS = np.arange(RAYS) * (2 * np.pi / RAYS)
+_DIRECTIONS = np.column_stack((np.cos(_TURNS), np.sin(_TURNS)))
+_STRIDE = 0.25  # along a ray, in cells of the maps
+_BEYOND_CORE = 1.3  # how far a fruit can reach past its core, in the core's longest radii
+_MIN_BITE = 0.1  # in radii; the hollow beside a lemon's tip is shallower
+
+_STEPS = 10  # that are tried to either side of the rough outline
+_WIDE = 5  # steps to either side of an edge, over which its surroundings are judged
+_BRIGHTNESS_WEIGHT = 0.5  # against hue, which a shadow does not change
+_FAINT_EDGE = 1.2  # in square roots of a level
+_PULL = 0.8  # towards the rough outline: the cost of the farthest step, where an edge gains 1
+_STIFFNESS = 0.03
+
+
+@inlined
+def _between(plane: Floats | Pixels, x: float, y: float) -> float:
+    """Interpolate a plane, whose border goes on for ever."""
+    height, width = plane.shape
+    x, y = min(max(x - 0.5, 0.0), width - 1.001), min(max(y - 0.5, 0.0), height - 1.001)
+    left, top = int(x), int(y)
+    x, y = x - left, y - top
+    upper = plane[top, left] * (1 - x) + plane[top, left + 1] * x
+    lower = plane[top + 1, left] * (1 - x) + plane[top + 1, left + 1] * x
+    return float(upper * (1 - y) + lower * y)
+
+
+@inlined
+def _fall(plane: Floats, x: float, y: float, ray: int, start: float, stop: float) -> float:
+    """Return where a ray falls below a half or leaves the map, or else where it is lowest."""
+    height, width = plane.shape
+    dx, dy = _DIRECTIONS[ray]
+    across = (width - x if dx > 0 else x) / (abs(dx) + 1e-9)
+    border = min(across, (height - y if dy > 0 else y) / (abs(dy) + 1e-9))
+    before, lowest, lowest_at, reach = 1.0, 2.0, start, start
+    while reach < min(stop, border):
+        level = _between(plane, x + reach * dx, y + reach * dy)
+        if level < 0.5:
+            return max(start, reach - _STRIDE * (0.5 - level) / (before - level))
+        if level < lowest:
+            lowest, lowest_at = level, reach
+        before, reach = level, reach + _STRIDE
+    return float(border if border <= stop else lowest_at)
+
+
+@kernel(reads(float32, 2), reads(float32, 2), float64, float64)
+def trace(body: Floats, core: Floats, x: float, y: float) -> Floats:
+    """Return the outline of the fruit whose core has this centre, in cells of the maps."""
+    inner, radii = np.empty(RAYS), np.empty(RAYS)
+    for ray in range(RAYS):
+        inner[ray] = _fall(core, x, y, ray, 0.0, 1e9)
+    beyond = _BEYOND_CORE * inner.max() + 1.5
+    for ray in range(RAYS):
+        radii[ray] = _fall(body, x, y, ray, inner[ray], inner[ray] + beyond)
+    points = np.empty((RAYS, 2), np.float32)
+    for ray in range(RAYS):
+        # A lone ray may have slipped through the seam into a neighbour.
+        radius = min(radii[ray], 1.03 * max(radii[ray - 2], radii[(ray + 2) % RAYS]) + 0.5)
+        points[ray] = x + radius * _DIRECTIONS[ray, 0], y + radius * _DIRECTIONS[ray, 1]
+    return points
+
+
+def mend(outline: Floats, taken: Floats) -> Floats:
+    """Carry an outline across the bites where rot or mould looks like the background.
+
+    A bite is left where the map `taken` shows a leaf or another fruit just outside it.
+    """
+    corners = np.sort(cv2.convexHull(outline, returnPoints=False).ravel())
+    area = cv2.contourArea(outline)
+    if len(corners) < 8 or cv2.contourArea(outline[corners]) < 1.01 * area:
+        return outline
+    centre, axes, degrees = cv2.fitEllipseDirect(outline[corners])
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    to_circle = np.array([[cos, -sin], [sin, cos]]) / np.maximum(axes, 1) * 2
+    mended, limit = outline.copy(), np.array(taken.shape[::-1])
+    for first, last in zip(corners, np.roll(corners, -1), strict=True):
+        bite = np.arange(first + 1, last + RAYS * (last < first)) % RAYS
+        if len(bite) < 3:
+            continue
+        dx, dy = outline[last] - outline[first]
+        depth = np.abs((outline[bite] - outline[first]) @ (dy, -dx)).max() / (
+            np.hypot(dx, dy) + 1e-6
+        )
+        if depth < _MIN_BITE * np.sqrt(area / np.pi):
+            continue
+        chord = np.linspace(outline[first], outline[last], len(bite) + 2)[1:-1] - centre
+        reach = np.clip(np.hypot(*(chord @ to_circle).T), 0.6, 1)
+        arc = chord / reach[:, None]
+        x, y = np.clip(centre + 1.15 * arc, 0, limit - 1).astype(int).T
+        if np.mean(taken[y, x] > 0.5) < 0.3:
+            mended[bite] = np.clip(centre + arc, 0, limit)
+    return mended
+
+
+@inlined
+def _best_path(gain: Floats) -> Indices:
+    """Pick a column in each row of a ring, for the most gain less the squared jumps (Viterbi)."""
+    rows, columns = gain.shape
+    # The path runs a little way past both of its ends, which closes the ring.
+    lap = rows // 8
+    total = np.zeros((rows + 2 * lap, columns), np.float32)
+    came_from = np.zeros((rows + 2 * lap, columns), np.int64)
+    for row in range(1, len(total)):
+        for column in range(columns):
+            best = -1e9
+            for before in range(max(0, column - 3), min(columns, column + 4)):
+                value = total[row - 1, before] - _STIFFNESS * (before - column) ** 2
+                if value > best:
+                    best, came_from[row, column] = value, before
+            total[row, column] = best + gain[row % rows, column]
+    path = np.zeros(rows, np.int64)
+    column = int(np.argmax(total[-1]))
+    for row in range(len(total) - 1, lap - 1, -1):
+        path[row % rows] = column
+        column = came_from[row, column]
+    return path
+
+
+@inlined
+def _contrast(red: float, green: float, blue: float) -> float:
+    """Return how much a change of colour says for an edge."""
+    grey = (red + green + blue) / 3
+    hue = (red - grey) ** 2 + (green - grey) ** 2 + (blue - grey) ** 2
+    return float(np.sqrt(hue + (_BRIGHTNESS_WEIGHT * grey) ** 2))
+
+
+@inlined
+def _edge_gains(colours: Floats, gains: Floats) -> None:
+    """Rate each step along a line of colours as the fruit's edge."""
+    across, sharp = np.empty(3), np.empty(3)
+    for step in range(len(gains)):
+        for channel in range(3):
+            line, at = colours[:, channel], step + _WIDE
+            across[channel] = line[at - 2] + line[at - 1] - line[at + 1] - line[at + 2]
+            # An even slope, as in a soft shadow, cancels here.
+            slope = (line[at - _WIDE] - line[at + _WIDE]) * 3 / _WIDE
+            sharp[channel] = across[channel] - slope
+        gains[step] = min(
+            _contrast(across[0], across[1], across[2]), _contrast(sharp[0], sharp[1], sharp[2])
+        )
+    strongest = gains.max() + _FAINT_EDGE
+    for step in range(len(gains)):
+        gains[step] = gains[step] / strongest - _PULL * (step / _STEPS - 1) ** 2
+
+
+@kernel(reads(uint8, 3), reads(float32, 2), float64)
+def refine(pixels: Pixels, rough: Floats, reach_px: float) -> Floats:
+    """Move an outline to the sharpest smooth edge within reach. With none in sight, it stays.
+
+    The reach is short, so that the network decides what is fruit, and not the contrast of rot.
+    """
+    height, width = pixels.shape[:2]
+    count = len(rough)
+    steps = np.zeros((count, 2), np.float32)
+    colours = np.empty((2 * (_STEPS + _WIDE) + 1, 3), np.float32)
+    gains = np.zeros((count, 2 * _STEPS + 1), np.float32)
+    for point in range(count):
+        x, y = rough[point]
+        if not (0.5 < x < width - 0.5 and 0.5 < y < height - 0.5):
+            continue  # the picture's border is the outline here
+        after, before = rough[(point + 1) % count], rough[point - 1]
+        dx, dy = after[1] - before[1], before[0] - after[0]
+        scale = reach_px / _STEPS / (np.hypot(dx, dy) + 1e-6)
+        dx, dy = dx * scale, dy * scale
+        steps[point] = dx, dy
+        for step in range(len(colours)):
+            out = step - _STEPS - _WIDE
+            for channel in range(3):
+                level = _between(pixels[:, :, channel], x + out * dx, y + out * dy)
+                colours[step, channel] = np.sqrt(level + 8)
+        _edge_gains(colours, gains[point])
+    path, fine = _best_path(gains), np.empty_like(rough)
+    for point in range(count):
+        moved = (path[point - 1] + 4 * path[point] + path[(point + 1) % count]) / 6 - _STEPS
+        fine[point, 0] = min(max(rough[point, 0] + moved * steps[point, 0], 0), width)
+        fine[point, 1] = min(max(rough[point, 1] + moved * steps[point, 1], 0), height)
+    return fine
