@@ -8,7 +8,7 @@ import zlib
 from dataclasses import dataclass
 from typing import Annotated, get_args
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter
 
 from gradingd.capture.images import Truth
 from gradingd.config.chamber import Chamber
@@ -37,6 +37,10 @@ class PackedFrame:
     frame: Frame
     zstd: bytes
 
+
+# The trigger channel's metadata holds a copy of it, which outlives a trimmed time range.
+CALIBRATION_KEY = "calibration"
+CALIBRATION_JSON = TypeAdapter(Calibration)
 
 Message = Calibration | BeltReport | Truth | Trigger | PackedFrame
 CODEC: Codec[Message] = Codec(*get_args(Message))

@@ -1,20 +1,15 @@
 """Reads a stream piece by piece, and tells one that is cut off from one that is damaged."""
 
-import io
-import os
-import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 import zstandard
-from mcap.data_stream import ReadDataStream
-from mcap.exceptions import McapError
-from mcap.opcode import Opcode
-from mcap.records import Channel, Header
-from mcap.writer import MCAP0_MAGIC
+from pydantic import ValidationError
 
 from gradingd.capture.images import Capture, Truth
 from gradingd.config.chamber import Chamber
@@ -23,21 +18,17 @@ from gradingd.protocol.codec import MalformedError
 from gradingd.protocol.frames import rebuild_capture
 from gradingd.protocol.machine import MAX_FRAME_BYTES, BeltReport, Trigger
 from gradingd.streams.stream_format import (
+    CALIBRATION_JSON,
+    CALIBRATION_KEY,
     CODEC,
     FORMAT_VERSION,
-    MAX_RECORD_BYTES,
     PROFILE,
     TOPICS,
     Calibration,
     Message,
     PackedFrame,
-    checksum_of,
 )
-
-_RECORD_HEAD = struct.Struct("<BQ")  # opcode, length
-_MESSAGE_HEAD = struct.Struct("<HI16x")  # channel, sequence, two times
-
-_Record = TypeVar("_Record", Header, Channel)
+from gradingd.streams.stream_records import StreamRecords, damaged
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,29 +52,28 @@ class StoredFruit:
         frame = self.packed.frame
         pixels = _decompress(self.packed.zstd)
         if pixels is None or len(pixels) != frame.size_bytes:
-            raise _damaged(self.path, f"the pixels of fruit {frame.fruit} fail their check")
+            raise damaged(self.path, f"the pixels of fruit {frame.fruit} fail their check")
         return rebuild_capture(frame, np.frombuffer(pixels, np.uint8), self.chamber)
 
 
 class StreamReader:
-    """Reads a stream once, piece by piece. After the last piece, show `warning` if there is one."""
+    """Reads a stream once, piece by piece. After the last piece, show `warning` if there is one.
 
-    def __init__(self, path: Path) -> None:
+    `chamber_of` gives each line's chamber if the stream has lost its calibration.
+    """
+
+    def __init__(
+        self, path: Path, chamber_of: Callable[[int], Chamber] = lambda _: Chamber()
+    ) -> None:
         self.path = path
         self.warning: str | None = None
         self._file = path.open("rb")
-        self._topics: dict[int, str] = {}
-        self._wants_truth = self._whole = False
+        self._records = StreamRecords(path, self._file)
         try:
-            self._check_header()
-            self._messages = self._read_messages()
-            first = next(self._messages, None)
-            if not isinstance(first, Calibration):
-                raise _damaged(path, "it has no calibration")
+            self.chambers = self._read_calibration(chamber_of)
         except BaseException:
             self.close()
             raise
-        self.chambers = dict(first.lines)
 
     def __enter__(self) -> Self:
         return self
@@ -110,13 +100,12 @@ class StreamReader:
 
     def fruit_with_truth(self) -> Iterator[tuple[StoredFruit, Truth]]:
         """Yield each fruit with what it really was. Only scoring and training may call this."""
-        self._wants_truth = True
         truth = None
-        for event in self._assemble():
+        for event in self._assemble(Truth):
             if isinstance(event, Truth):
                 truth = replace(event, labels=event.labels and _decompress(event.labels))
                 if event.labels and truth.labels is None:
-                    raise _damaged(self.path, "a label image fails its check")
+                    raise damaged(self.path, "a label image fails its check")
             elif isinstance(event, StoredFruit):
                 if truth is None:
                     raise InputError(
@@ -126,106 +115,85 @@ class StreamReader:
                 yield event, truth
                 truth = None
 
-    def _assemble(self) -> Iterator[BeltReport | StoredFruit | Truth]:
+    def _assemble(self, *also: type[Message]) -> Iterator[BeltReport | StoredFruit | Truth]:
         waiting: StoredFruit | None = None
         count = 0
-        for message in self._messages:
+        for message in self._read(Calibration, BeltReport, Trigger, PackedFrame, *also):
             if isinstance(message, PackedFrame):
                 owner = (message.frame.line, message.frame.fruit)
                 if not waiting or owner != (waiting.trigger.line, waiting.trigger.fruit):
-                    raise _damaged(self.path, f"the frame of fruit {owner[1]} has no trigger")
+                    raise damaged(self.path, f"the frame of fruit {owner[1]} has no trigger")
                 waiting = replace(waiting, packed=message)
             if waiting:
                 yield waiting
                 waiting, count = None, count + 1
-            if isinstance(message, Trigger | BeltReport) and message.line not in self.chambers:
-                raise _damaged(self.path, f"line {message.line} has no calibration")
+            if isinstance(message, Calibration) and dict(message.lines) != self.chambers:
+                raise InputError(
+                    f"{self.path}: streams with different calibrations were merged into this one. "
+                    "Put them into one folder instead."
+                )
+            if isinstance(message, Trigger) and message.line not in self.chambers:
+                raise damaged(self.path, f"line {message.line} has no calibration")
             if isinstance(message, Trigger):
                 waiting = StoredFruit(self.path, message, self.chambers[message.line], None)
-            elif isinstance(message, BeltReport | Truth):
+            elif isinstance(message, Truth) or (
+                isinstance(message, BeltReport) and message.line in self.chambers
+            ):
                 yield message
-        if not self._whole:
-            self.warning = f"{self.path}: the stream is cut off after {count} whole fruit."
+        if not self._records.whole:
+            cut = f"{self.path}: the stream is cut off after {count} whole fruit."
+            self.warning = f"{self.warning}\n{cut}" if self.warning else cut
         elif waiting:
             yield waiting
+            count += 1
+        self._records.refuse_sequel(count)
 
-    def _check_header(self) -> None:
-        start = self._file.read(len(MCAP0_MAGIC))
-        record = self._next_record() if start == MCAP0_MAGIC else None
-        profile = ""
-        if record and record[0] == Opcode.HEADER:
-            profile = self._parse(Header, self._file.read(record[1])).profile
-        version = profile.removeprefix(PROFILE)
-        if version == profile:
-            raise InputError(
-                f"{self.path}: this is not a gradingd stream. hwsim record writes one, and so "
-                "does the service when it is asked to record."
+    def _read_calibration(self, chamber_of: Callable[[int], Chamber]) -> dict[int, Chamber]:
+        messages = self._read(Calibration, Trigger)
+        first = next(messages, None)
+        if isinstance(first, Calibration):
+            return dict(first.lines)
+        if first is None:
+            raise (
+                self._not_a_stream()
+                if self._records.whole
+                else damaged(self.path, "it has no calibration")
             )
-        if version != str(FORMAT_VERSION):
+        # A tool that trims a stream drops its first message, but keeps the channels.
+        for channel in self._records.channels.values():
+            with suppress(KeyError, ValidationError):
+                return dict(CALIBRATION_JSON.validate_json(channel.metadata[CALIBRATION_KEY]).lines)
+        self.warning = (
+            f"{self.path}: the stream has lost its calibration, as a trimmed one may, so the "
+            "machine file's was used. Give --config if another machine recorded it."
+        )
+        lines = {each.line for each in chain([first], messages) if isinstance(each, Trigger)}
+        return {line: chamber_of(line) for line in sorted(lines)}
+
+    def _read(self, *kinds: type[Message]) -> Iterator[Message]:
+        """Start from the beginning, and yield the messages of these types."""
+        profile = self._records.profile()
+        if profile is None or not PROFILE.startswith(profile[: len(PROFILE)]):
+            raise self._not_a_stream()
+        # A tool that rewrites a stream may leave the profile empty.
+        if profile and (version := profile.removeprefix(PROFILE)) != str(FORMAT_VERSION):
             raise InputError(
                 f"{self.path}: this stream has format version {version!r:.20}, but this gradingd "
                 f"reads version {FORMAT_VERSION}. Upgrade gradingd."
             )
+        return map(self._decode, self._records.messages({TOPICS[kind] for kind in kinds}))
 
-    def _read_messages(self) -> Iterator[Message]:
-        # The library's reader would load skipped truth, and takes a short read for a whole record.
-        while record := self._next_record():
-            opcode, length = record
-            if opcode == Opcode.DATA_END and length == 4:
-                self._whole = True
-                return
-            if opcode == Opcode.CHANNEL:
-                channel = self._parse(Channel, self._file.read(length))
-                self._topics[channel.id] = channel.topic
-            elif opcode == Opcode.MESSAGE and length >= _MESSAGE_HEAD.size:
-                if message := self._read_message(length - _MESSAGE_HEAD.size):
-                    yield message
-            elif opcode == Opcode.CHUNK:
-                raise _damaged(self.path, "it holds MCAP chunks, as if another tool rewrote it")
-            else:
-                raise _damaged(self.path, f"an unknown record lies before byte {self.read_bytes}")
-
-    def _read_message(self, length: int) -> Message | None:
-        channel, checksum = _MESSAGE_HEAD.unpack(self._file.read(_MESSAGE_HEAD.size))
-        topic = self._topics.get(channel)
-        # A frame that strayed onto the truth channel must not pass for a lost one.
-        if topic == TOPICS[Truth] and not self._wants_truth:
-            name = self._file.read(min(length, 7))
-            self._file.seek(length - len(name), os.SEEK_CUR)
-            if name.endswith(b"Truth"):
-                return None
-        elif checksum_of(packed := self._file.read(length)) == checksum:
-            try:
-                message = CODEC.decode(packed)
-            except MalformedError as error:
-                raise _damaged(self.path, str(error).rstrip(".")) from error
-            if TOPICS[type(message)] == topic:
-                return message
-        raise _damaged(self.path, f"the message that ends at byte {self.read_bytes} is corrupt")
-
-    def _next_record(self) -> tuple[int, int] | None:
-        """Return the next record's opcode and length, or None where the file is cut off."""
-        start, size = self._file.tell(), os.fstat(self._file.fileno()).st_size
-        head = self._file.read(_RECORD_HEAD.size)
-        # After a power cut, the last blocks of a file may read as zeros.
-        if len(head) == _RECORD_HEAD.size and any(head):
-            opcode, length = _RECORD_HEAD.unpack(head)
-            if length > MAX_RECORD_BYTES:
-                cause = f"the record at byte {start} is over the {MAX_RECORD_BYTES >> 20} MB limit"
-                raise _damaged(self.path, cause)
-            if start + len(head) + length <= size:
-                return opcode, length
-        magic = len(MCAP0_MAGIC)
-        if size > magic and os.pread(self._file.fileno(), magic, size - magic) == MCAP0_MAGIC:
-            raise _damaged(self.path, f"the record at byte {start} has a wrong length")
-        return None
-
-    def _parse(self, kind: type[_Record], body: bytes) -> _Record:
+    def _decode(self, packed: bytes) -> Message:
         try:
-            record: _Record = kind.read(ReadDataStream(io.BytesIO(body)))
-        except (McapError, ValueError, struct.error) as error:
-            raise _damaged(self.path, "its header is corrupt") from error
-        return record
+            return CODEC.decode(packed)
+        except MalformedError as error:
+            raise damaged(self.path, str(error).rstrip(".")) from error
+
+    def _not_a_stream(self) -> InputError:
+        return InputError(
+            f"{self.path}: this is not a gradingd stream. hwsim record writes one, and so does "
+            "the service when it is asked to record."
+        )
 
 
 def _decompress(packed: bytes) -> bytes | None:
@@ -236,7 +204,3 @@ def _decompress(packed: bytes) -> bytes | None:
     except zstandard.ZstdError:
         pass
     return None
-
-
-def _damaged(path: Path, cause: str) -> InputError:
-    return InputError(f"{path}: this stream is damaged: {cause}. Copy or record it again.")

@@ -12,6 +12,8 @@ from gradingd.capture.images import Pixels, Truth
 from gradingd.config.chamber import Chamber
 from gradingd.protocol.machine import BeltReport, Frame, Trigger
 from gradingd.streams.stream_format import (
+    CALIBRATION_JSON,
+    CALIBRATION_KEY,
     CODEC,
     FORMAT_VERSION,
     PROFILE,
@@ -35,18 +37,20 @@ def pack_frame(frame: Frame, pixels: Pixels) -> PackedFrame:
 
 
 class StreamWriter:
-    """Writes a new file, never over an old one. Its fruit numbers must rise on each line."""
+    """Writes a new file, never over an old one."""
 
     def __init__(self, path: Path, chambers: Mapping[int, Chamber]) -> None:
         self._file = path.open("xb")
         self._mcap = Writer(self._file, use_chunking=False)
         self._mcap.start(f"{PROFILE}{FORMAT_VERSION}")
+        calibration = Calibration(tuple(chambers.items()))
+        copy = {CALIBRATION_KEY: CALIBRATION_JSON.dump_json(calibration).decode()}
         self._channels = {
-            kind: self._mcap.register_channel(topic, "msgpack", schema_id=0)
+            kind: self._mcap.register_channel(topic, "msgpack", 0, copy if kind is Trigger else {})
             for kind, topic in TOPICS.items()
         }
         self._at_ns = 0
-        self._write(Calibration(tuple(chambers.items())))
+        self._write(calibration)
 
     def __enter__(self) -> Self:
         return self

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from mcap.reader import make_reader
-from mcap.writer import Writer
+from mcap.writer import CompressionType, Writer
 
 from gradingd.capture.images import MirrorCapture, Photo, PhotoCapture, Truth
 from gradingd.config.chamber import Chamber
@@ -15,6 +15,7 @@ from gradingd.errors import InputError
 from gradingd.fruit import Measurements
 from gradingd.protocol.frames import describe_capture, flatten_capture
 from gradingd.protocol.machine import MAX_FRAME_BYTES, BeltReport, Image, Trigger
+from gradingd.streams import stream_records
 from gradingd.streams.stream_reader import StoredFruit, StreamReader
 from gradingd.streams.stream_writer import StreamWriter, pack_frame
 
@@ -177,6 +178,66 @@ def test_damage_deep_in_a_large_frame_is_noticed(path):
     content[150_000] ^= 1
     path.write_bytes(content)
     with pytest.raises(InputError, match="pixels of fruit 1"):
+        read(path)
+
+
+def rewrite(source, path, start_ns=0, profile="", sequence=lambda m, n: 0, **options):
+    """Copy a stream as a user of MCAP's library would, and add what other tools do."""
+    with source.open("rb") as old, path.open("wb") as new:
+        writer, channels = Writer(new, **options), {}
+        writer.start(profile)
+        writer.add_metadata("site", {"shed": "north"})
+        writer.add_attachment(0, 0, "notes.txt", "text/plain", b"Wet fruit")
+        schema = writer.register_schema("note", "jsonschema", b"{}")
+        writer.add_message(writer.register_channel("/notes", "json", schema), 0, b"{}", 0)
+        messages = make_reader(old).iter_messages(starting_at=start_ns)
+        for number, (_, channel, m) in enumerate(messages):
+            if channel.id not in channels:
+                details = (channel.topic, "msgpack", 0, channel.metadata)
+                channels[channel.id] = writer.register_channel(*details)
+            writer.add_message(channels[channel.id], m.log_time, m.data, 0, sequence(m, number))
+        writer.finish()
+    return path
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"use_chunking": False},
+        {"compression": CompressionType.LZ4, "chunk_size": 500, "sequence": lambda m, n: n + 1},
+        {"compression": CompressionType.NONE, "sequence": lambda m, n: m.sequence},
+        {"profile": "gradingd-stream/1", "enable_crcs": False},
+    ],
+)
+def test_a_stream_that_another_tool_rewrote_reads_the_same(path, options):
+    assert read(rewrite(SAMPLE, path, **options)) == (EXPECTED, None)
+    with StreamReader(path) as reader:
+        assert [truth for _, truth in reader.fruit_with_truth()] == [TRUTH] * 4
+
+
+def test_a_trimmed_stream_keeps_its_calibration(path, tmp_path):
+    write(path)
+    assert read(rewrite(path, tmp_path / "trimmed.mcap", start_ns=150)) == (EXPECTED[1:], None)
+
+
+def test_a_trimmed_stream_with_no_copy_of_it_takes_the_machine_files_and_says_so(path):
+    with StreamReader(rewrite(SAMPLE, path, start_ns=150), CHAMBERS.get) as reader:
+        assert [(f.trigger, comparable(f.capture())) for f in reader.fruit()] == EXPECTED[1:]
+    assert "lost its calibration" in reader.warning
+
+
+def test_a_chunk_that_unpacks_to_too_much_is_refused(path, monkeypatch):
+    monkeypatch.setattr(stream_records, "MAX_CHUNK_BYTES", 1000)
+    with pytest.raises(InputError, match="unpacks to over"):
+        read(rewrite(SAMPLE, path))
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_joined_streams_never_pass_for_the_first_alone(path, whole):
+    ends = write(path)
+    path.write_bytes(path.read_bytes()[: None if whole else ends[3]] + SAMPLE.read_bytes())
+    with pytest.raises(InputError, match=r"a second stream starts at byte \d+, after 4 fruit"):
         read(path)
 
 
