@@ -4,10 +4,47 @@ import io
 import os
 import sys
 from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from gradingd.errors import InputError
+
+
+class _PlainFlags:
+    """Typer would show <bool> beside a flag, as if it took a value."""
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        params: list[Any] = super().get_params(ctx)  # type: ignore[misc]
+        for param in params:
+            if getattr(param, "is_flag", False):
+                param.metavar = ""
+        return params
+
+
+class _Command(_PlainFlags, TyperCommand):
+    pass
+
+
+class _Group(_PlainFlags, TyperGroup):
+    pass
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("gradingd", version("gradingd"))
+        raise typer.Exit
+
+
+def _shared_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def run_commands(summary: str, *commands: Callable[..., None]) -> None:
@@ -18,9 +55,9 @@ def run_commands(summary: str, *commands: Callable[..., None]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a lot's name may not fit the locale
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-    app.callback(help=summary)(lambda: None)
+    app.callback(help=summary, cls=_Group)(_shared_options)
     for command in commands:
-        app.command()(command)
+        app.command(cls=_Command)(command)
     try:
         app()
     except InputError as error:
