@@ -13,7 +13,8 @@ from gradingd.errors import InputError
 def lot(
     name: Annotated[str, typer.Argument(callback=checked_lot, help="The new lot's name.")],
     line: Annotated[
-        list[int] | None, typer.Option(help="The line. Repeat it for several. Default: 1.")
+        list[int] | None,
+        typer.Option(metavar="<int>", help="The line. Repeat it for several. Default: 1."),
     ] = None,
     model: Annotated[Path | None, typer.Option(help="The line's model from now on.")] = None,
     recipe: Annotated[Path | None, typer.Option(help="The line's recipe from now on.")] = None,
@@ -39,9 +40,14 @@ def lot(
         checked_line(number)
     answer = ask(StartLot(name, lines, upload(model), upload(recipe), reset))
     assert isinstance(answer, Started)
-    for number, model_hash, recipe_hash in answer.lines:
+    for number, rules in answer.lines:
         if as_json:
-            fields = {"lot": name, "line": number, "model": model_hash, "recipe": recipe_hash}
-            print(json.dumps({"event": "lot", **fields}))
+            hashes = {"model": rules.model_hash, "recipe": rules.recipe_hash}
+            names = {"model_name": rules.model_name, "recipe_name": rules.recipe_name}
+            print(json.dumps({"event": "lot", "lot": name, "line": number, **hashes, **names}))
         else:
-            print(f"Line {number} is in lot {name!r}: model {model_hash}, recipe {recipe_hash}.")
+            print(
+                f"Line {number} is in lot {name!r}: model {rules.model_hash} "
+                f"({rules.model_name or 'unnamed'}), recipe {rules.recipe_hash} "
+                f"({rules.recipe_name or 'unnamed'})."
+            )

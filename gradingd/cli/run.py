@@ -1,5 +1,6 @@
 """gradingd run"""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -43,4 +44,5 @@ def run(
         simulator += ["--json"] * as_json
     elif (count, seed, lot, scenario) != (None,) * 4:
         raise typer.BadParameter("--count, --seed, --lot and --scenario need --simulate.")
-    raise typer.Exit(run_service(load_config(config), Sources(model, recipe), as_json, simulator))
+    read_config = partial(load_config, config)
+    raise typer.Exit(run_service(read_config, Sources(model, recipe), as_json, simulator))

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from gradingd.config.recipe import RecipeTable
 from gradingd.config.service import Line
 from gradingd.config.table import load_table
-from gradingd.control.recipe import Recipe, load_recipe
+from gradingd.control.recipe import REFERENCE_RECIPE, Recipe, load_recipe
+from gradingd.errors import InputError
 from gradingd.fruit import TaughtGrades
 
 
@@ -26,10 +27,24 @@ class Sources(NamedTuple):
         """Return these files, but for those that a line's table names."""
         return self.overridden(line.model, line.recipe)
 
-    def load_recipe(self, taught: TaughtGrades | None, default_lane: int) -> Recipe:
-        """Read the recipe. A taught model does not inherit one that is for other grades."""
+    def recipe_for(self, taught: TaughtGrades | None) -> Path | None:
+        """Return the recipe's file. A taught model gets its own grades only if nobody gave any.
+
+        The system unit always names a recipe, so an unedited reference one does not count.
+        """
         path = self.recipe
-        if path and taught and self.recipe_is_inherited:
-            names = tuple(grade.name for grade in load_table(RecipeTable, path).grades)
-            path = path if names == taught.names else None
-        return load_recipe(path, taught, default_lane)
+        if not (path and taught and self.recipe_is_inherited):
+            return path
+        table = load_table(RecipeTable, path)
+        if (names := tuple(grade.name for grade in table.grades)) == taught.names:
+            return path
+        if table == load_table(RecipeTable, REFERENCE_RECIPE):
+            return None
+        raise InputError(
+            f"{path}: this recipe sorts into {', '.join(names)}, but {self.model} was taught "
+            f"{', '.join(taught.names)}. Give the model a recipe that has a lane for each of those."
+        )
+
+    def load_recipe(self, taught: TaughtGrades | None, default_lane: int) -> Recipe:
+        """Read the recipe, and refuse one that does not fit the model or the machine."""
+        return load_recipe(self.recipe_for(taught), taught, default_lane)

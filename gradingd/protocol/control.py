@@ -11,13 +11,12 @@ from gradingd.config.service import LineNumber, LotName
 from gradingd.errors import InputError
 from gradingd.protocol import sockets
 from gradingd.protocol.codec import Codec
-from gradingd.protocol.events import Status
+from gradingd.protocol.events import Rules, Status
 from gradingd.protocol.stages import Acknowledge
 
 MAX_UPLOAD_BYTES = 16 << 20
 
-_STATUS_MS = 5_000
-_LOT_MS = 60_000  # a new model is tried out first
+_SILENCE_MS = 5_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +34,10 @@ class Upload:
 
 @dataclass(frozen=True, slots=True)
 class StartLot:
-    """Answered by a Started. A model or recipe stays with the line until it is changed or reset."""
+    """Answered by a Started, and until then by a Status each second, while a model is on trial.
+
+    A model or recipe stays with the line until it is changed or reset.
+    """
 
     lot: LotName
     lines: Annotated[tuple[LineNumber, ...], Field(min_length=1)]
@@ -46,9 +48,9 @@ class StartLot:
 
 @dataclass(frozen=True, slots=True)
 class Started:
-    """The lot has begun. Each line comes with the hashes of its model and its recipe."""
+    """The lot has begun. Each line comes with its model and its recipe."""
 
-    lines: tuple[tuple[int, str, str], ...]
+    lines: tuple[tuple[int, Rules], ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,9 +74,11 @@ def ask(request: Request) -> Status | Started:
     with sockets.open_socket(zmq.DEALER) as socket:
         socket.connect(sockets.address(runtime, sockets.CONTROL))
         socket.send(REQUESTS.encode(request))
-        if not socket.poll(_LOT_MS if isinstance(request, StartLot) else _STATUS_MS):
-            raise InputError(f"The service in {runtime} does not answer. Restart it.")
-        answer = ANSWERS.decode(socket.recv())
-    if isinstance(answer, Refused):
-        raise InputError(answer.reason)
-    return answer
+        while socket.poll(_SILENCE_MS):
+            answer = ANSWERS.decode(socket.recv())
+            if isinstance(answer, Refused):
+                raise InputError(answer.reason)
+            if isinstance(answer, Started) or not isinstance(request, StartLot):
+                return answer
+    doubt = " The lot may start if it wakes." if isinstance(request, StartLot) else ""
+    raise InputError(f"The service in {runtime} does not answer. Restart it.{doubt}")

@@ -2,7 +2,9 @@
 
 import math
 import time
+from collections import OrderedDict
 from dataclasses import replace
+from itertools import chain
 from typing import Self
 
 import zmq
@@ -12,12 +14,14 @@ from gradingd.capture.images import Capture
 from gradingd.errors import InputError
 from gradingd.fruit import NS_PER_MS, NS_PER_S
 from gradingd.protocol import sockets
+from gradingd.protocol.control import AskStatus, ask
 from gradingd.protocol.frame_file import FrameFile
 from gradingd.protocol.frames import describe_capture, flatten_capture
 from gradingd.protocol.machine import (
     FROM_MACHINE,
     TO_MACHINE,
     Decided,
+    FromMachine,
     Goodbye,
     Heartbeat,
     Hello,
@@ -33,22 +37,26 @@ _LAUNCH_S = 2  # for a service that was started in the same breath as we were
 _START_NS = 600 * NS_PER_S  # a first start compiles the kernels
 _RESTART_NS = 15 * NS_PER_S
 _FRAME_FILE_BYTES = 128 << 20
+_RECENT_TRIGGERS = 4096
 
 
 class Link:
     """Connects at once. What is sent leaves at the next `exchange`, so call that often.
 
-    `undecided` holds the (line, fruit) of each trigger that awaits its decision. If the supervisor
-    restarts, the link says hello again and counts that fruit as `lost`.
+    `undecided` holds the triggers that await their decisions, by (line, fruit). If the supervisor
+    restarts, the link says hello and sends them again. If the whole service does, they are `lost`.
     """
 
     def __init__(self, hello: Hello, frame_file_bytes: int = _FRAME_FILE_BYTES) -> None:
-        self.undecided: set[tuple[int, int]] = set()
+        self.undecided: dict[tuple[int, int], list[Trigger]] = {}
         self.lost = 0
         self.connection: int | None = None
         self._runtime = paths.runtime_dir()
         sockets.require_service(self._runtime, _LAUNCH_S)
         self._patience_ns = _START_NS
+        self._run = self._present_run()
+        self._recent: OrderedDict[Trigger, None] = OrderedDict()
+        self._frame_file_bytes = frame_file_bytes
         self.frame_file = FrameFile(self._runtime / sockets.FRAME_FILES, frame_file_bytes)
         self._hello = replace(hello, frame_file=self.frame_file.name)
         self._offsets: dict[tuple[int, int], int] = {}
@@ -61,6 +69,8 @@ class Link:
         try:
             while self.connection is None:
                 self.exchange(time.monotonic_ns() + _HEARTBEAT_NS)
+                if self.connection is None:
+                    ask(AskStatus())  # a service that is starting answers, and a frozen one not
         except BaseException:
             self.close()
             raise
@@ -73,8 +83,12 @@ class Link:
 
     def send(self, message: LineMessage) -> None:
         """Queue a message."""
-        if isinstance(message, Trigger):
-            self.undecided.add((message.line, message.fruit))
+        # One that is repeated in both number and time gets no decision of its own.
+        if isinstance(message, Trigger) and message not in self._recent:
+            self.undecided.setdefault((message.line, message.fruit), []).append(message)
+            self._recent[message] = None
+            if len(self._recent) > _RECENT_TRIGGERS:
+                self._recent.popitem(last=False)
         self._outgoing.append(FROM_MACHINE.encode(message))
 
     def send_capture(
@@ -126,8 +140,10 @@ class Link:
     def _note(self, message: ToMachine) -> bool:
         """Keep the books, and tell whether the message is of interest to the machine."""
         match message:
+            case Decided(line, fruit) if len(self.undecided.get((line, fruit), ())) > 1:
+                del self.undecided[line, fruit][0]  # a counter is stuck
             case Decided(line, fruit):
-                self.undecided.discard((line, fruit))
+                self.undecided.pop((line, fruit), None)
                 if (offset := self._offsets.pop((line, fruit), None)) is not None:
                     self.frame_file.free(offset)
             case Heartbeat():
@@ -147,8 +163,21 @@ class Link:
 
     def _start_again(self) -> None:
         self.connection = None
-        self.lost += len(self.undecided)
-        self.undecided.clear()
+        triggers = sorted(chain(*self.undecided.values()), key=lambda trigger: trigger.at_ns)
         while self._offsets:
             self.frame_file.free(self._offsets.popitem()[1])
-        self._outgoing, self._greeted_ns = [FROM_MACHINE.encode(self._hello)], self._heard_ns
+        if (run := self._present_run()) != self._run:
+            # This service cannot tell which of them the last one had recorded.
+            self._run, self.lost, triggers = run, self.lost + len(triggers), []
+            self.undecided.clear()
+        folder = self._runtime / sockets.FRAME_FILES
+        if not (folder / self.frame_file.name).exists():
+            self.frame_file.close()
+            self.frame_file = FrameFile(folder, self._frame_file_bytes)
+            self._hello = replace(self._hello, frame_file=self.frame_file.name)
+        greeting: list[FromMachine] = [self._hello, *triggers]
+        self._outgoing = [FROM_MACHINE.encode(message) for message in greeting]
+        self._greeted_ns = self._heard_ns
+
+    def _present_run(self) -> int:
+        return (self._runtime / sockets.CONTROL).stat().st_mtime_ns

@@ -41,8 +41,9 @@ def require_service(runtime: Path, patience_s: float = 0) -> None:
     give_up_s = time.monotonic() + patience_s
     while True:
         with unix.socket(unix.AF_UNIX) as probe:
+            probe.setblocking(False)
             failure = probe.connect_ex(address(runtime, CONTROL).removeprefix("ipc://"))
-        if not failure:
+        if failure in (0, errno.EAGAIN):  # a frozen service's queue of callers fills up
             return
         if failure == errno.EACCES:
             raise InputError(f"{runtime}: you may not use this service. Ask to join its group.")

@@ -46,11 +46,16 @@ class Backlog(Generic[T]):
             self._waiting_bytes += size_bytes
         return True
 
+    def waiting(self) -> list[T]:
+        """Return what is not written yet."""
+        with self._changed:
+            return [item for item, _ in self._waiting]
+
     def drain(self, timeout_s: float) -> list[T]:
         """Wait, but no longer than this, until all is written. Return what is not."""
         with self._changed:
             self._changed.wait_for(lambda: not self._waiting, timeout_s)
-            return [item for item, _ in self._waiting]
+            return self.waiting()
 
     def _work(self) -> None:
         while True:

@@ -1,17 +1,20 @@
 """Turns the supervisor's events into the log, the ledger, kept views and recordings."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+import msgpack
 import structlog
 
 from gradingd.config.settings import Config
 from gradingd.fruit import NS_PER_S
 from gradingd.protocol.events import BeltRead, Captured, Event, Gap, Graded, Notice, Rules
 from gradingd.protocol.ring import Rings
+from gradingd.protocol.stages import Checkpoint, Setup
 from gradingd.records.budget import DiskBudget
 from gradingd.records.gaps import TOO_SLOW, Gaps
+from gradingd.records.history import History
 from gradingd.records.ledger import Entry, Missing
 from gradingd.records.ledger_writer import LedgerWriter
 from gradingd.records.log_writer import LogWriter
@@ -22,9 +25,9 @@ _TALLY_S = 1.0
 _QUIET_S = 10.0
 _PATIENCE_S = 0.6  # four such waits fit into the time that the parent gives us
 _LOSSES = {
-    "log": "Decisions are missing from the log",
-    "views": "Views are not being kept",
-    "stream": "Frames are missing from the recording",
+    "log": "Decisions are missing from the log: {}. Check the program that reads it.",
+    "views": "Views are not being kept: {}. Check the disk and the [records] settings.",
+    "stream": "Frames are missing from the recording: {}. Check the disk, or record less.",
 }
 
 _log = structlog.get_logger()
@@ -39,6 +42,8 @@ class Bookkeeper:
         self._default_lane = config.default_lane
         self._gaps = Gaps()
         self._ledger = LedgerWriter(state_dir)
+        self.ledger_file = self._ledger.file
+        self.history = History(self._ledger)
         self._log = LogWriter(log_descriptor, as_json, self._gaps)
         budget = DiskBudget(state_dir, config.records)
         self._views = ViewsKeeper(state_dir, config.records, budget, rings, self._gaps)
@@ -47,10 +52,33 @@ class Bookkeeper:
         self._tally_s = 0.0
         self._losses: dict[str, tuple[str, float]] = {}  # each record's latest cause, and when
 
-    def take(self, events: Iterable[Event]) -> None:
-        """Record a batch. Call it often, even with none."""
-        now_s = time.time()
-        for event in events:
+    def begin(
+        self, setup: Setup, start: Checkpoint, unsaved: bytes, meanwhile: Callable[[], None]
+    ) -> None:
+        """Take up a run, with what a predecessor in it left `unsaved`, if there was one."""
+        self.ledger_file.meanwhile = meanwhile
+        self.history.begin(setup, start)
+        for rules in setup.rules:
+            self._take_rules(rules)
+        gaps, statements = msgpack.unpackb(unsaved) if unsaved else ((), ())
+        for missing in gaps:
+            self._ledger.add_gap(Missing(*missing))
+        for statement in statements:
+            self._ledger.execute(*statement)
+
+    def unsaved(self) -> bytes:
+        """Return what would be lost with this process, for its successor."""
+        gaps, statements = self._ledger.unsaved()
+        packed: bytes = msgpack.packb(
+            (gaps + self._gaps.peek() + self._log.unwritten(), statements)
+        )
+        return packed
+
+    def take(
+        self, events: Sequence[tuple[float, Event]], in_flight: Mapping[tuple[int, str | None], int]
+    ) -> None:
+        """Record a batch of events with their times of day. Call it often, even with none."""
+        for now_s, event in events:
             match event:
                 case Graded(decision):
                     views = self._views.keep(event)
@@ -63,18 +91,19 @@ class Bookkeeper:
                 case BeltRead():
                     self._streams.belt_read(event)
                 case Rules():
-                    self._ledger.add_rules(event)
-                    self._views.add_rules(event)
+                    self._take_rules(event)
                 case Gap():
                     self._take_gap(event)
                 case Notice(at_ns, name, level, fields):
                     getattr(_log, level)(name, time=_wall_s(at_ns), **fields)
+                    self.history.note(event, now_s)
                     if name == "disconnected" and isinstance(gone := fields["connection"], int):
                         self._streams.disconnected(gone)
         if time.monotonic() >= self._tally_s:
             self._tally_s = time.monotonic() + _TALLY_S
             self._streams.end_idle()
             self._tally_losses()
+        self.history.follow(in_flight, busy=bool(events))
         self._ledger.commit()
         self._log.flush()
 
@@ -85,10 +114,10 @@ class Bookkeeper:
         if held_up := self._log.fault:
             causes["log"] = held_up
         alarms = {
-            name: f"{loss}: {causes[name]}." if name in causes else None
+            name: loss.format(causes[name]) if name in causes else None
             for name, loss in _LOSSES.items()
         }
-        return {"ledger": self._ledger.fault, **alarms}
+        return {"ledger": self._ledger.fault, "ledger_reader": self.ledger_file.held_up, **alarms}
 
     def close(self, patience_s: float = _PATIENCE_S) -> None:
         """Finish what there is time for, and store how much there was not."""
@@ -98,6 +127,10 @@ class Bookkeeper:
         self._log.close(patience_s)
         self._tally_losses()
         self._ledger.close()
+
+    def _take_rules(self, rules: Rules) -> None:
+        self._ledger.add_rules(rules)
+        self._views.add_rules(rules)
 
     def _take_gap(self, gap: Gap) -> None:
         at_s = _wall_s(gap.at_ns)

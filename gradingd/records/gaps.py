@@ -15,12 +15,14 @@ class Gaps:
         self._gaps: dict[tuple[str, str, str | None, int | None], Missing] = {}
         self._lock = threading.Lock()
 
-    def note(self, record: str, cause: str | OSError, lot: str | None, line: int) -> None:
-        """Count one fruit that is lost now."""
+    def note(
+        self, record: str, cause: str | OSError, lot: str | None, line: int, count: int = 1
+    ) -> None:
+        """Count fruit that is lost now."""
         if isinstance(cause, OSError):
             cause = cause.strerror or str(cause)
         now_s = time.time()
-        self.add(Missing(record, cause, lot, line, now_s, now_s, 1))
+        self.add(Missing(record, cause, lot, line, now_s, now_s, count))
 
     def add(self, missing: Missing) -> None:
         """Count a run of fruit."""
@@ -33,6 +35,11 @@ class Gaps:
                     fruit=earlier.fruit + missing.fruit,
                 )
             self._gaps[key] = missing
+
+    def peek(self) -> list[Missing]:
+        """Return the gaps."""
+        with self._lock:
+            return list(self._gaps.values())
 
     def take(self) -> list[Missing]:
         """Return the gaps, and start again."""

@@ -45,6 +45,12 @@ def prepare_for_writing(ledger: sqlite3.Connection, path: Path) -> None:
         )
 
 
+def is_damage(error: sqlite3.Error) -> bool:
+    """Tell whether an error comes from what the file holds."""
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
 def connect_read_only(path: Path) -> sqlite3.Connection:
     """Return a connection that cannot change the ledger, and needs no right to write beside it."""
     address = f"{path.absolute().as_uri()}?mode=ro"
@@ -79,9 +85,10 @@ def read_ledger(state_dir: Path) -> Iterator[sqlite3.Connection]:
                 _show_as_present_format(ledger)
             yield ledger
     except sqlite3.Error as error:
-        raise InputError(
-            f"{path}: the ledger cannot be read: {error}. Check its permissions, or restore it."
-        ) from error
+        remedy = "Check its permissions."
+        if is_damage(error):
+            remedy = "Restore a backup, or save its rows with sqlite3's .recover command."
+        raise InputError(f"{path}: the ledger cannot be read: {error}. {remedy}") from error
 
 
 def _show_as_present_format(ledger: sqlite3.Connection) -> None:

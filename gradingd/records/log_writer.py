@@ -2,11 +2,13 @@
 
 import os
 import select
+from collections import Counter
 from typing import NamedTuple
 
 from gradingd.fruit import Decision
 from gradingd.records.backlog import Backlog
 from gradingd.records.gaps import Gaps
+from gradingd.records.ledger import Missing
 from gradingd.records.log import log_decision, set_up_logging
 
 LIMIT_BYTES = 1 << 20
@@ -26,6 +28,7 @@ class LogWriter:
     def __init__(self, descriptor: int, as_json: bool, gaps: Gaps) -> None:
         self._descriptor = descriptor
         self._gaps = gaps
+        self._closed = False
         self._chunk = _Chunk(bytearray(), [])
         self._backlog = Backlog(self._write, LIMIT_BYTES)
         set_up_logging(as_json, self._append)
@@ -46,9 +49,19 @@ class LogWriter:
         if self._backlog.stuck_s < _FLUSH_S:
             self._backlog.drain(_FLUSH_S)
 
+    def unwritten(self) -> list[Missing]:
+        """Return the gaps that there would be if the lines that are held up were lost now."""
+        gaps = Gaps()
+        if self.fault and not self._closed:
+            waiting = Counter(fruit for chunk in self._backlog.waiting() for fruit in chunk.fruit)
+            for (lot, line), count in waiting.items():
+                gaps.note("log", _UNREAD, lot, line, count)
+        return gaps.take()
+
     def close(self, timeout_s: float) -> None:
         """Give the reader a last chance."""
         self._offer()
+        self._closed = True
         for chunk in self._backlog.drain(timeout_s):
             self._lose(chunk, _UNREAD)
 

@@ -29,6 +29,8 @@ _HELD_READINGS = 2000  # between two fruit
 _IDLE_S = 60.0
 _FILES_IN_BUDGET = 4  # of each line, so that to delete the oldest leaves most of its history
 
+_Turn = tuple[int, int]  # a fruit's lap and number, which together always rise
+
 
 class StreamKeeper:
     """Frames that could not be recorded are counted in `gaps`."""
@@ -75,7 +77,7 @@ class StreamKeeper:
         self._backlog.drain(timeout_s)
 
     def _take_frame(self, captured: Captured, pixels: Pixels) -> None:
-        connection, line, number, _ = captured.fruit
+        connection, line, number, lap = captured.fruit
         if (track := self._tracks.get((connection, line))) is None:
             track = self._tracks[connection, line] = _Track(
                 connection, captured.chamber, self._folder, self._budget, self._gaps
@@ -86,7 +88,7 @@ class StreamKeeper:
         if sum(other.held_bytes for other in self._tracks.values()) > _HELD_BYTES:
             max(self._tracks.values(), key=lambda other: other.held_bytes).release()
         trigger = Trigger(line, number, captured.trigger_ns)
-        track.hold(trigger, captured.lot, pack_frame(captured.frame, pixels))
+        track.hold(lap, trigger, captured.lot, pack_frame(captured.frame, pixels))
 
     def _take_belt(self, read: BeltRead) -> None:
         self._belts[read.report.line] = read
@@ -94,9 +96,9 @@ class StreamKeeper:
             track.follow(read.report)
 
     def _take_decision(self, graded: Graded) -> None:
-        connection, line, number, _ = graded.decision.fruit
+        connection, line, number, lap = graded.decision.fruit
         if track := self._tracks.get((connection, line)):
-            track.settle(Trigger(line, number, graded.trigger_ns), graded.decision.lot)
+            track.settle(lap, Trigger(line, number, graded.trigger_ns), graded.decision.lot)
 
     def _end(self, chosen: Callable[["_Track"], bool]) -> None:
         for key in [key for key, track in self._tracks.items() if chosen(track)]:
@@ -125,18 +127,18 @@ class _Track:
         self._folder = folder
         self._budget = budget
         self._gaps = gaps
-        self._held: dict[int, tuple[Trigger, str | None, PackedFrame]] = {}
+        self._held: dict[_Turn, tuple[Trigger, str | None, PackedFrame]] = {}
         self._belt: deque[BeltReport] = deque(maxlen=_HELD_READINGS)
-        self._next: int | None = None
+        self._next: _Turn | None = None
         self._file: _File | None = None
 
-    def hold(self, trigger: Trigger, lot: str | None, frame: PackedFrame) -> None:
+    def hold(self, lap: int, trigger: Trigger, lot: str | None, frame: PackedFrame) -> None:
         """Take a frame, and write it as soon as those before it are written."""
-        self.active_s = time.monotonic()
-        if self._next is not None and trigger.fruit < self._next:
+        self.active_s, turn = time.monotonic(), (lap, trigger.fruit)
+        if self._next is not None and turn < self._next:
             self._gaps.note("stream", TOO_SLOW, lot, trigger.line)
-        elif trigger.fruit not in self._held:
-            self._held[trigger.fruit] = (trigger, lot, frame)
+        elif turn not in self._held:
+            self._held[turn] = (trigger, lot, frame)
             self.held_bytes += len(frame.zstd)
             self._write_due()
 
@@ -144,18 +146,18 @@ class _Track:
         """Take a reading of the belt. It is written ahead of the first fruit that came after it."""
         self._belt.append(report)
 
-    def settle(self, trigger: Trigger, lot: str | None) -> None:
+    def settle(self, lap: int, trigger: Trigger, lot: str | None) -> None:
         """Stop waiting for this fruit's frame and for earlier ones. Decisions come in order."""
-        for number in sorted(number for number in self._held if number <= trigger.fruit):
-            self._write_held(number)
-        if self._next is None or trigger.fruit >= self._next:
-            self._write(trigger, lot, None)
+        for turn in sorted(turn for turn in self._held if turn <= (lap, trigger.fruit)):
+            self._write_held(turn)
+        if self._next is None or (lap, trigger.fruit) >= self._next:
+            self._write(lap, trigger, lot, None)
         self._write_due()
 
     def release(self) -> None:
         """Stop waiting for any frame."""
-        for number in sorted(self._held):
-            self._write_held(number)
+        for turn in sorted(self._held):
+            self._write_held(turn)
 
     def end_file(self) -> None:
         """Close the present file, if there is one, and let the budget have it."""
@@ -169,13 +171,15 @@ class _Track:
         while self._next is not None and self._next in self._held:
             self._write_held(self._next)
 
-    def _write_held(self, number: int) -> None:
-        trigger, lot, frame = self._held.pop(number)
+    def _write_held(self, turn: _Turn) -> None:
+        trigger, lot, frame = self._held.pop(turn)
         self.held_bytes -= len(frame.zstd)
-        self._write(trigger, lot, frame)
+        self._write(turn[0], trigger, lot, frame)
 
-    def _write(self, trigger: Trigger, lot: str | None, frame: PackedFrame | None) -> None:
-        self._next = trigger.fruit + 1
+    def _write(
+        self, lap: int, trigger: Trigger, lot: str | None, frame: PackedFrame | None
+    ) -> None:
+        self._next = (lap, trigger.fruit + 1)
         if self._file and (
             self._file.lot != lot or self._file.writer.size_bytes >= self.file_bytes
         ):

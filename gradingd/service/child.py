@@ -9,7 +9,6 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -50,6 +49,7 @@ class Child:
         self.runtime = paths.runtime_dir()
         self.private = self.runtime / sockets.PRIVATE
         self.stopping = False
+        self.orphaned = False
         self._heartbeat = int(sys.argv[2])
         self._beat_ns: int | None = None
         self._troubles: dict[str, str] = {}
@@ -68,8 +68,10 @@ class Child:
         elif now_ns - self._beat_ns < BEAT_MS * NS_PER_MS:
             return False
         self._beat_ns = now_ns
-        with suppress(BlockingIOError):
+        try:
             os.write(self._heartbeat, b".")
+        except OSError as error:
+            self.orphaned = isinstance(error, BrokenPipeError)
         return True
 
     def check_in(self) -> None:
@@ -91,8 +93,7 @@ class Child:
     def batches(self, codec: Codec[M]) -> Iterator[list[M]]:
         """Yield the supervisor's batches until SIGTERM, and empty ones while there are none.
 
-        Asking for the next batch tells the supervisor that this one is safe. If we die before
-        that, our successor gets it again.
+        It sends the next only once we ask for it, so none piles up.
         """
         while not self.stopping:
             self.check_in()

@@ -2,11 +2,14 @@
 
 import math
 import time
+from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import zmq
 
+from gradingd.config.settings import Config
 from gradingd.errors import InputError
 from gradingd.fruit import NS_PER_S
 from gradingd.protocol import sockets
@@ -23,6 +26,7 @@ from gradingd.protocol.events import Level, Notice, StageStatus, Status, Totals,
 from gradingd.protocol.stages import (
     TO_PARENT,
     TO_SUPERVISOR,
+    Acknowledge,
     Checkpoint,
     FromParent,
     LotStarted,
@@ -31,19 +35,35 @@ from gradingd.protocol.stages import (
 )
 from gradingd.service.child import connect_to_supervisor
 from gradingd.service.line_store import LineStore
+from gradingd.service.outbox import recall
 from gradingd.service.processes import PARENT, SUPERVISOR
+from gradingd.service.state_files import AlarmStore
+
+_PATIENCE_S = 1.0  # a client whose lot is waiting hears from us so often
+_MAX_CHANGES = 32
+_KEPT = "These lines keep the model or recipe that gradingd lot gave them, until its --reset."
 
 
 class Desk:
-    """Does the reading and writing of files that the supervisor must never wait for."""
+    """Does the reading and writing of files that the supervisor must never wait for.
 
-    def __init__(self, runtime: Path, store: LineStore) -> None:
+    Lots and reloads take their turns, since each may have to wait for the trial of a model.
+    """
+
+    def __init__(
+        self, runtime: Path, store: LineStore, alarms: AlarmStore, read_config: Callable[[], Config]
+    ) -> None:
         self.store = store
-        self.checkpoint = Checkpoint(time.monotonic_ns())
-        self._status = Status(0, 0, (), (), Totals(), (), ())
+        self.start = Checkpoint(time.monotonic_ns(), alarms=alarms.restored)
+        self._alarms = alarms
+        self._read_config = read_config
+        self._private = runtime / sockets.PRIVATE
+        self._status = Status(0, 0, (), (), Totals(), alarms.restored, ())
         self._stages: tuple[StageStatus, ...] = ()
         self._troubles: dict[str, str] = {}
         self._held: list[FromParent] = []
+        self._changes: deque[tuple[memoryview, StartLot] | None] = deque()  # None: a reload
+        self._reassured_s = 0.0
         self._supervisor = connect_to_supervisor(runtime, PARENT)
         control = sockets.open_socket(zmq.ROUTER, maxmsgsize=3 * MAX_UPLOAD_BYTES, rcvhwm=4)
         self._control = sockets.listen(control, runtime, sockets.CONTROL)
@@ -63,8 +83,8 @@ class Desk:
             self._poller.poll(math.ceil(left_s * 1000))
             self._read_supervisor()
             for sender, *parts in sockets.receive(self._control, limit=1):
-                answer = self._answer(parts[-1])
-                sockets.send(self._control, [sender, ANSWERS.encode(answer)])
+                self._take_request(sender, parts[-1])
+            self._make_changes()
 
     def show_stages(self, stages: tuple[StageStatus, ...]) -> None:
         """Tell the supervisor, which may be a new one, how things stand."""
@@ -77,17 +97,37 @@ class Desk:
         """Add a line to the service's log."""
         self._tell(Notice(time.monotonic_ns(), event, level, fields))
 
+    def log_rules(self, event: str) -> None:
+        """Log the service's own model and recipe, and the lines that do not follow them."""
+        rules = self.store.setup.rules[0]
+        fields: dict[str, Value] = {
+            "model": rules.model_hash,
+            "recipe": rules.recipe_hash,
+            "model_name": rules.model_name,
+            "recipe_name": rules.recipe_name,
+        }
+        lines = ",".join(map(str, self.store.lines_with_uploads))
+        if event == "reloaded" and lines:
+            fields |= {"unchanged_lines": lines, "text": _KEPT}
+        self.log(event, "info", **fields)
+        if event == "ready" and lines:
+            self.log("restored", "info", lines=lines, text=_KEPT)
+
     def reload(self) -> None:
         """Load the models and recipes again, or keep the old ones if any new one is bad."""
+        if None not in self._changes:
+            self._changes.append(None)
+
+    def save(self) -> None:
+        """Write what has changed of the lots and the alarms. It is tried again at the next call."""
         try:
-            self.store.reload()
-        except InputError as error:
-            self._set_trouble("reload", f"Refused, so the old rules stay: {error}")
-            return
-        self._set_trouble("reload", None)
-        self._tell(self.store.setup)
-        rules = self.store.setup.rules[0]
-        self.log("reloaded", "info", model=rules.model_hash, recipe=rules.recipe_hash)
+            self.store.save()
+            self._alarms.save((recall(self._private).checkpoint or self.start).alarms)
+        except OSError as error:
+            cause = f"Lots and alarms will not survive a restart: {error.strerror}."
+            self._set_trouble("lots", f"{cause} Check the state folder and its disk.")
+        else:
+            self._set_trouble("lots", None)
 
     def close(self) -> None:
         """Close the sockets."""
@@ -103,50 +143,81 @@ class Desk:
             match message := TO_PARENT.decode(part):
                 case Status():
                     self._status = message
-                case Checkpoint():
-                    self.checkpoint = message
                 case LotStarted(lines, lot):
-                    self.store.start_lot(StartLot(lot, lines))
-                    self._save()
+                    self.store.name_lot(lines, lot)
+                    self.save()
 
-    def _answer(self, packed: memoryview) -> Answer:
+    def _take_request(self, sender: memoryview, packed: memoryview) -> None:
         try:
             request = REQUESTS.decode(packed)
-            if isinstance(request, StartLot):
-                return self._start_lot(request)
         except InputError as error:
-            return Refused(str(error))
-        uptime_s = (time.monotonic_ns() - self.checkpoint.started_ns) / NS_PER_S
-        return replace(self._status, stages=self._stages, uptime_s=uptime_s)
+            self._answer(sender, Refused(str(error)))
+            return
+        if not isinstance(request, StartLot):
+            if isinstance(request, Acknowledge):
+                self._tell(request)
+            self._answer(sender, self._present_status())
+        elif len(self._changes) < _MAX_CHANGES:
+            self._changes.append((sender, request))
+        else:
+            self._answer(sender, Refused("Too many lots are waiting to start. Try again soon."))
 
-    def _start_lot(self, request: StartLot) -> Started:
-        self.store.start_lot(request)
+    def _make_changes(self) -> None:
+        while self._changes and not self.store.is_busy:
+            change = self._changes[0]
+            if self._start_lot(*change) if change else self._reload():
+                self._changes.popleft()
+        if self._changes and time.monotonic() - self._reassured_s > _PATIENCE_S:
+            self._reassured_s = time.monotonic()
+            for sender, _ in filter(None, self._changes):
+                self._answer(sender, self._present_status())
+
+    def _start_lot(self, sender: memoryview, request: StartLot) -> bool:
+        """Tell whether it is done with, either way."""
+        try:
+            if not self.store.start_lot(request):
+                return False
+        except InputError as error:
+            self._answer(sender, Refused(str(error)))
+            return True
         setup = self.store.setup
         self._tell(setup, LotStarted(request.lines, request.lot))
-        self._save()
-        chosen = [(each.line, setup.rules[each.rules]) for each in setup.lines]
-        return Started(
-            tuple(
-                (line, rules.model_hash, rules.recipe_hash)
-                for line, rules in chosen
-                if line in request.lines
-            )
-        )
+        self.save()
+        chosen = {each.line: setup.rules[each.rules] for each in setup.lines}
+        self._answer(sender, Started(tuple((line, chosen[line]) for line in request.lines)))
+        return True
 
-    def _save(self) -> None:
+    def _reload(self) -> bool:
+        """Tell whether it is done with, either way."""
+        self._set_trouble("reload", None)  # so that each attempt is logged
         try:
-            self.store.save()
-        except OSError as error:
-            self._set_trouble("lots", f"The lots will not survive a restart: {error.strerror}.")
-        else:
-            self._set_trouble("lots", None)
+            changed = self.store.unheeded(self._read_config())
+            if not self.store.reload():
+                return False
+        except InputError as error:
+            self._set_trouble("reload", f"The reload was refused, so the old rules stay. {error}")
+            return True
+        self._tell(self.store.setup)
+        self.log_rules("reloaded")
+        if changed:
+            text = (
+                f"The machine file's {', '.join(changed)} changed, but a reload cannot take that."
+            )
+            self._set_trouble("reload", f"{text} Restart the service.")
+        return True
+
+    def _present_status(self) -> Status:
+        uptime_s = (time.monotonic_ns() - self.start.started_ns) / NS_PER_S
+        return replace(self._status, stages=self._stages, uptime_s=uptime_s)
+
+    def _answer(self, sender: memoryview, answer: Answer) -> None:
+        sockets.send(self._control, [sender, ANSWERS.encode(answer)])
 
     def _set_trouble(self, name: str, text: str | None) -> None:
-        # Cleared first even if it stands, so that a new cause is logged.
-        if self._troubles.pop(name, None):
-            self._tell(Trouble(name, None))
         if text:
             self._troubles[name] = text
+        elif self._troubles.pop(name, None):
+            self._tell(Trouble(name, None))
 
     def _tell(self, *messages: FromParent) -> None:
         self._held += messages

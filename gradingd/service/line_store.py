@@ -5,24 +5,24 @@ A line uses what `gradingd lot` gave it, or else what its [[lines]] table names,
 """
 
 import hashlib
-import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
-
-from pydantic import ValidationError
+from urllib.parse import quote, unquote
 
 from gradingd.config.service import LineNumber, LotName
 from gradingd.config.settings import Config
-from gradingd.config.table import Table, describe
+from gradingd.config.table import Table
 from gradingd.control.recipe_sources import Sources
 from gradingd.errors import InputError
 from gradingd.protocol.control import StartLot, Upload
 from gradingd.protocol.events import Rules
 from gradingd.protocol.stages import LineSetup, Setup
 from gradingd.service.processes import model_copy
-from gradingd.service.trial import try_models
+from gradingd.service.state_files import read_saved, write_whole
+from gradingd.service.trial import Trial
 from gradingd.vision.model_header import DEFAULT_MODEL, ModelHeader, encode_model, read_header
+
+_STEM_BYTES = 64
 
 
 class _Choice(Table):
@@ -37,7 +37,10 @@ class _Saved(Table):
 
 
 class LineStore:
-    """A change that is refused leaves everything as it was."""
+    """A change that is refused leaves everything as it was.
+
+    So does one that returns False, because its models are on trial: make it again after that.
+    """
 
     def __init__(self, config: Config, defaults: Sources, state: Path, private: Path) -> None:
         self._config = config
@@ -45,38 +48,63 @@ class LineStore:
         self._private = private
         self._path = state / "lines.json"
         self._uploads = state / "uploads"
-        self._choices = self._read_saved()
+        saved = read_saved(_Saved, self._path, "lots")
+        self._choices = saved.lines if saved else {}
+        self._unsaved = False
+        self._trial: Trial | None = None
         self._loaded: dict[Sources, Rules] = {}
         self._headers: dict[Path | None, ModelHeader] = {}
         self._origins: dict[Path, Path] = {}  # of the models' copies
         self._tried: set[Path] = set()
-        self.setup = self._load(self._choices)
+        try:
+            self.setup = self._load(self._choices)
+        except InputError as error:
+            self._load({})  # the fault may lie in the service's own files
+            raise InputError(
+                f"{error} Lines {', '.join(map(str, self.lines_with_uploads))} keep what gradingd "
+                f"lot gave them: to drop that, set their model and recipe to null in {self._path}."
+            ) from error
 
     @property
     def lines_with_uploads(self) -> list[int]:
         """The lines whose model or recipe was given with a lot."""
         return sorted(line for line, each in self._choices.items() if each.model or each.recipe)
 
-    def try_out(self, setup: Setup, meanwhile: Callable[[], bool] | None = None) -> Setup:
-        """Return a setup, once its new models have been loaded in a trial."""
-        copies = {model_copy(self._private, rules.model_hash) for rules in setup.rules}
-        if untried := copies - self._tried:
-            try_models({copy: self._origins[copy] for copy in untried}, meanwhile)
-            self._tried |= untried
-        return setup
+    @property
+    def is_busy(self) -> bool:
+        """Whether models are on trial. Make no change but `name_lot` meanwhile."""
+        return self._trial is not None and self._trial.running
 
-    def reload(self) -> None:
+    def unheeded(self, config: Config) -> list[str]:
+        """Return the keys in which a machine file differs from the one that we started with."""
+        return [key for key, value in config if value != getattr(self._config, key)]
+
+    def try_out(self, setup: Setup) -> bool:
+        """Tell whether a setup's models have passed their trial, and start it if they have not."""
+        copies = {model_copy(self._private, rules.model_hash) for rules in setup.rules}
+        if self._trial and not self.is_busy:
+            trial, self._trial = self._trial, None
+            if trial.origins.keys() <= copies:  # or else a file was edited meanwhile
+                trial.check()
+                self._tried |= trial.origins.keys()
+        untried = copies - self._tried
+        if untried and self._trial is None:
+            self._trial = Trial({copy: self._origins[copy] for copy in untried})
+        return not untried
+
+    def reload(self) -> bool:
         """Read every model and recipe again."""
-        before = self._loaded, self._headers
+        before, done = (self._loaded, self._headers), False
         self._loaded, self._headers = {}, {}
         try:
-            self.setup = self.try_out(self._load(self._choices))
-        except InputError:
-            self._loaded, self._headers = before
-            raise
+            done = self._adopt(self._choices)
+        finally:
+            if not done:
+                self._loaded, self._headers = before
+        return done
 
-    def start_lot(self, request: StartLot) -> None:
-        """Start a lot, perhaps with another model or recipe. `save` makes it last."""
+    def start_lot(self, request: StartLot) -> bool:
+        """Start a lot, perhaps with another model or recipe."""
         changes: dict[str, str | None] = {"model": None, "recipe": None} if request.reset else {}
         changes["lot"] = request.lot
         uploads = {}
@@ -84,42 +112,49 @@ class LineStore:
             if upload:
                 changes[kind] = name = self._keep(kind, upload)
                 uploads[str(self._uploads / name)] = upload.name
-        choices = self._choices | {
-            line: self._choices.get(line, _Choice()).model_copy(update=changes)
-            for line in request.lines
-        }
         try:
-            self.setup = self.try_out(self._load(choices))
+            return self._adopt(self._changed(request.lines, changes))
         except InputError as error:
             message = str(error)
             for ours, theirs in uploads.items():
                 message = message.replace(ours, theirs)
             raise InputError(message) from error
-        self._choices = choices
+
+    def name_lot(self, lines: tuple[int, ...], lot: str) -> None:
+        """Start a lot with the models and recipes in force."""
+        self._choices, self._unsaved = self._changed(lines, {"lot": lot}), True
+        self.setup = self._load(self._choices)
 
     def save(self) -> None:
-        """Write the lines' choices to disk, and delete the uploads that none of them uses."""
-        _write_whole(self._path, _Saved(lines=self._choices).model_dump_json(indent=2).encode())
+        """Write changed choices to disk, and delete the uploads that none of them uses."""
+        if not self._unsaved:
+            return
+        write_whole(self._path, _Saved(lines=self._choices).model_dump_json(indent=2).encode())
         used = {name for each in self._choices.values() for name in (each.model, each.recipe)}
         for pattern in ("model-*", "recipe-*"):
             for path in self._uploads.glob(pattern):
                 if path.name not in used:
                     path.unlink()
+        self._unsaved = False
 
-    def _read_saved(self) -> dict[int, _Choice]:
-        try:
-            return _Saved.model_validate_json(self._path.read_bytes()).lines
-        except (FileNotFoundError, NotADirectoryError):
-            return {}
-        except ValidationError as error:
-            raise InputError(
-                f"{self._path}: {describe(error)} Delete the file to start with no lots."
-            ) from error
+    def _changed(
+        self, lines: tuple[int, ...], changes: dict[str, str | None]
+    ) -> dict[int, _Choice]:
+        return self._choices | {
+            line: self._choices.get(line, _Choice()).model_copy(update=changes) for line in lines
+        }
+
+    def _adopt(self, choices: dict[int, _Choice]) -> bool:
+        if passed := self.try_out(setup := self._load(choices)):
+            self._unsaved |= choices != self._choices
+            self.setup, self._choices = setup, choices
+        return passed
 
     def _keep(self, kind: str, upload: Upload) -> str:
-        name = f"{kind}-{hashlib.sha256(upload.content).hexdigest()[:16]}"
+        stem = quote(Path(upload.name).stem.encode(errors="replace")[:_STEM_BYTES], safe="")
+        name = f"{kind}-{hashlib.sha256(upload.content).hexdigest()[:16]}-{stem}"
         try:
-            _write_whole(self._uploads / name, upload.content)
+            write_whole(self._uploads / name, upload.content)
         except OSError as error:
             raise InputError(f"The service cannot store the {kind}: {error.strerror}.") from error
         return name
@@ -142,10 +177,19 @@ class LineStore:
         if sources not in self._loaded:
             header, lane = self._header(sources.model), self._config.default_lane
             recipe = sources.load_recipe(header.taught, lane)
+            model_name = self._stem(sources.model or DEFAULT_MODEL)
+            path = sources.recipe_for(header.taught)
+            recipe_name = recipe.name or (self._stem(path) if path else "the model's own grades")
             self._loaded[sources] = Rules(
-                header.hash, header.taught, recipe.hash, recipe.text, lane
+                header.hash, header.taught, recipe.hash, recipe.text, lane, model_name, recipe_name
             )
         return self._loaded[sources]
+
+    def _stem(self, path: Path) -> str | None:
+        """Return what the operator called a file."""
+        if path.parent == self._uploads:
+            return unquote("".join(path.name.split("-", 2)[2:])) or None
+        return path.stem.encode(errors="replace").decode()
 
     def _header(self, path: Path | None) -> ModelHeader:
         if path not in self._headers:
@@ -153,19 +197,8 @@ class LineStore:
             copy = model_copy(self._private, header.hash)
             try:
                 if not copy.exists():
-                    _write_whole(copy, encode_model(header.stored))
+                    write_whole(copy, encode_model(header.stored))
             except OSError as error:
                 raise InputError(f"{origin}: it cannot be copied: {error.strerror}.") from error
             self._headers[path], self._origins[copy] = header, origin
         return self._headers[path]
-
-
-def _write_whole(path: Path, content: bytes) -> None:
-    """Leave the old file or the new one, whenever the power fails."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(".new")
-    with draft.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)

@@ -1,81 +1,161 @@
-"""The events that wait for the recorder. One batch is out at a time, and kept until it is taken."""
+"""Events on their way from the supervisor to the recorder, through the journal.
 
-from collections import Counter, deque
+With them, the supervisor leaves its checkpoint and a provisional decision for each fruit in flight.
+So whenever it dies, every fruit is either in the queue or in the note, and never in both.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import msgpack
 
 from gradingd.control.alarms import Alarms
-from gradingd.fruit import NS_PER_MS, NS_PER_S
-from gradingd.protocol.events import EVENTS, Event, Gap, Graded, Rules
+from gradingd.fruit import NS_PER_S, FruitId
+from gradingd.protocol.codec import Codec
+from gradingd.protocol.events import EVENTS, BeltRead, Captured, Event, Gap, Graded, Provisional
+from gradingd.protocol.stages import Checkpoint
+from gradingd.service.journal import NOTE_BYTES, QUEUE_BYTES, Journal
 
-MAX_BYTES = 16 << 20
+MAX_FRUIT_BYTES = QUEUE_BYTES * 7 // 8  # the rest is for rules and alarms
 
-_GATHER_NS = 50 * NS_PER_MS  # the recorder commits once a batch
 _MAX_BATCH = 500
 _STALL_NS = NS_PER_S
+_REFRESH_NS = NS_PER_S // 10  # a checkpoint also changes with no event, as an alarm's text does
+_CHECKPOINTS = Codec(Checkpoint)
+_GRADED = Codec(Graded)
+_BEHIND = (
+    "Decisions are waiting to be recorded. If this lasts, check the load on the disk and processor."
+)
+
+Place = tuple[int, str | None]  # a line and its lot
+
+
+class Handover(NamedTuple):
+    """The supervisor's note, with its parts still packed."""
+
+    packed_checkpoint: bytes = b""
+    provisional: Sequence[tuple[Place, bytes]] = ()
+    shed: Sequence[tuple[Place, int]] = ()  # decisions that are not yet in a Gap
+
+    @classmethod
+    def unpack(cls, note: bytes) -> "Handover":
+        """Read a note, which is empty before the first supervisor's first turn."""
+        return cls(*msgpack.unpackb(note, use_list=False)) if note else cls()
+
+    @property
+    def checkpoint(self) -> Checkpoint | None:
+        """What the scheduler goes on from."""
+        return _CHECKPOINTS.decode(self.packed_checkpoint) if self.packed_checkpoint else None
+
+    @property
+    def undecided(self) -> tuple[Graded, ...]:
+        """The fruit in flight, in the order of its triggers."""
+        return tuple(_GRADED.decode(packed) for _, packed in self.provisional)
+
+    @property
+    def unrecorded(self) -> Counter[Place]:
+        """How much fruit would be on no record if the journal were lost now."""
+        return Counter(place for place, _ in self.provisional) + Counter(dict(self.shed))
+
+
+def recall(private: Path) -> Handover:
+    """Return what the last supervisor left."""
+    return Handover.unpack(Journal(private).written.read()[1])
 
 
 class Outbox:
-    """When it is full, it sheds new events, and reports the decisions among them as gaps."""
+    """The supervisor's end. When the queue is full, it sheds decisions and reports them as gaps."""
 
-    def __init__(self, alarms: Alarms) -> None:
+    def __init__(self, private: Path, alarms: Alarms) -> None:
         self._alarms = alarms
-        self._waiting: deque[bytes] = deque()
-        self._bytes = 0
-        self._out: list[bytes] = []
-        self._sent_ns = -_GATHER_NS
-        self._resend = False
-        self._lost: Counter[tuple[int, str | None]] = Counter()
+        self._journal = Journal(private)
+        self._position, note = self._journal.written.read()
+        self._shed = Counter(dict(Handover.unpack(note).shed))
+        self._taken = self._journal.taken.read()[0]
+        self._provisional: dict[FruitId, tuple[Place, bytes]] = {}
+        self._provisional_bytes = 0
+        self._awaited: tuple[int, int] | None = None  # a decision's end, and when it was added
+        self._due_ns = 0
 
-    @property
-    def all_sent(self) -> bool:
-        """Whether the batch that is out holds the latest event."""
-        return not self._waiting
+    def add(self, event: Event | Provisional, now_ns: int) -> None:
+        """Queue an event. It counts from the next `commit`."""
+        self._due_ns = 0
+        if isinstance(event, Provisional):
+            self._hold(event.graded)
+            return
+        is_bulk = isinstance(event, Graded | Captured | BeltRead)
+        queued = self._put(event, MAX_FRUIT_BYTES if is_bulk else QUEUE_BYTES)
+        if isinstance(event, Graded):
+            decision = event.decision
+            _, packed = self._provisional.pop(decision.fruit, (None, b""))
+            self._provisional_bytes -= len(packed)
+            self._awaited = self._awaited or (self._position, now_ns)
+            if not queued:
+                self._shed[decision.fruit.line, decision.lot] += 1
+                self._alarms.drop("recorder_behind", "A decision was not recorded.", now_ns)
 
-    @property
-    def all_taken(self) -> bool:
-        """Whether the recorder has dealt with every event."""
-        return not self._waiting and not self._out
+    def commit(self, checkpoint: Callable[[], Checkpoint], now_ns: int) -> None:
+        """Make what was added outlive us. Call it before a machine hears of any of it."""
+        if now_ns < self._due_ns:
+            return
+        self._due_ns = now_ns + _REFRESH_NS
+        self._taken = self._journal.taken.read()[0]
+        for (line, lot), count in list(self._shed.items()):
+            if self._put(Gap(now_ns, "recorder_behind", count, line, lot), MAX_FRUIT_BYTES // 2):
+                del self._shed[line, lot]
+        provisional, shed = list(self._provisional.values()), list(self._shed.items())
+        handover = Handover(_CHECKPOINTS.encode(checkpoint()), provisional, shed)
+        self._journal.written.move(self._position, msgpack.packb(handover))
+        if self._awaited and self._taken >= self._awaited[0]:
+            self._awaited = None
+        elif self._awaited and now_ns - self._awaited[1] > _STALL_NS:
+            self._alarms.flash("recorder_behind", None, _BEHIND, now_ns)
 
-    def add(self, event: Event, now_ns: int) -> None:
-        """Queue an event."""
-        if self._bytes < MAX_BYTES or isinstance(event, Rules):
-            self._append(event)
-        elif isinstance(event, Graded):
-            self._lost[event.decision.fruit.line, event.decision.lot] += 1
-            self._alarms.drop("recorder_behind", "A decision was not recorded.", now_ns)
+    def _put(self, event: Event, limit_bytes: int) -> bool:
+        record = msgpack.packb((time.time(), EVENTS.encode(event)))
+        if self._position + len(record) - self._taken > limit_bytes:
+            return False
+        self._journal.put(self._position, record)
+        self._position += len(record)
+        return True
 
-    def next_batch(self, now_ns: int) -> list[bytes] | None:
-        """Return what to send to the recorder now, if anything."""
-        if self._resend:
-            self._resend = False
-        elif self._out:
-            if now_ns - self._sent_ns > _STALL_NS:
-                self._alarms.flash("recorder_behind", None, "The recorder lags.", now_ns)
-            return None
-        elif len(self._waiting) < _MAX_BATCH and now_ns - self._sent_ns < _GATHER_NS:
-            return None
-        while self._waiting and len(self._out) < _MAX_BATCH:
-            self._out.append(self._waiting.popleft())
-        if not self._out:
-            return None
-        self._sent_ns = now_ns
-        return self._out
+    def _hold(self, graded: Graded) -> None:
+        decision = graded.decision
+        if decision.measurements.marks:  # too bulky to copy at every turn
+            decision = replace(decision, measurements=replace(decision.measurements, marks=()))
+        packed = _GRADED.encode(replace(graded, decision=decision))
+        more_bytes = len(packed) - len(self._provisional.get(decision.fruit, (None, b""))[1])
+        if self._provisional_bytes + more_bytes < NOTE_BYTES // 4:  # thousands of fruit
+            self._provisional[decision.fruit] = ((decision.fruit.line, decision.lot), packed)
+            self._provisional_bytes += more_bytes
 
-    def taken(self, now_ns: int) -> None:
-        """Forget the batch that was out."""
-        self._bytes -= sum(map(len, self._out))
-        self._out = []
-        for (line, lot), count in self._lost.items():
-            self._append(Gap(now_ns, "recorder_behind", count, line, lot))
-        self._lost.clear()
 
-    def start_again(self, rules: list[Rules]) -> None:
-        """Give a new recorder the rules in force, and what its predecessor never took."""
-        packed = [EVENTS.encode(each) for each in rules]
-        self._bytes += sum(map(len, packed))
-        self._out[:0] = packed
-        self._resend = True
+class Inbox:
+    """The recorder's end. `left` is its predecessor's note."""
 
-    def _append(self, event: Event) -> None:
-        packed = EVENTS.encode(event)
-        self._waiting.append(packed)
-        self._bytes += len(packed)
+    def __init__(self, private: Path) -> None:
+        self.journal = Journal(private)
+        self._position, self.left = self.journal.taken.read()
+        self.handover = Handover()
+
+    def batches(self) -> Iterator[list[tuple[float, Event]]]:
+        """Yield the waiting events, each with its time of day. The last batch may be empty."""
+        start, (stop, note) = self._position, self.journal.written.read()
+        self.handover = Handover.unpack(note)
+        records = msgpack.Unpacker()
+        records.feed(self.journal.get(start, stop))
+        while True:
+            batch = [(at_s, EVENTS.decode(packed)) for at_s, packed in islice(records, _MAX_BATCH)]
+            self._position = start + records.tell()
+            yield batch
+            if self._position == stop:
+                return
+
+    def take(self, note: bytes) -> None:
+        """Give up the batches so far. Until then, a successor would get them again."""
+        self.journal.taken.move(self._position, note)

@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
@@ -18,8 +18,9 @@ from gradingd.protocol import frame_file, sockets
 from gradingd.protocol.stages import LAUNCH, Launch
 from gradingd.service import runtime, systemd
 from gradingd.service.desk import Desk
+from gradingd.service.journal import Journal
 from gradingd.service.line_store import LineStore
-from gradingd.service.processes import SUPERVISOR, processes
+from gradingd.service.processes import RECORDER, SUPERVISOR, processes
 from gradingd.service.restarter import (
     CLEAN_EXIT,
     MAX_RESTARTS,
@@ -28,31 +29,37 @@ from gradingd.service.restarter import (
     memory_file,
     spawn,
 )
+from gradingd.service.state_files import AlarmStore
 
 _CHORES_TICKS = 5
 _SLOW_START_TICKS = 50
 _SAME_SIGNAL_S = 0.3
 _EXIT_S = 5  # for a process to finish by itself
+_LAST_RECORDS_S = 15  # enough to replace a recorder that hangs
 
 
 def run_service(
-    config: Config, sources: Sources, as_json: bool, simulator: Sequence[str] | None
+    read_config: Callable[[], Config],
+    sources: Sources,
+    as_json: bool,
+    simulator: Sequence[str] | None,
 ) -> int:
     """Serve until we are stopped or the simulator ends. Return the exit status."""
-    folder = paths.runtime_dir()
+    config, folder, state = read_config(), paths.runtime_dir(), paths.state_dir()
     with runtime.claim(folder, config) as shared:
-        store = LineStore(config, sources, paths.state_dir(), folder / sockets.PRIVATE)
-        return _Parent(config, as_json, folder, store, shared).run(simulator)
+        store = LineStore(config, sources, state, folder / sockets.PRIVATE)
+        desk = Desk(folder, store, AlarmStore(state), read_config)
+        return _Parent(config, as_json, folder, desk, shared).run(simulator)
 
 
 class _Parent:
     def __init__(
-        self, config: Config, as_json: bool, folder: Path, store: LineStore, shared: list[int]
+        self, config: Config, as_json: bool, folder: Path, desk: Desk, shared: list[int]
     ) -> None:
         self._config_json = config.model_dump_json()
         self._as_json = as_json
         self._folder = folder
-        self._desk = Desk(folder, store)
+        self._desk = desk
         self._children = {
             name: Restarter(process, config.service.hang_s, shared)
             for name, process in processes(config).items()
@@ -96,16 +103,14 @@ class _Parent:
 
     def _start(self) -> None:
         children, store = self._children.values(), self._desk.store
-        store.try_out(store.setup, meanwhile=self._tick_while_starting)
+        while not store.try_out(store.setup):
+            if not self._tick_while_starting():
+                return
         self._warm = True
         while not (all(child.up or child.restarts for child in children) and self._desk.staffed):
             if not self._tick_while_starting():
                 return
-        rules = store.setup.rules[0]
-        self._desk.log("ready", "info", model=rules.model_hash, recipe=rules.recipe_hash)
-        if lines := store.lines_with_uploads:
-            text = "These lines keep the model or recipe that gradingd lot gave them."
-            self._desk.log("restored", "info", lines=",".join(map(str, lines)), text=text)
+        self._desk.log_rules("ready")
         systemd.notify("READY=1")
 
     def _tick_while_starting(self) -> bool:
@@ -151,12 +156,23 @@ class _Parent:
             self._tick()
 
     def _end_children(self) -> None:
-        self._desk.close()
+        recorder = self._children.pop(RECORDER)
         self._children[SUPERVISOR].kill()
+        Journal(self._folder / sockets.PRIVATE).end()
         for child in self._children.values():
             child.terminate()
+        self._desk.save()
+        self._desk.close()
         for child in self._children.values():
             child.kill(0 if child.process.essential else _EXIT_S)
+        give_up_s = time.monotonic() + (_EXIT_S if self._hurry else _LAST_RECORDS_S)
+        while recorder.tick() != CLEAN_EXIT:
+            if recorder.exhausted or time.monotonic() > give_up_s:
+                break
+            if recorder.due:
+                self._launch(recorder)
+            time.sleep(TICK_S)
+        recorder.kill()
 
     def _tick(self) -> None:
         for child in self._children.values():
@@ -168,8 +184,9 @@ class _Parent:
         self._ticks += 1
         if self._ticks % _CHORES_TICKS == 0:
             frame_file.sweep(self._folder / sockets.FRAME_FILES)
-            if all(child.up for child in self._children.values() if child.process.essential):
-                systemd.notify("WATCHDOG=1")
+            self._desk.save()
+            # We restart the stages ourselves, so systemd need only know that this loop turns.
+            systemd.notify("WATCHDOG=1")
         self._desk.serve(TICK_S)
 
     def _look_after(self, child: Restarter) -> None:
@@ -190,6 +207,9 @@ class _Parent:
         elif child.up and not was_up and child.restarts:
             self._desk.log("stage_restarted", "info", stage=name, restarts=child.restarts)
         if child.due and (self._warm or not child.process.stage):
-            desk = self._desk
-            launch = Launch(self._config_json, self._as_json, desk.store.setup, desk.checkpoint)
-            child.start(LAUNCH.encode(launch))
+            self._launch(child)
+
+    def _launch(self, child: Restarter) -> None:
+        desk = self._desk
+        launch = Launch(self._config_json, self._as_json, desk.store.setup, desk.start)
+        child.start(LAUNCH.encode(launch))

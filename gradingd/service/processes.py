@@ -21,6 +21,7 @@ class Process:
     stage: Stage | None = None
     essential: bool = True
     disk_wait_s: float = 0  # so long a silence is not yet a hang
+    outlives_parent: bool = False  # just long enough to finish its work
 
     @property
     def views_ring(self) -> str:
@@ -38,7 +39,9 @@ PROCESSES = (
     Process("dsp", "gradingd.service.dsp", Stage.DSP),
     Process("neuro", "gradingd.service.neuro", Stage.NEURO),
     Process(SUPERVISOR, "gradingd.service.supervisor"),
-    Process(RECORDER, "gradingd.service.recorder", essential=False, disk_wait_s=5),
+    Process(
+        RECORDER, "gradingd.service.recorder", essential=False, disk_wait_s=5, outlives_parent=True
+    ),
     Process(MONITOR, "gradingd.service.monitor", essential=False),
 )
 

@@ -24,15 +24,17 @@ _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl
 
 
-def spawn(arguments: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
-    """Run a Python module as a child that dies with us, even while it is frozen.
+def spawn(
+    arguments: Sequence[str], at_our_death: signal.Signals = signal.SIGKILL, **options: Any
+) -> subprocess.Popen[bytes]:
+    """Run a Python module as a child that by default dies with us, even while it is frozen.
 
     It gets a process group of its own, so Ctrl-C reaches only us, and we end things in order.
     """
     parent = os.getpid()
 
     def die_with_parent() -> None:
-        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        _prctl(_PR_SET_PDEATHSIG, at_our_death)
         if os.getppid() != parent:
             os._exit(1)
 
@@ -91,7 +93,8 @@ class Restarter:
         self._heartbeat, beat = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         with memory_file(launch) as stdin:
             arguments = [self.process.module, self.process.name, str(beat)]
-            self._child = spawn(arguments, stdin=stdin, pass_fds=(beat, *self._shared))
+            last_signal = signal.SIGCONT if self.process.outlives_parent else signal.SIGKILL
+            self._child = spawn(arguments, last_signal, stdin=stdin, pass_fds=(beat, *self._shared))
         os.close(beat)
         self._silent_ticks = 0
 

@@ -11,6 +11,7 @@ from gradingd.config.settings import Config
 from gradingd.errors import InputError
 from gradingd.protocol import sockets
 from gradingd.protocol.jobs import Stage
+from gradingd.service.journal import JOURNAL, JOURNAL_BYTES
 from gradingd.service.processes import processes
 from gradingd.service.restarter import memory_file
 
@@ -37,20 +38,21 @@ def claim(runtime: Path, config: Config) -> Iterator[list[int]]:
         (runtime / sockets.FRAME_FILES).mkdir(exist_ok=True)
         (runtime / sockets.FRAME_FILES).chmod(0o1770)
         descriptors = []
-        for name, size_mb in _rings(config):
+        for name, size_bytes in _shared(config):
             # The folder may be on a disk, or small. Plain memory is neither, and leaves with us.
             ring = stack.enter_context(memory_file())
-            ring.truncate(size_mb << 20)
+            ring.truncate(size_bytes)
             (runtime / sockets.PRIVATE / name).symlink_to(f"/proc/self/fd/{ring.fileno()}")
             descriptors.append(ring.fileno())
         yield descriptors
 
 
-def _rings(config: Config) -> Iterator[tuple[str, int]]:
+def _shared(config: Config) -> Iterator[tuple[str, int]]:
+    yield JOURNAL, JOURNAL_BYTES
     for process in processes(config).values():
         if process.stage is Stage.CAMERA:
-            yield process.views_ring, config.service.views_mb
-            yield process.frames_ring, config.service.frames_mb
+            yield process.views_ring, config.service.views_mb << 20
+            yield process.frames_ring, config.service.frames_mb << 20
 
 
 def _clear(runtime: Path) -> None:

@@ -11,7 +11,7 @@ from gradingd.control.outputs import Assignment, Reply
 from gradingd.control.scheduler import Scheduler
 from gradingd.fruit import NS_PER_MS, NS_PER_S
 from gradingd.protocol import sockets
-from gradingd.protocol.events import STATUS, Notice, Provisional, StageStatus, Status, Totals, Value
+from gradingd.protocol.events import STATUS, Notice, StageStatus, Status, Totals, Value
 from gradingd.protocol.jobs import Dropped, Result, Spooled, Stage
 from gradingd.protocol.stages import (
     TO_PARENT,
@@ -29,14 +29,13 @@ from gradingd.protocol.stages import (
 )
 from gradingd.service.child import Child, identity
 from gradingd.service.machines import Machines
-from gradingd.service.outbox import Outbox
+from gradingd.service.outbox import Outbox, recall
 from gradingd.service.priority import SUPERVISOR_PRIORITY, real_time
-from gradingd.service.processes import MONITOR, PARENT, RECORDER, processes
+from gradingd.service.processes import MONITOR, PARENT, processes
 
 _IDLE_MS = 25
 _GRAIN_MS = 3
 _STATUS_NS = NS_PER_S // 4
-_LAST_RECORDS_NS = 5 * NS_PER_S  # how long a shutdown waits for the recorder
 
 
 class Supervisor:
@@ -45,10 +44,12 @@ class Supervisor:
     def __init__(self, child: Child) -> None:
         self._child = child
         self._processes = processes(child.config)
-        self._scheduler = Scheduler(child.config, child.launch.setup, child.launch.checkpoint)
+        past = recall(child.private)
+        checkpoint = past.checkpoint or child.launch.checkpoint
+        self._scheduler = Scheduler(child.config, child.launch.setup, checkpoint, past.undecided)
         self._alarms = self._scheduler.alarms
         self._machines = Machines(child.runtime, self._scheduler)
-        self._outbox = Outbox(self._alarms)
+        self._outbox = Outbox(child.private, self._alarms)
         self._socket = sockets.open_socket(zmq.ROUTER)
         sockets.listen(self._socket, child.runtime, sockets.STAGES)
         self._poller = zmq.Poller()
@@ -63,15 +64,13 @@ class Supervisor:
         self._grain_ms = min(_GRAIN_MS, int(min(jet.lead_ms for jet in child.config.jets) / 10))
 
     def run(self) -> None:
-        """Serve until SIGTERM, and then until the last fruit is on record."""
+        """Serve until SIGTERM, and then until the last fruit is decided."""
         self._scheduler.resume(time.monotonic_ns())
         while not self._scheduler.is_closed(now_ns := self._turn()):
             if self._child.stopping:
                 self._scheduler.close(now_ns)
         self._outbox.add(Notice(now_ns, "summary", "info", _summary(self._totals)), now_ns)
-        give_up_ns = now_ns + _LAST_RECORDS_NS
-        while not self._outbox.all_taken and self._turn() < give_up_ns:
-            pass
+        self._outbox.commit(self._scheduler.checkpoint, now_ns)
         self._machines.close()
 
     @property
@@ -95,7 +94,6 @@ class Supervisor:
                 self._machines.read()
         now_ns = time.monotonic_ns()
         self._send_outputs(now_ns)
-        self._send_records(now_ns)
         if now_ns >= self._status_ns:
             self._status_ns = now_ns + _STATUS_NS
             self._send_status(now_ns)
@@ -121,10 +119,7 @@ class Supervisor:
                 if name not in self._peers:
                     self._join(name, sender)
             case Taken():
-                if name == MONITOR:
-                    self._monitor_is_free = True
-                elif name in self._peers:  # or else it took a batch of our predecessor's
-                    self._outbox.taken(now_ns)
+                self._monitor_is_free = True
             case Trouble(alarm, None):
                 self._alarms.clear(alarm, None, now_ns)
             case Trouble(alarm, str(text), True):
@@ -148,9 +143,7 @@ class Supervisor:
         self._peers[name] = sender
         if stage := self._processes[name].stage:
             self._scheduler.add_worker(name, stage)
-        elif name == RECORDER:
-            self._outbox.start_again(self._scheduler.lots.rules)
-        else:
+        elif name == MONITOR:
             self._monitor_is_free = True
         # A machine's Hello waits in the socket until its fruit can be inspected.
         staffed = {
@@ -183,20 +176,14 @@ class Supervisor:
                 jobs[output.worker].append(TO_WORKER.encode(output.job))
             elif isinstance(output, Reply):
                 self._machines.reply(*output)
-            elif not isinstance(output, Provisional):
+            else:
                 self._outbox.add(output, now_ns)
+        self._outbox.commit(self._scheduler.checkpoint, now_ns)
         self._machines.flush(now_ns)
         for worker, parts in jobs.items():
             self._send(worker, parts)
         while self._machines.lots_started:
             self._tell_parent(self._machines.lots_started.pop(0))
-
-    def _send_records(self, now_ns: int) -> None:
-        if RECORDER in self._peers and (batch := self._outbox.next_batch(now_ns)):
-            self._send(RECORDER, batch)
-            # Only now is every fruit either in flight or with the recorder.
-            if self._outbox.all_sent:
-                self._tell_parent(self._scheduler.checkpoint())
 
     def _send_status(self, now_ns: int) -> None:
         status = Status(
@@ -212,8 +199,6 @@ class Supervisor:
         )
         packed = STATUS.encode(status)
         self._send(PARENT, [packed])
-        if self._outbox.all_sent:
-            self._tell_parent(self._scheduler.checkpoint())
         if self._monitor_is_free and MONITOR in self._peers:
             self._monitor_is_free = False
             self._send(MONITOR, [packed])

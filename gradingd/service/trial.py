@@ -4,27 +4,32 @@ A model can be whole and still not fit this release. And on a first start the ke
 here, once, so no worker spends the time or keeps the compiler's memory.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from gradingd.errors import InputError
 from gradingd.service.restarter import memory_file, spawn
 
 
-def try_models(origins: Mapping[Path, Path], meanwhile: Callable[[], bool] | None = None) -> None:
-    """Raise InputError, naming its origin, if one of these copies does not load.
+class Trial:
+    """Starts at once, and never makes its owner wait. `origins` names each copy's source."""
 
-    `meanwhile` is called over and over until the trial ends, or until it returns False.
-    """
-    with memory_file() as errors:
-        with spawn(["gradingd.service.warm_up", *map(str, origins)], stderr=errors) as trial:
-            while meanwhile and trial.poll() is None:
-                if not meanwhile():
-                    trial.kill()
-                    return
-        if trial.returncode:
-            errors.seek(0)
-            complaint = errors.read().decode(errors="replace").strip()
-            for copy, origin in origins.items():
+    def __init__(self, origins: Mapping[Path, Path]) -> None:
+        self.origins = origins
+        self._errors = memory_file()
+        self._process = spawn(["gradingd.service.warm_up", *map(str, origins)], stderr=self._errors)
+
+    @property
+    def running(self) -> bool:
+        """Whether its outcome is still open."""
+        return self._process.poll() is None
+
+    def check(self) -> None:
+        """Once it has ended, raise InputError if a copy did not load."""
+        with self._errors:
+            self._errors.seek(0)
+            complaint = self._errors.read().decode(errors="replace").strip()
+        if self._process.returncode:
+            for copy, origin in self.origins.items():
                 complaint = complaint.replace(str(copy), str(origin))
             raise InputError(complaint or "The trial of the models was killed. Is memory short?")

@@ -2,6 +2,7 @@
 
 import json
 import resource
+import time
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -16,6 +17,7 @@ from gradingd.control.recipe import judge, load_recipe
 from gradingd.fruit import Decision, FruitId, Measurements, ValveOutcome
 from gradingd.protocol.events import Graded, Rules
 from gradingd.protocol.ring import Rings
+from gradingd.protocol.stages import Checkpoint, Setup
 from gradingd.records.bookkeeper import Bookkeeper
 from gradingd.records.ledger import Entry, read_ledger
 from gradingd.records.ledger_writer import LedgerWriter
@@ -90,7 +92,7 @@ class Office:
         self.books = Bookkeeper(config, state, self.rings, descriptor or self._log.fileno(), True)
 
     def __enter__(self):
-        self.books.take([rules_of()])
+        self.take([rules_of()])
         return self
 
     def __exit__(self, *_):
@@ -98,6 +100,15 @@ class Office:
         self._log.close()
 
     patience_s = 60
+
+    def take(self, events, in_flight=(), at_s=None):
+        self.books.take([(at_s or time.time(), event) for event in events], dict(in_flight))
+
+    def begin(self, run, alarms=(), unsaved=b""):
+        self.books.begin(
+            Setup((rules_of(),)), Checkpoint(run, alarms=alarms), unsaved, lambda: None
+        )
+        return self
 
     def share(self, pixels):
         self.rings["ring"].reserve(pixels.size)[:] = pixels

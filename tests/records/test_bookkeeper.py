@@ -31,13 +31,13 @@ def names(folder):
 
 
 def alarm(office, name):
-    return wait_for(lambda: office.books.take([]) or office.books.alarms()[name], 60)
+    return wait_for(lambda: office.take([]) or office.books.alarms()[name], 60)
 
 
 def test_downgraded_fruit_and_an_even_sample_of_each_line_are_kept(tmp_path):
     sound = [decision(number, line=line) for number in range(1, 9) for line in (1, 2)]
     with Office(tmp_path, sample_pct=25) as office:
-        office.books.take(map(office.graded, [*sound, decision(9, light_mm2=200)]))
+        office.take(map(office.graded, [*sound, decision(9, light_mm2=200)]))
     kept = query(tmp_path, "SELECT line, fruit FROM decisions WHERE views NOTNULL")
     assert kept == [(1, 4), (2, 4), (1, 8), (2, 8), (1, 9)]
     found = find_kept(tmp_path, "a", 2, 4)
@@ -49,7 +49,7 @@ def test_downgraded_fruit_and_an_even_sample_of_each_line_are_kept(tmp_path):
 def test_views_that_cannot_be_had_are_explained(tmp_path):
     with Office(tmp_path, budget_mb=0.0035) as office:
         downgraded = [decision(number, light_mm2=200) for number in range(2, 7)]
-        office.books.take(map(office.graded, [decision(1), *downgraded]))
+        office.take(map(office.graded, [decision(1), *downgraded]))
     views = tmp_path / "views"
     assert names(views) == ["1-1-4.views", "1-1-5.views", "1-1-6.views"]
     whole = (views / "1-1-6.views").read_bytes()
@@ -72,7 +72,7 @@ def test_views_beyond_the_rate_or_overwritten_are_counted_but_raise_no_alarm(tmp
         for _ in range(2):
             office.share(np.zeros(3 << 20, np.uint8))
         large = office.graded(decision(1, light_mm2=200), 4_000_000)
-        office.books.take([overwritten, large, Graded(decision(2, light_mm2=200), 0, large.views)])
+        office.take([overwritten, large, Graded(decision(2, light_mm2=200), 0, large.views)])
     assert query(tmp_path, "SELECT fruit FROM decisions WHERE views NOTNULL") == [(1,)]
     assert gaps(tmp_path) == [("views", 2)]
     assert sum(event["count"] for event in office.logged("shed")) == 2
@@ -99,11 +99,11 @@ def test_reserve_deletes_our_oldest_and_then_raises_an_alarm(tmp_path, monkeypat
 
     monkeypatch.setattr(shutil, "disk_usage", usage)
     with Office(tmp_path, reserve_mb=1) as office:
-        office.books.take(office.graded(decision(number, decay_mm2=1)) for number in range(4))
+        office.take(office.graded(decision(number, decay_mm2=1)) for number in range(4))
         wait_for((views / "1-1-3.views").exists)
         assert names(views) == ["1-1-2.views", "1-1-3.views"]
         disk.room = 900_000
-        office.books.take([office.graded(decision(4, decay_mm2=1))])
+        office.take([office.graded(decision(4, decay_mm2=1))])
         assert "records.reserve_mb" in alarm(office, "views")
     assert names(views) == []
     assert query(tmp_path, "SELECT count(*) FROM decisions") == [(5,)]
@@ -115,7 +115,7 @@ def test_unread_log_raises_an_alarm_and_the_report_counts_its_gap(tmp_path, monk
     fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 4096)  # so that the queue alone can fill it
     with Office(tmp_path, writing) as office:
         office.patience_s = 0.01
-        office.books.take(Graded(decision(number), 0) for number in range(500))
+        office.take(Graded(decision(number), 0) for number in range(500))
         assert "not being read" in alarm(office, "log")
         wait_for(lambda: office.books._log.fault, 60)  # the pipe is full
     lines = os.read(reading, 1 << 20).splitlines()
@@ -130,7 +130,7 @@ def test_log_whose_reader_has_left_is_a_gap(tmp_path):
     reading, writing = os.pipe()
     os.close(reading)
     with Office(tmp_path, writing) as office:
-        office.books.take([Graded(decision(1), 0)])
+        office.take([Graded(decision(1), 0)])
         assert "Broken pipe" in alarm(office, "log")
     assert gaps(tmp_path) == [("log", 1)]
 
@@ -138,7 +138,7 @@ def test_log_whose_reader_has_left_is_a_gap(tmp_path):
 def test_supervisors_gap_is_logged_and_reported(tmp_path):
     with Office(tmp_path) as office:
         lost = Gap(0, "supervisor_restart", 4, 1, "a", 2, 5)
-        office.books.take([Graded(decision(1), 0), lost, Graded(decision(6, "b"), 0)])
+        office.take([Graded(decision(1), 0), lost, Graded(decision(6, "b"), 0)])
     [logged] = office.logged("gap")
     assert (logged["first"], logged["last"], logged["count"]) == (2, 5, 4)
     [gap] = report_json(tmp_path, "--lot", "a")["gaps"]
@@ -150,10 +150,10 @@ def noise(number):
     return np.random.default_rng(number).integers(0, 256, 100 * 100 * 3, np.uint8)
 
 
-def captured(office, number, lot="a"):
+def captured(office, number, lot="a", lap=0):
     frame = Frame(1, 1, number, (Image(100, 100),), "photos")
     pixels = office.share(noise(number))
-    return Captured(FruitId(1, 1, number), lot, number * 1000, frame, Chamber(), pixels)
+    return Captured(FruitId(1, 1, number, lap), lot, number * 1000, frame, Chamber(), pixels)
 
 
 def recorded(state):
@@ -173,13 +173,19 @@ def test_recording_is_in_order_with_lost_frames_and_a_file_for_each_lot(tmp_path
     decided = [decision(1), decision(2), decision(3, unfit=Reason.NO_FRAME), decision(4)]
     with Office(tmp_path, record_streams=True) as office:
         frames = [captured(office, number) for number in (2, 1, 4)]
-        office.books.take([*frames, captured(office, 5, "../x")])
-        office.books.take(Graded(each, 0) for each in decided)
-        office.books.take([Notice(0, "disconnected", "info", {"connection": 1})])
+        office.take([*frames, captured(office, 5, "../x")])
+        office.take(Graded(each, 0) for each in decided)
+        office.take([Notice(0, "disconnected", "info", {"connection": 1})])
         wait_for(
             lambda: any(ends_whole(path) for path in tmp_path.glob("streams/*line1-___x.mcap"))
         )
     assert recorded(tmp_path) == [[1, 2, -3, 4], [5]]
+
+
+def test_recording_goes_on_when_the_numbers_wrap(tmp_path):
+    with Office(tmp_path, record_streams=True) as office:
+        office.take(captured(office, n, lap=lap) for n, lap in [(254, 0), (1, 1), (255, 0)])
+    assert (recorded(tmp_path), gaps(tmp_path)) == ([[254, 255, 1]], [])
 
 
 def ends_whole(path):
@@ -189,7 +195,7 @@ def ends_whole(path):
 def test_recordings_stay_within_the_budget(tmp_path):
     with Office(tmp_path, record_streams=True, budget_mb=0.4) as office:
         for number in range(1, 41):
-            office.books.take([captured(office, number), Graded(decision(number), 0)])
+            office.take([captured(office, number), Graded(decision(number), 0)])
     numbers = [number for file in recorded(tmp_path) for number in file]
     assert len(numbers) >= 8 and numbers == list(range(41 - len(numbers), 41))
     assert sum(path.stat().st_size for path in tmp_path.glob("streams/*")) <= 400_000
@@ -202,10 +208,10 @@ def test_recording_goes_on_after_a_full_disk(tmp_path):
         Office(tmp_path, log.fileno(), record_streams=True) as office,
     ):
         with full_disk(100):
-            office.books.take([captured(office, 1), Graded(decision(1), 0)])
+            office.take([captured(office, 1), Graded(decision(1), 0)])
             assert "File too large" in alarm(office, "stream")
             assert office.books.alarms()["ledger"]
-        office.books.take([captured(office, 2), Graded(decision(2), 0)])
+        office.take([captured(office, 2), Graded(decision(2), 0)])
     assert recorded(tmp_path) == [[2]]
     assert gaps(tmp_path) == [("stream", 1)]
     assert report_json(tmp_path)["count"] == 2
@@ -214,7 +220,7 @@ def test_recording_goes_on_after_a_full_disk(tmp_path):
 def test_belt_readings_are_recorded_in_their_place_among_the_fruit(tmp_path):
     first, second = (BeltRead(1, BeltReport(1, at_ns, at_ns / 1e3, 4.0)) for at_ns in (500, 1500))
     with Office(tmp_path, record_streams=True) as office:
-        office.books.take([first, captured(office, 1), second, captured(office, 2)])
+        office.take([first, captured(office, 1), second, captured(office, 2)])
     [path] = (tmp_path / "streams").iterdir()
     with StreamReader(path) as reader:
         events = list(reader.events())

@@ -20,7 +20,7 @@ def sampled(state, lot):
 
 def test_top_grade_fruit_is_kept_only_near_a_limit(tmp_path):
     with Office(tmp_path, sample_pct=0) as office:
-        office.books.take(office.graded(decision(mm2, light_mm2=mm2)) for mm2 in (0, 40, 95, 200))
+        office.take(office.graded(decision(mm2, light_mm2=mm2)) for mm2 in (0, 40, 95, 200))
     found = [each.entry.decision for each in kept(tmp_path)]
     assert [(each.fruit.number, each.verdict.grade) for each in found] == [(95, "I"), (200, "II")]
 
@@ -29,7 +29,7 @@ def test_numbers_that_come_round_again_keep_their_own_views(tmp_path):
     first = decision(7, light_mm2=200)
     again = replace(first, fruit=first.fruit._replace(lap=1))
     with Office(tmp_path) as office:
-        office.books.take([office.graded(first, 10), office.graded(again, 20)])
+        office.take([office.graded(first, 10), office.graded(again, 20)])
     found = [(each.entry.decision, read_views(each.path).size) for each in kept(tmp_path)]
     assert found == [(first, 10), (again, 20)]
     time_s = kept(tmp_path)[0].entry.time_s
@@ -41,7 +41,7 @@ def test_sample_has_its_size_whatever_the_budget_and_a_restart_do(tmp_path):
         state.mkdir()
         for numbers in batches:
             with Office(state, audit_fruit=10, budget_mb=0.003) as office:
-                office.books.take(office.graded(decision(n, light_mm2=200)) for n in numbers)
+                office.take(office.graded(decision(n, light_mm2=200)) for n in numbers)
         return sampled(state, "a")
 
     whole = run(tmp_path / "whole", range(100))
@@ -65,6 +65,6 @@ def test_every_part_of_a_lot_is_as_likely_to_be_in_its_sample(tmp_path):
 def test_oldest_lots_sample_goes_whole_when_their_room_is_full(tmp_path):
     with Office(tmp_path, audit_fruit=3, audit_mb=0.007, sample_pct=0) as office:
         for line, lot in enumerate(["../x", "__/x", "c"], 1):
-            office.books.take(office.graded(decision(n, lot, line)) for n in range(9))
+            office.take(office.graded(decision(n, lot, line)) for n in range(9))
     assert [len(sampled(tmp_path, lot)) for lot in ("../x", "__/x", "c")] == [0, 3, 3]
     assert len(list((tmp_path / "audit").iterdir())) == 2

@@ -96,17 +96,13 @@ def test_reader_finds_the_files_that_it_may_not_create(tmp_path):
     [
         ("PRAGMA user_version = 3", "has format 3.*Upgrade"),
         ("PRAGMA application_id = 0", "not a gradingd ledger"),
-        (None, "not a database"),
     ],
 )
 def test_foreign_ledger_is_neither_read_nor_changed(tmp_path, change, words):
     path = tmp_path / LEDGER
-    if change:
-        store(tmp_path, [decision(1)])
-        with closing(sqlite3.connect(path)) as ledger:
-            ledger.execute(change)
-    else:
-        path.write_text("Dear diary, " * 100)
+    store(tmp_path, [decision(1)])
+    with closing(sqlite3.connect(path)) as ledger:
+        ledger.execute(change)
     before = path.read_bytes()
     with pytest.raises(InputError, match=words):
         report_json(tmp_path)

@@ -3,8 +3,12 @@
 import json
 import os
 import select
+import shutil
 import signal
 import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 
 import psutil
@@ -12,7 +16,9 @@ import pytest
 
 from gradingd.errors import InputError
 from gradingd.fruit import ValveOutcome
-from gradingd.protocol.machine import StopFeeding
+from gradingd.protocol import control, sockets
+from gradingd.protocol.control import AskStatus, StartLot, Upload, ask
+from gradingd.protocol.machine import Decided, StopFeeding, ValveReport
 from gradingd.vision.model import load_model, make_model, save_model
 from tests.service.running import Machine, Service, capture, gradingd, is_gone, wait_for
 
@@ -26,6 +32,24 @@ def grade_one(service, line=1):
         machine.throw(capture(0))
         machine.finish()
     return service.decisions(1, connection=machine.link.connection)[0]
+
+
+def other_model():
+    return make_model(replace(load_model(None).stored, calyx_crowding=3))
+
+
+def is_trying_a_model(service):
+    with suppress(psutil.NoSuchProcess):
+        children = psutil.Process(service.process.pid).children()
+        return any("gradingd.service.warm_up" in child.cmdline() for child in children)
+
+
+def assert_pings_go_on(systemd, condition):
+    """See one ping that was sent while the condition held."""
+    wait_for(condition, 30)
+    while select.select([systemd], [], [], 0)[0]:
+        systemd.recv(100)
+    assert systemd.recv(100) == b"WATCHDOG=1" and condition()
 
 
 @pytest.fixture
@@ -43,6 +67,13 @@ def test_sigterm_finishes_the_fruit_in_flight_and_systemd_hears_of_it(service, m
         wait_for(lambda: systemd.recv(100) == b"READY=1")
         assert gradingd("status").returncode == 0
         assert systemd.recv(100) == b"WATCHDOG=1"
+        os.kill(service.stage("dsp").pid, signal.SIGKILL)
+        assert_pings_go_on(systemd, lambda: not service.stage("dsp").up)
+        wait_for(lambda: service.stage("dsp").up)
+        save_model(other_model(), model := service.folder / "m.model")
+        with ThreadPoolExecutor() as pool:
+            pool.submit(ask, StartLot("a", (2,), Upload("m", model.read_bytes())))
+            assert_pings_go_on(systemd, lambda: is_trying_a_model(service))
         with Machine() as machine:
             for _ in range(5):
                 machine.throw()
@@ -90,7 +121,7 @@ def test_reloads_and_lots_change_the_rules_and_survive_kill_9(service):
     assert grade_one(service)["grade"] == "first"
     assert gradingd("status").returncode == 1
 
-    save_model(other := make_model(replace(shipped.stored, calyx_crowding=3)), model)
+    save_model(other := other_model(), model)
     service.process.send_signal(signal.SIGHUP)
     wait_for(lambda: service.events("reloaded"))
     decision = grade_one(service)
@@ -105,13 +136,35 @@ def test_reloads_and_lots_change_the_rules_and_survive_kill_9(service):
     with Machine(1, lot="from hello"):
         wait_for(lambda: "from hello" in (service.state / "lines.json").read_text())
 
-    family = psutil.Process(service.process.pid).children()
-    os.kill(service.stage("dsp").pid, signal.SIGSTOP)
-    service.end(signal.SIGKILL)
-    assert len(family) == 6
-    wait_for(lambda: all(is_gone(process.pid) for process in family), 30)
+    service.config.write_text(service.config.read_text() + "belt.speed_m_s = 3.9")
+    service.process.send_signal(signal.SIGHUP)
+    assert wait_for(lambda: service.events("reloaded", unchanged_lines="2"))
+    wait_for(lambda: "file's belt changed" in service.events("alarm", name="reload")[-1]["text"])
 
-    service.start("--recipe", own)
+    family = psutil.Process(service.process.pid).children()
+    with Machine(3, lot="killed") as machine:
+        machine.link.send(ValveReport(3, 0, 2, None))  # the recipe leaves that lane unused
+        machine.listen_until((service.state / "alarms.json").exists)
+        os.kill(service.stage("recorder").pid, signal.SIGSTOP)
+        os.kill(service.stage("dsp").pid, signal.SIGSTOP)
+        for _ in range(5):
+            machine.throw()
+        service.end(signal.SIGKILL)
+        assert len(family) == 6
+        wait_for(lambda: all(is_gone(process.pid) for process in family), 30)
+        assert service.ledger("SELECT count(*) FROM decisions WHERE lot = 'killed'") == [(5,)]
+
+        shutil.rmtree(service.runtime)  # as systemd does by default
+        service.start("--recipe", own)
+        assert "valve_2" in service.alarms() and "reload" not in service.alarms()
+        machine.link._heard_ns = time.monotonic_ns()  # a slow start must not try its patience
+        machine.listen_until(lambda: machine.link.lost and machine.link.connection)
+        machine.feed_until(lambda: any(each.grade for each in machine.told(Decided)))
+        machine.finish()
+    assert not service.events("decision", reason="bad_frame")
+    gradingd("status", "--acknowledge")
+    history = "SELECT lot, acknowledged FROM alarms WHERE name = 'valve_2' AND cleared_s NOTNULL"
+    assert wait_for(lambda: service.ledger(history), 60) == [("killed", 1)]
     after = [grade_one(service, line) for line in (1, 2)]
     assert [(d["lot"], d["grade"]) for d in after] == [
         ("from hello", "second"),
@@ -160,6 +213,17 @@ def test_wrong_use_gets_one_message(service, arguments, status, words):
 
     assert result.returncode == status
     assert words in result.stderr and "Traceback" not in result.stderr
+
+
+def test_clients_of_a_frozen_service_give_up(service, monkeypatch):
+    monkeypatch.setattr(control, "_SILENCE_MS", 50)
+    (service.runtime / sockets.FRAME_FILES).mkdir(parents=True)
+    with socket.socket(socket.AF_UNIX) as frozen:
+        frozen.bind(str(service.runtime / sockets.CONTROL))
+        frozen.listen(0)  # so its queue of callers is full at once
+        for client in (lambda: ask(AskStatus()), lambda: ask(StartLot("a", (1,))), Machine):
+            with pytest.raises(InputError, match="does not answer"):
+                client()
 
 
 def test_records_give_way_and_idle_workers_run_in_real_time_where_the_supervisor_may(service):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from gradingd.config.settings import load_config
+from gradingd.control.recipe import REFERENCE_RECIPE
 from gradingd.control.recipe_sources import Sources
 from gradingd.errors import InputError
 from gradingd.fruit import TaughtGrades
@@ -12,6 +13,7 @@ from gradingd.service.line_store import LineStore
 from gradingd.vision.model_header import encode_model, read_header
 from gradingd.vision.network import store_network
 from gradingd.vision.score import FEATURES
+from tests.service.running import wait_for
 
 
 def recipe(best):
@@ -27,12 +29,18 @@ def open_store(tmp_path):
     return lambda: LineStore(config, sources, tmp_path / "state", tmp_path)
 
 
+@pytest.fixture
+def untried(monkeypatch):
+    """A trial takes seconds."""
+    monkeypatch.setattr(LineStore, "try_out", lambda *_: True)
+
+
 def in_force(store):
     rules = store.setup.rules
     return {each.line: (each.lot, rules[each.rules].recipe_text) for each in store.setup.lines}
 
 
-def test_recipe_of_a_lot_outranks_the_config_until_it_is_reset(open_store, tmp_path):
+def test_recipe_of_a_lot_outranks_the_config_until_it_is_reset(open_store, untried, tmp_path):
     store = open_store()
     store.start_lot(StartLot("a", (1, 2), recipe=Upload("r", recipe("given").encode())))
     store.start_lot(StartLot("b", (2,)))
@@ -46,7 +54,7 @@ def test_recipe_of_a_lot_outranks_the_config_until_it_is_reset(open_store, tmp_p
     assert not list((tmp_path / "state" / "uploads").iterdir())
 
 
-def test_one_bad_file_leaves_every_line_as_it_was(open_store, tmp_path):
+def test_one_bad_file_leaves_every_line_as_it_was(open_store, untried, tmp_path):
     store = open_store()
     before = store.setup
     (tmp_path / "default.toml").write_text(recipe("edited"))
@@ -75,18 +83,60 @@ def test_whole_model_that_a_worker_could_not_load_is_refused(open_store):
     columns = (10**6, *stored.stem.columns[1:])
     misfit = encode_model(replace(stored, stem=replace(stored.stem, columns=columns)))
 
+    store, request = open_store(), StartLot("a", (1,), model=Upload("my.model", misfit))
     with pytest.raises(InputError, match=r"^my\.model: .*does not fit"):
-        open_store().start_lot(StartLot("a", (1,), model=Upload("my.model", misfit)))
+        wait_for(lambda: not store.is_busy and store.start_lot(request))
 
 
-@pytest.mark.parametrize(("best", "inherits"), [("default", True), ("sell", False)])
-def test_a_lots_taught_model_inherits_only_a_recipe_of_its_own_grades(open_store, best, inherits):
+def taught_model(best):
     head = store_network(tuple(range(FEATURES)), [(np.zeros((FEATURES, 1)), np.zeros(1))])
     taught = TaughtGrades((best, "rest"), (0.5,))
-    model = encode_model(replace(read_header(None).stored, taught=taught, head=head))
+    return encode_model(replace(read_header(None).stored, taught=taught, head=head))
+
+
+def test_a_lots_taught_model_takes_the_services_recipe_or_is_refused(open_store, untried):
     store = open_store()
+    with pytest.raises(InputError, match=r"default, rest, but my\.model was taught sell, rest"):
+        store.start_lot(StartLot("a", (1,), model=Upload("my.model", taught_model("sell"))))
+    assert 1 not in in_force(store)
 
-    store.start_lot(StartLot("a", (1,), model=Upload("m", model)))
+    store.start_lot(StartLot("a", (1,), model=Upload("my.model", taught_model("default"))))
+    assert in_force(store)[1] == ("a", recipe("default"))
 
-    text = in_force(store)[1][1]
-    assert (best in text, text == recipe("default")) == (True, inherits)
+
+def test_models_own_lanes_apply_where_the_recipe_is_only_the_reference(
+    open_store, untried, tmp_path
+):
+    (tmp_path / "default.toml").write_text(REFERENCE_RECIPE.read_text())
+    store = open_store()
+    store.start_lot(StartLot("a", (1,), model=Upload("m", taught_model("sell"))))
+    store.save()
+    assert "sell" in in_force(store)[1][1]
+
+    (tmp_path / "default.toml").write_text(recipe("edited"))
+    with pytest.raises(InputError, match="was taught sell"):
+        store.reload()
+    with pytest.raises(InputError, match=r"was taught sell.*Lines 1 keep.*lines\.json"):
+        open_store()
+
+
+def test_files_give_their_names_unless_they_carry_one(open_store, untried):
+    store = open_store()
+    model = Upload("/home/ana/navel-2027 é.model", taught_model("given"))
+    for line, text in ((1, recipe("given")), (3, 'name = "Export"\n' + recipe("given"))):
+        store.start_lot(StartLot("a", (line,), model, Upload("local.toml", text.encode())))
+    store.save()
+    setup = open_store().setup
+    chosen = [setup.rules[each.rules] for each in setup.lines]
+    assert [each.recipe_name for each in chosen] == ["local", "configured", "Export"]
+    assert chosen[0].model_name == "navel-2027 é"
+
+
+def test_lot_that_is_named_during_a_trial_is_kept(open_store):
+    store = open_store()
+    request = StartLot("a", (1,), model=Upload("m", taught_model("default")))
+    assert not store.start_lot(request) and 1 not in in_force(store)
+    store.name_lot((2,), "meanwhile")
+    store.save()
+    wait_for(lambda: not store.is_busy and store.start_lot(request))
+    assert [lot for lot, _ in in_force(store).values()] == ["a", "meanwhile"]

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from gradingd.fruit import Reason
-from gradingd.protocol.machine import Decided, ValveCommand
+from gradingd.protocol.machine import CancelValve, ValveCommand, ValveReport
 from tests.service.running import Machine, Service, is_gone, wait_for
 
 BLOWS = pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP], ids=["kill", "freeze"])
@@ -67,21 +67,37 @@ def test_no_fruit_suffers_when_the_recorder_or_the_monitor_fails(service, name, 
 
 
 @BLOWS
-def test_fruit_that_dies_with_the_supervisor_is_logged_as_a_gap(service, blow):
+def test_every_fruit_is_decided_and_alarms_stay_when_the_supervisor_fails(service, blow):
     lot = f"supervisor {blow}"
-    with Machine(lot=lot) as machine:
-        machine.feed_until(lambda: service.events("decision", lot=lot))
-        strike(service, machine, "supervisor", blow)
+    with Machine(lot=lot) as machine, Machine(line=2) as other:
+        other.link.send(ValveReport(2, 0, 1, None))
+        other.listen_until(lambda: "valve_1" in service.alarms())
+        machine.feed_until(lambda: machine.told(ValveCommand))
+        decided = strike(service, machine, "supervisor", blow)
+        assert {"valve_1", "restart"} <= service.alarms()
 
-    wait_for(lambda: service.events("decision", lot=lot, fruit=machine.count))
-    logged = [each["fruit"] for each in service.events("decision", lot=lot)]
-    gaps = service.events("gap", lot=lot, reason="supervisor_restart")
-    missing = [number for gap in gaps for number in range(gap["first"], gap["last"] + 1)]
-    assert missing and len(logged) == len(set(logged))
-    assert {*logged, *missing} == set(range(1, machine.count + 1))
-    assert machine.link.lost + len(machine.told(Decided)) == machine.count
-    # The successor knows nothing of that fruit, so it can neither command nor cancel its jets.
-    assert missing[-1] not in {command.fruit for command in machine.told(ValveCommand)}
+    numbers = list(range(1, machine.count + 1))
+    logged = service.decisions(machine.count, lot=lot)
+    assert [each["fruit"] for each in logged] == numbers == [each.fruit for each in decided]
+    assert Reason.RESTART in {each["reason"] for each in logged}
+    assert not service.events("gap", lot=lot) and not machine.link.lost
+    # A command that was accepted fires without the supervisor, and the records must not deny it.
+    commanded = {command.fruit for command in machine.told(ValveCommand)}
+    commanded -= {cancelled.fruit for cancelled in machine.told(CancelValve)}
+    assert all(logged[number - 1]["valve"] in ("confirmed", "unconfirmed") for number in commanded)
+
+
+def test_stalled_recorder_loses_nothing_when_the_supervisor_dies_too(service):
+    with Machine(lot="stalled") as machine:
+        os.kill(service.stage("recorder").pid, signal.SIGSTOP)
+        for _ in range(5):
+            machine.throw()
+        machine.finish()
+    for name in ("supervisor", "recorder"):
+        os.kill(service.stage(name).pid, signal.SIGKILL)
+
+    assert [each["fruit"] for each in service.decisions(5, lot="stalled")] == [1, 2, 3, 4, 5]
+    wait_for(lambda: service.ledger("SELECT count(*) FROM decisions WHERE lot='stalled'") == [(5,)])
 
 
 def test_sixth_restart_in_a_minute_ends_the_service():
