@@ -54,6 +54,7 @@ class Link:
         self._runtime = paths.runtime_dir()
         sockets.require_service(self._runtime, _LAUNCH_S)
         self._patience_ns = _START_NS
+        self._farewell: str | None = None
         self._run = self._present_run()
         self._recent: OrderedDict[Trigger, None] = OrderedDict()
         self._frame_file_bytes = frame_file_bytes
@@ -69,7 +70,7 @@ class Link:
         try:
             while self.connection is None:
                 self.exchange(time.monotonic_ns() + _HEARTBEAT_NS)
-                if self.connection is None:
+                if self.connection is None and self._farewell is None:
                     ask(AskStatus())  # a service that is starting answers, and a frozen one not
         except BaseException:
             self.close()
@@ -111,6 +112,8 @@ class Link:
         It waits until `until_ns` at most, rounded up to a millisecond, and may return sooner with
         nothing. It raises InputError when the service refuses us or has gone.
         """
+        if self._farewell is not None:
+            raise InputError(f"The service closed the connection: {self._farewell}")
         now_ns = time.monotonic_ns()
         if not self._outgoing and now_ns - self._spoke_ns >= _HEARTBEAT_NS:
             self._outgoing.append(FROM_MACHINE.encode(Heartbeat()))
@@ -158,7 +161,8 @@ class Link:
                 # The service remembers the lot, and an operator may start another meanwhile.
                 self._hello = replace(self._hello, lot=None)
             case Goodbye(reason):
-                raise InputError(f"The service closed the connection: {reason}")
+                self._farewell = reason  # the decisions that came with it are delivered first
+                return False
         return True
 
     def _start_again(self) -> None:
