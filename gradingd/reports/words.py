@@ -43,7 +43,7 @@ _REASONS = {
     "same_number": "Two fruit with one number",
 }
 _VALVES = {
-    "unconfirmed": "Jet not confirmed",
+    "unconfirmed": "The valve did not answer",
     "late": "Too late for its jet",
     "crowded": "Too close to another fruit",
     "cancelled": "Jet cancelled",
@@ -64,6 +64,7 @@ _MEASURES = {
     "brightness": ("Brightness", ""),
     "axis_ratio": ("Length to width", ""),
     "score": ("Quality score", ""),
+    "novelty": ("Unlikeness to taught fruit", ""),
 }
 
 
@@ -107,7 +108,12 @@ def limit(text: str) -> str:
     label, *rest = text.split()
     field = label.removeprefix("nominal_")
     match rest:
+        case [value, ">", "0"]:
+            return f"{measure(field)}: {amount(field, float(value))}, where none is allowed"
         case [value, sign, edge]:
+            # All the digits stay only where fewer would make the two look alike.
+            if amount(field, float(value)) != amount(field, float(edge)):
+                value = amount(field, float(value)).removesuffix(_unit(field))
             side, unit = {">": "over", "<": "under"}.get(sign, "within"), _unit(field)
             return f"{measure(field)}: {value}{unit}, {side} the limit of {edge}{unit}"
     return f"{measure(field)} {' '.join(rest)}"

@@ -172,5 +172,7 @@ def _grade_rows(line: LineStatus, lot: LineLot) -> list[GradeRow]:
 
 
 def _points(shares_pct: list[float]) -> str:
-    step = 100 / max(len(shares_pct) - 1, 1)
+    if len(shares_pct) < 2:
+        return ""
+    step = 100 / (len(shares_pct) - 1)
     return " ".join(f"{at * step:.0f},{100 - pct:.0f}" for at, pct in enumerate(shares_pct))

@@ -1,12 +1,13 @@
 """The live page and /metrics. Nothing here changes the service, and nothing is drawn unasked."""
 
+import asyncio
 import threading
 import time
 from pathlib import Path
-from typing import Any
 
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import ValidationError
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
@@ -23,7 +24,7 @@ from gradingd.web.serving import page
 
 _STALE_NS = 2 * NS_PER_S
 _FOLLOW_S = 1.0
-_REDRAW_S = 0.3  # all open pages share one drawing of the board
+_REDRAW_S = 0.5
 
 
 class Live:
@@ -34,7 +35,9 @@ class Live:
         self._board = Board(state_dir)
         self._recent = Recent(state_dir, rings)
         self._board_lock = threading.Lock()
+        self._drawing = asyncio.Lock()
         self._drawn = b""
+        self._drawings = 0
         self._redraw_s = 0.0
         self.routes = [
             Route("/", self._whole_page),
@@ -56,15 +59,18 @@ class Live:
             time.sleep(0.01 if is_behind else _FOLLOW_S)
 
     def _whole_page(self, _: Request) -> Response:
-        with self._board_lock:
-            return page("live.html", **self._values())
+        return self._draw("live.html")
 
-    def _board_alone(self, _: Request) -> Response:
-        with self._board_lock:
-            if (now_s := time.monotonic()) >= self._redraw_s:
-                self._drawn = bytes(page("board.html", **self._values()).body)
-                self._redraw_s = now_s + _REDRAW_S
-            return HTMLResponse(self._drawn)
+    async def _board_alone(self, _: Request) -> Response:
+        """Wait for the next drawing, which all open pages share and so get while it is new."""
+        drawings = self._drawings
+        async with self._drawing:
+            if self._drawings == drawings:
+                await asyncio.sleep(self._redraw_s - time.monotonic())
+                self._redraw_s = time.monotonic() + _REDRAW_S
+                self._drawn = bytes((await run_in_threadpool(self._draw, "board.html")).body)
+                self._drawings += 1
+        return HTMLResponse(self._drawn)
 
     def _fruit(self, request: Request) -> Response:
         try:
@@ -82,12 +88,13 @@ class Live:
         status = self._status
         return Response(as_metrics(status, _is_stale(status)), media_type=CONTENT_TYPE_LATEST)
 
-    def _values(self) -> dict[str, Any]:
-        if (status := self._status) is None:
-            return {"status": None, "stale": False, "heard_s": time.time()}
-        self._board.catch_up(status)
-        heard = {"stale": _is_stale(status), "heard_s": wall_s(status.at_ns)}
-        return {"status": status, **heard, **self._board.values(status)}
+    def _draw(self, template: str) -> Response:
+        with self._board_lock:
+            if (status := self._status) is None:
+                return page(template, status=None, stale=False, heard_s=time.time())
+            heard = {"stale": _is_stale(status), "heard_s": wall_s(status.at_ns)}
+            self._board.catch_up(status)
+            return page(template, status=status, **heard, **self._board.values(status))
 
 
 def _is_stale(status: Status | None) -> bool:

@@ -21,7 +21,7 @@ from gradingd.reports.sheet import Sheet, draw_sheet, draw_worst_view
 NO_GRADE = " "  # in a filter, since no grade can have this name
 
 _REACH = 100_000  # rows that one search goes back
-_CANDIDATES = 200
+_SPARE_ROWS = 30  # read beyond those wanted, for fruit whose picture has gone
 _HANDLES = 2048
 
 _Number = Annotated[int, Field(ge=0, lt=1 << 62)]
@@ -112,6 +112,6 @@ def _search(connection: sqlite3.Connection, wanted: Wanted, newest: int) -> list
         f"SELECT id, {ledger.ENTRY_COLUMNS} FROM decisions WHERE id > :after AND id < :before "
         "AND line = ifnull(:line, line) AND reason = ifnull(:reason, reason) "
         f"AND (:grade IS NULL OR ifnull(grade, '{NO_GRADE}') = :grade) "
-        f"ORDER BY id DESC LIMIT {_CANDIDATES}",
+        f"ORDER BY id DESC LIMIT 5 * :count + {_SPARE_ROWS}",
         wanted.model_dump(mode="json") | {"after": max(after, before - _REACH), "before": before},
     ).fetchall()

@@ -6,6 +6,7 @@ import time
 from bisect import bisect_right
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import NamedTuple
 
 from gradingd.fruit import NS_PER_S
@@ -71,7 +72,7 @@ class LineLot:
     def shares(self, trait: str) -> defaultdict[str | int | None, Share]:
         """Return the shares by "grade", "size" or "band"."""
         at = _Fruit._fields.index(trait)
-        lately = Counter(fruit[at] for fruit in self._latest)
+        lately = Counter(map(itemgetter(at), self._latest))
         totals: Counter[str | int | None] = Counter()
         for fruit, count in self._kinds.items():
             totals[fruit[at]] += count
@@ -80,10 +81,8 @@ class LineLot:
 
     def trend_pct(self, grade: str | None) -> list[float]:
         """Return a grade's share from the lot's start until now."""
-        blocks = self._blocks
-        if len(blocks) > 1 and blocks[-1].total() < self._block_size / 2:
-            blocks = blocks[:-1]
-        return [100 * block[grade] / block.total() for block in blocks]
+        blocks = self._blocks[: self.fruit // self._block_size]  # the last is still filling
+        return [100 * block.get(grade, 0) / self._block_size for block in blocks]
 
     def _share(self, count: int, lately: int) -> Share:
         if not self.fruit:

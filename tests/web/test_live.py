@@ -96,7 +96,7 @@ def test_each_line_shows_its_own_present_lot_and_where_it_went(tmp_path):
     page = words_of(getter(tmp_path, status_of())("/board"))
     assert "a 4 fruit" in page and f"Recipe reference ({RECIPE.hash})" in page
     assert "I 25.0% 25% II 50.0% 50% III 0.0% 0% Not inspected 25.0% 25%" in page
-    assert "50% 70–80 mm 25% 80–90 mm" in page
+    assert "70–80 mm 50 80–90 mm 25" in page
     assert "1 Export Grade I 0% 2 Grade II 50% 3 Grade III, and not inspected 50%" in page
 
 

@@ -15,6 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from gradingd.cli.report import report
 from gradingd.fruit import Reason
 from gradingd.records.ledger import Missing
+from gradingd.reports import words
 from tests.records.made import AWKWARD_LOTS, RECIPE, START_S, decision, report_json, run, store
 from tests.service import running
 from tests.service.running import Machine, Service, capture, wait_for
@@ -145,13 +146,18 @@ def test_live_page_fits_and_opens_a_downgraded_fruit_by_keyboard(service, page, 
     expect(cards).to_have_count(len(service.events("decision", **wanted)), **PATIENT)
     cards.first.press("Enter")
     opened = page.locator("#opened")
-    _, measured, _, limit = logged["limit"].split()
-    expect(opened.locator(".limit")).to_contain_text(re.compile(f"{measured}.* limit of {limit}"))
+    expect(opened.locator(".limit")).to_have_text(words.limit(logged["limit"]))
     assert opened.locator(".sheet .outline").count() == len(logged["marks"])
     assert opened.locator(".sheet").bounding_box()["width"] > min(0.8 * width, 700)
     assert page.evaluate(STICKS_OUT) == []
     page.keyboard.press("Escape")
     expect(cards.first).to_be_focused()
+
+
+def test_live_page_can_show_one_line_alone(service, page):
+    page.goto(f"{service.url}?line=2")
+    expect(page.locator("#gallery button").first).to_be_visible(**PATIENT)
+    assert page.locator("#lines .lot").all_inner_texts() == [AWKWARD_LOTS[1]]
 
 
 def test_live_page_follows_the_service_to_its_end_and_nothing_moves(service, page):
