@@ -91,7 +91,7 @@ def pack_out(
     kinds = _tally(connection, selection, trend[0].start_s, period_s, regrader) if trend else {}
     lines = sorted({kind.line for kind in kinds})
     history = history_of(connection, selection, lines, fruit_s)
-    what_if = regrader and WhatIf(regrader.name)
+    what_if = WhatIf(regrader.name) if regrader else None
     packout = Packout(selection, fruit_s, period_s, trend, lines, history, what_if)
     packout.lots.update((lot, LotPart()) for lot in selection.lots)
     in_time = sorted(kinds, key=lambda kind: kind.period)
@@ -210,7 +210,7 @@ def _count(packout: Packout, kind: _Kind, tally: Tally, regrader: Regrader | Non
                 return
             grade, lane, reason, size = kind.regraded
         # A grade that the other recipe lacks may only have been renamed, so its lane must tell.
-        is_regraded = grade != kind.grade and kind.grade in (each.name for each in recipe.grades)
+        is_regraded = grade != kind.grade and kind.grade in [each.name for each in recipe.grades]
         if is_regraded or lane != kind.lane:
             what_if.moves[Move(Place(kind.grade, kind.lane), Place(grade, lane))].add(tally)
     # In a what-if, a jet that failed for this fruit is taken to fail for its new lane too.

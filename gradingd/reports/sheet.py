@@ -79,5 +79,5 @@ def _place(number: int, mark: Mark, views: Views, corner: tuple[int, int]) -> Ou
     # In SVG, the middle of pixel k lies at k + 0.5.
     corners = np.linalg.solve(to_source[:, :2], offsets.T).T + corner + 0.5
     points = " ".join(f"{across:.1f},{down:.1f}" for across, down in corners)
-    circle = (corner[0] + x, corner[1] + y, radius_px + _CLEARANCE_PX)
-    return Outline(number, mark, *(round(value, 1) for value in circle), points)
+    x, y = round(corner[0] + x, 1), round(corner[1] + y, 1)
+    return Outline(number, mark, x, y, round(radius_px + _CLEARANCE_PX, 1), points)

@@ -89,8 +89,8 @@ class Recent:
             entry,
             lane_reached(verdict.lane, decision.valve, entry.default_lane),
             HINTS.get(verdict.reason),
-            views and draw_worst_view(views, marks),
-            views and draw_sheet(views, marks),
+            draw_worst_view(views, marks) if views else None,
+            draw_sheet(views, marks) if views else None,
         )
 
     def _views(self, decision: Decision) -> Views | None:

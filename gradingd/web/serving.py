@@ -82,4 +82,8 @@ class _Impatient(H11Protocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.loop.call_later(PATIENCE_S, lambda: self.cycle or transport.abort())
+        self.loop.call_later(PATIENCE_S, self._drop_if_silent)
+
+    def _drop_if_silent(self) -> None:
+        if not self.cycle:
+            self.transport.abort()

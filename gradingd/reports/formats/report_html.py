@@ -39,7 +39,7 @@ class Column(NamedTuple):
 
 def as_html(packout: Packout, examples: dict[str, list[Example]]) -> str:
     """Return the page."""
-    colours = {}
+    colours: dict[str, str] = {}
     for grades in (packout.what_if.before if packout.what_if else {}, packout.grades):
         colours |= {grade: rank_colour(rank, len(grades)) for rank, grade in enumerate(grades)}
     colours[sections.NOT_INSPECTED] = NO_GRADE_COLOUR
