@@ -21,7 +21,7 @@ class Inspection:
     measurements: Measurements
     unfit: Reason | None = None  # why this capture cannot be inspected at all
     flagged_views: tuple[int, ...] | None = None  # awaiting the masks; None before the histograms
-    notes: bytes = b""  # what one step leaves for the next; only the cascade reads it
+    tiles: bytes = b""  # those that the masks found, as records of `vision.tiles.TILE`
 
 
 def next_step(inspection: Inspection) -> Step | None:

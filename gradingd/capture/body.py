@@ -16,8 +16,9 @@ from gradingd.kernel import inlined, kernel, reads, single, writes
 
 Triple = tuple[float, float, float]
 
-_NOMINAL_SURFACE_MM2 = math.pi * NOMINAL_DIAMETER_MM**2
+NOMINAL_SURFACE_MM2 = math.pi * NOMINAL_DIAMETER_MM**2
 _THOMSEN = 1.6075
+_BETWEEN_SIDES_MM = 1000.0
 TILE_STEP = TILE_PX / RADIUS_PX  # in u and v
 # Near a seam, as differences between two views' cosines: how far both views share the peel, and
 # how far a view is searched beyond its share, so that it sees a stem on the seam whole.
@@ -29,7 +30,7 @@ def area_scale(semi_axes: Triple) -> float:
     """Return an ellipsoid's surface over that of the nominal fruit, by Thomsen's formula."""
     a, b, c = (axis**_THOMSEN for axis in semi_axes)
     surface: float = 4 * math.pi * ((a * b + a * c + b * c) / 3) ** (1 / _THOMSEN)
-    return surface / _NOMINAL_SURFACE_MM2
+    return surface / NOMINAL_SURFACE_MM2
 
 
 def measure_body(semi_axes_mm: Triple, density_g_cm3: float, brightness: float) -> Measurements:
@@ -110,9 +111,27 @@ def position_mm(pose: np.void, u: float, v: float) -> Triple:
 
 
 @inlined
-def in_chamber(pose: np.void, point: Triple) -> Triple:
-    """Return a point that is given in a view's axes in the chamber's."""
-    axes, (x, y, z) = pose["axes"], point
+def is_registered(pose: np.void) -> bool:
+    """Tell whether it is known how a view lies to the others, and how deep the body is."""
+    axes = pose["axes"]
+    return bool(axes[0, 0] != 0 or axes[0, 1] != 0 or axes[0, 2] != 0)
+
+
+@inlined
+def side_of(poses: Records, view: int) -> int:
+    """Return a number that registered views share. Any other view is a side by itself."""
+    return 0 if is_registered(poses[view]) else 1 + view
+
+
+@inlined
+def on_peel(poses: Records, view: int, u: float, v: float) -> Triple:
+    """Return a point of a view in mm, in axes that all views of its side share.
+
+    Separate sides lie far apart, so nothing on one is ever near to anything on another.
+    """
+    axes, (x, y, z) = poses[view]["axes"], position_mm(poses[view], u, v)
+    if side := side_of(poses, view):
+        return x + side * _BETWEEN_SIDES_MM, y, z
     return (
         axes[0, 0] * x + axes[0, 1] * y + axes[0, 2] * z,
         axes[1, 0] * x + axes[1, 1] * y + axes[1, 2] * z,

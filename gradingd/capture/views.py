@@ -72,8 +72,8 @@ class Views:
         return views
 
     @cached_property
-    def from_mirrors(self) -> bool:
-        """Tell whether it is known how the views lie to each other."""
+    def registered(self) -> bool:
+        """Tell whether it is known how the views lie to each other, and so the body's shape."""
         return any(self.poses["axes"][0, 0].tolist())
 
     def picture(self, view: int) -> Pixels:

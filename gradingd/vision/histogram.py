@@ -1,197 +1,139 @@
-"""The first step: colour histograms of a view, and how they depart from a Gaussian.
+"""The first step: colour histograms, by which a small network clears the sound views.
 
-The normalised red and green are those of Recce et al., section 3. A small blemish hides in them
-behind uneven ripeness, so a model may add a third histogram: of how suspect each tile looks to a
-screening network. Only suspect tiles then go on to the masks. The worst few are also kept whole,
-because no histogram tells a black spot from the blossom end.
+A camera can give a whole fruit almost any colour, so these are histograms of differences: of each
+tile from the peel around it, in lightness, hue and pallor, at three scales. Sound peel gives narrow
+humps, and a blemish puts a tail on some of them.
 """
 
-import math
-
 import numpy as np
-from numba import boolean, float32, int64, uint8
-from numpy.typing import NDArray
+from numba import float32, uint8
 
 from gradingd.capture.images import Pixels
-from gradingd.capture.views import TILES, Floats, Indices, Views
-from gradingd.kernel import inlined, kernel, reads, single, unsigned, writes
-from gradingd.vision import planes
-from gradingd.vision.dense import arrange
-from gradingd.vision.network import Network, forward
-from gradingd.vision.planes import CELLS, GREEN, LIGHTNESS, RED, ROUGHNESS
-from gradingd.vision.summary import SUMMARY, searched_tiles, summarise
+from gradingd.capture.views import SIDE_PX, TILE_PX, TILES, Floats, Views
+from gradingd.kernel import inlined, kernel, reads, single
+from gradingd.network import Network
 
-BINS = 128
-NAMES = ("red", "green", "suspicion")
-RANGES = np.array([(0.2, 0.8), (0.15, 0.6), (-6, 14)], np.float32)
-_SUSPICION = 2
-HISTOGRAMS = len(NAMES)
+PLANES = ("lightness", "hue", "pallor")
+SCALES = ("tile", "patch", "view")  # 2 mm against 7, 7 mm against 17, and 7 mm against the view
+# Each plane at each scale, and then the darkest and the lightest quarter of each tile.
+HISTOGRAMS = len(PLANES) * len(SCALES) + 2
+BINS = 32
+# Bins are even in the signed root of a difference. These differences fall in the outermost ones.
+WIDEST = np.array([0.4, 0.12, 0.12, 0.3, 0.1, 0.1, 0.8, 0.3, 0.3, 0.6, 0.6], np.float32)
 
-# Segments end at these distances from the mean, in standard deviations.
-SEGMENT_ENDS = np.array([-2.0, -0.7, 0.7, 2.0], np.float32)
-SEGMENTS = len(SEGMENT_ENDS) + 1
-# The ends of a histogram are given as the depths at which its tails hold these shares.
-_TAILS = np.array([0.0005, 0.004, 0.01, 0.04], np.float32)
-_PER_HISTOGRAM = SEGMENTS + 2 + 2 * len(_TAILS)
-FEATURES = HISTOGRAMS * _PER_HISTOGRAM + 2
-PAPER_FEATURES = (*range(SEGMENTS), *range(_PER_HISTOGRAM, _PER_HISTOGRAM + SEGMENTS))
-
-WORST_TILES = 4
-WORST_FEATURES = SUMMARY + 2  # a tile's summary, its suspicion and its area
-_EVEN_ODDS = 3.0  # about the suspicion at which a tile is as often blemished as not
-
-_GREEN_HUE = 0.11  # (G − R) / (G − B) at a hue of 67°, which glare does not change
+_MARGIN = 3
+_GRID = TILES + 2 * _MARGIN
+_DARKEST, _LIGHTEST = len(PLANES), len(PLANES) + 1
 
 
 @inlined
-def _bin(value: float, histogram: int) -> int:
-    low, high = RANGES[histogram, 0], RANGES[histogram, 1]
-    place = (value - low) * (single(BINS) / (high - low))
-    return int(np.int32(min(max(place, single(0)), single(BINS - 1))))
+def _fill_row(pixels: Pixels, row: int, sums: Floats, out: Floats) -> None:
+    """Write the planes of one row of tiles, and the lightness of their extreme quarters."""
+    for channel, half in np.ndindex(3, 2):
+        # A uint16 holds two neighbouring pixels, so that every load is a plain vector.
+        upper = pixels[channel, TILE_PX * row + 2 * half].view(np.uint16)
+        lower = pixels[channel, TILE_PX * row + 2 * half + 1].view(np.uint16)
+        for x in range(SIDE_PX // 2):
+            four = (upper[x] & 255) + (upper[x] >> 8) + (lower[x] & 255) + (lower[x] >> 8)
+            sums[channel, half, x] = np.int32(four)
+    start = (row + _MARGIN) * _GRID + _MARGIN
+    for x in range(TILES):
+        left, right = 2 * x, 2 * x + 1
+        a, b = sums[0, 0, left] + sums[1, 0, left], sums[0, 0, right] + sums[1, 0, right]
+        c, d = sums[0, 1, left] + sums[1, 1, left], sums[0, 1, right] + sums[1, 1, right]
+        green = sums[1, 0, left] + sums[1, 0, right] + sums[1, 1, left] + sums[1, 1, right]
+        blue = sums[2, 0, left] + sums[2, 0, right] + sums[2, 1, left] + sums[2, 1, right]
+        level = a + b + c + d + single(100)  # the offset keeps dark noise from becoming colour
+        out[0, start + x], out[1, start + x], out[2, start + x] = level, green / level, blue / level
+        out[_DARKEST, start + x] = single(4) * min(min(a, b), min(c, d)) + single(100)
+        out[_LIGHTEST, start + x] = single(4) * max(max(a, b), max(c, d)) + single(100)
+    for plane, x in np.ndindex(len(PLANES), _MARGIN):
+        out[plane, start - 1 - x] = out[plane, start]
+        out[plane, start + TILES + x] = out[plane, start + TILES - 1]
 
 
 @inlined
-def _is_green(red: float, green: float) -> bool:
-    blue = single(1) - red - green
-    return green > blue and green - red > single(_GREEN_HUE) * (green - blue)
+def _smooth(values: Floats, step: int, scratch: Floats, out: Floats) -> None:
+    """Average 3×3 values that lie `step` apart. Rows run into each other only in the margin."""
+    before, middle, after, across = values, values[step:], values[2 * step :], scratch[step:]
+    for k in range(len(values) - 2 * step):
+        across[k] = before[k] + middle[k] + after[k]
+    pitch = step * _GRID
+    before, middle, after, down = scratch, scratch[pitch:], scratch[2 * pitch :], out[pitch:]
+    for k in range(len(values) - 2 * pitch):
+        down[k] = (before[k] + middle[k] + after[k]) * single(1 / 9)
 
 
 @inlined
-def _count_colours(
-    cells: Floats, area_mm2: Floats, tiles: Indices, out: Floats
-) -> tuple[float, ...]:
-    """Add areas to the red and green histograms. Return the green area, and two planes' sums."""
-    flat, areas, size = cells.reshape(-1), area_mm2.reshape(-1), CELLS * CELLS
-    bins = np.empty((2, size), np.uint8)
-    red, green = flat[RED * size :], flat[GREEN * size :]
-    for cell in range(size):
-        bins[0, cell], bins[1, cell] = _bin(red[cell], RED), _bin(green[cell], GREEN)
-    # Neighbours mostly share a bin; a histogram for each corner keeps them from waiting in turn.
-    counts = np.zeros((4, 2, BINS), np.float32)
-    green_mm2 = lightness = roughness = single(0)
-    for tile in tiles:
-        weight, first = areas[tile] * single(0.25), 2 * (tile // TILES * CELLS + tile % TILES)
-        if weight > 0:
-            for corner in range(4):
-                cell = unsigned(first + corner // 2 * CELLS + corner % 2)
-                counts[corner, 0, bins[0, cell]] += weight
-                counts[corner, 1, bins[1, cell]] += weight
-            green_mm2 += areas[tile] * _is_green(red[first], green[first])
-            lightness += areas[tile] * flat[LIGHTNESS * size + first]
-            roughness += areas[tile] * flat[ROUGHNESS * size + first]
-    for k in range(BINS):
-        for colour in range(2):
-            out[colour, k] = counts[0, colour, k] + counts[1, colour, k]
-            out[colour, k] += counts[2, colour, k] + counts[3, colour, k]
-    return green_mm2, lightness, roughness
-
-
-@inlined
-def _describe(shares: Floats, out: Floats) -> None:
-    """Write a normalised histogram's segment errors, mean, log spread and tail depths."""
-    first, last = 0, BINS - 1
-    while first < last and shares[first] == 0:
-        first += 1
-    while first < last and shares[last] == 0:
-        last -= 1
-    mean = square = 0.0
-    for k in range(first, last + 1):
-        mean, square = mean + k * shares[k], square + k * k * shares[k]
-    spread = np.sqrt(max(square - mean * mean, 0.0) + 1 / 12)
-    below, k, normal_below = 0.0, first, 0.0
-    for segment in range(SEGMENTS - 1):
-        end = mean + SEGMENT_ENDS[segment] * spread + 0.5
-        inside = 0.0
-        while k <= last and k + 1 <= end:
-            inside, k = inside + shares[k], k + 1
-        # The Gaussian's share up to the same bin edge, in place of a sum over its bins.
-        normal = 0.5 + 0.5 * math.erf((np.floor(end) - 0.5 - mean) / (spread * np.sqrt(2.0)))
-        out[segment] = abs(inside - (normal - normal_below))
-        below, normal_below = below + inside, normal
-    out[SEGMENTS - 1] = abs(normal_below - below)
-    out[SEGMENTS], out[SEGMENTS + 1] = mean / BINS, np.log(spread)
-    for side in range(2):
-        k, step = (last, -1) if side else (first, 1)
-        held = 0.0
-        for tail in range(len(_TAILS)):
-            while first <= k + step <= last and held + shares[k] < _TAILS[tail]:
-                held, k = held + shares[k], k + step
-            out[SEGMENTS + 2 + side * len(_TAILS) + tail] = np.sqrt(abs(k - mean))
-
-
-@inlined
-def _keep_worst(
-    summary: Floats, suspicion: float, area_mm2: float, ranks: Floats, out: Floats
+def _count(
+    values: Floats, around: Floats, relative: bool, weights: Floats, widest: float, out: Floats
 ) -> None:
-    """Let a tile replace the least of the worst, if more of its peel is likely to be blemished."""
-    likely_mm2, least = area_mm2 / (1 + np.exp(single(_EVEN_ODDS) - suspicion)), ranks.argmin()
-    if likely_mm2 > ranks[least]:
-        for column in range(SUMMARY):
-            out[least, column] = summary[column]
-        ranks[least], out[least, SUMMARY], out[least, SUMMARY + 1] = likely_mm2, suspicion, area_mm2
+    """Add each tile's weight to the bin of its difference from what lies around it."""
+    bins = np.empty(len(weights), np.uint8)
+    for k in range(len(weights)):
+        step = (values[k] - around[k]) / (
+            widest * (around[k] + single(1) if relative else single(1))
+        )
+        place = single(BINS / 2) * (single(1) + np.copysign(np.sqrt(abs(step)), step))
+        bins[k] = np.int32(min(max(place, single(0)), single(BINS - 1)))
+    for k in range(len(weights)):
+        if weights[k] > 0:
+            out[bins[k] & (BINS - 1)] += weights[k]
 
 
-@kernel(
-    *(reads(uint8, 4), reads(float32, 3), reads(float32, 3)),
-    *(reads(int64, 1), reads(float32, 1)),
-    *(writes(float32, 3), writes(float32, 2), writes(boolean, 2), writes(float32, 3)),
-)
-def _analyse(
-    pixels: Pixels,
-    facing: Floats,
-    area_mm2: Floats,
-    widths: Indices,
-    weights: Floats,
-    shares: Floats,
-    features: Floats,
-    suspect: NDArray[np.bool_],
-    worst: Floats,
-) -> float:
-    cells = np.empty(planes.CELLS_SHAPE, np.float32)
-    means = np.empty(planes.MEANS_SHAPE, np.float32)
-    green_mm2 = whole_mm2 = 0.0
+@kernel(reads(uint8, 4), reads(float32, 3))
+def _histograms(pixels: Pixels, area_mm2: Floats) -> tuple[Floats, Floats]:
+    out = np.zeros((len(pixels), HISTOGRAMS, BINS), np.float32)
+    peel = np.zeros((len(pixels), len(PLANES)), np.float32)
+    sums, planes = np.empty((3, 2, SIDE_PX // 2), np.float32), np.ones((5, _GRID**2), np.float32)
+    near, far, whole, scratch, weights = np.zeros((5, _GRID**2), np.float32)
     for view in range(len(pixels)):
-        planes.fill_planes(pixels[view], cells, means)
-        tiles, areas = searched_tiles(facing[view]), area_mm2[view].reshape(-1)
-        green, lightness, roughness = _count_colours(cells, area_mm2[view], tiles, shares[view])
-        summaries = summarise(cells, means, facing[view], tiles)
-        suspicion, _ = forward(summaries, widths, weights)
-        ranks = np.zeros(WORST_TILES, np.float32)
-        for k in range(len(tiles)):
-            shares[view, _SUSPICION, _bin(suspicion[k, 0], _SUSPICION)] += areas[tiles[k]]
-            if not suspicion[k, 0] <= 0:
-                suspect[view, tiles[k]] = True
-                _keep_worst(summaries[k], suspicion[k, 0], areas[tiles[k]], ranks, worst[view])
-        view_mm2 = max(shares[view, RED].sum(), 1e-6)
-        green_mm2, whole_mm2 = green_mm2 + green, whole_mm2 + view_mm2
-        for histogram in range(HISTOGRAMS):
-            counts = shares[view, histogram]
-            for k in range(BINS):
-                counts[k] *= single(1 / view_mm2)
-            _describe(counts, features[view, histogram * _PER_HISTOGRAM :])
-        features[view, -2], features[view, -1] = lightness / view_mm2, roughness / view_mm2
-    return min(100 * green_mm2 / whole_mm2, 100.0)
+        first, last = TILES, 0
+        for row in range(TILES):
+            for column in range(TILES):
+                weights[(row + _MARGIN) * _GRID + _MARGIN + column] = area_mm2[view, row, column]
+            if area_mm2[view, row].sum() > 0:
+                first, last = min(first, row), row + 1
+        for row in range(max(first - _MARGIN, 0), min(last + _MARGIN, TILES)):
+            _fill_row(pixels[view], row, sums, planes)
+        for plane, row, x in np.ndindex(len(PLANES), _MARGIN, _GRID):
+            planes[plane, row * _GRID + x] = planes[plane, _MARGIN * _GRID + x]
+            planes[plane, (_GRID - 1 - row) * _GRID + x] = planes[
+                plane, (_GRID - 1 - _MARGIN) * _GRID + x
+            ]
+        start, stop = (first + _MARGIN) * _GRID, (last + _MARGIN) * _GRID
+        owned = weights[start:stop]
+        for plane in range(len(PLANES)):
+            _smooth(planes[plane], 1, scratch, near)
+            _smooth(near, 2, scratch, far)
+            tile, patch, total, weight = (
+                planes[plane, start:],
+                near[start:],
+                single(0),
+                single(1e-6),
+            )
+            for k in range(len(owned)):
+                total, weight = total + owned[k] * tile[k], weight + owned[k]
+            peel[view, plane] = whole[:] = total / weight
+            for scale, pair in enumerate(((tile, patch), (patch, far[start:]), (patch, whole))):
+                at = scale * len(PLANES) + plane
+                _count(pair[0], pair[1], plane == 0, owned, WIDEST[at], out[view, at])
+            for extra in range(2 * (plane == 0)):
+                at = HISTOGRAMS - 2 + extra
+                _count(
+                    planes[_DARKEST + extra, start:], patch, True, owned, WIDEST[at], out[view, at]
+                )
+        peel[view, 0] /= 2 * 255 * TILE_PX**2
+    return out, peel
 
 
-# No weights and a bias of one.
-_SUSPECT_ALL = Network(np.array([SUMMARY, 1]), arrange(np.zeros((SUMMARY, 1)), 1.0).ravel())
+def histogram_inputs(views: Views) -> dict[str, Floats]:
+    """Return each view's histograms, in mm² of the peel that it answers for, and its mean planes."""
+    histograms, peel = _histograms(views.pixels, views.area_mm2)
+    return {"histograms": histograms, "peel": peel}
 
 
-class Histograms:
-    """The histograms of all of a fruit's views, and the inputs that they give a network."""
-
-    def __init__(self, views: Views, screen: Network | None = None) -> None:
-        self.shares: Floats = np.zeros((views.count, HISTOGRAMS, BINS), np.float32)
-        self.features: Floats = np.empty((views.count, FEATURES), np.float32)
-        self.suspect = np.zeros((views.count, TILES * TILES), bool)
-        self.worst: Floats = np.zeros((views.count, WORST_TILES, WORST_FEATURES), np.float32)
-        screen = screen or _SUSPECT_ALL
-        inputs = views.pixels, views.facing, views.area_mm2, screen.widths, screen.weights
-        self.green_pct = _analyse(*inputs, self.shares, self.features, self.suspect, self.worst)
-
-    def gaussian(self, view: int, histogram: int) -> Floats:
-        """Return the share of each bin under a histogram's fitted Gaussian."""
-        mean, log_spread = self.features[view, histogram * _PER_HISTOGRAM + SEGMENTS :][:2]
-        spread = np.exp(log_spread)
-        density = np.exp(-0.5 * ((np.arange(BINS) - mean * BINS) / spread) ** 2)
-        return np.asarray(density / (spread * np.sqrt(2 * np.pi)), np.float32)
+def flag_views(network: Network, sound_below: float, views: Views) -> tuple[int, ...]:
+    """Return the views that the histogram network does not clear."""
+    log_odds = network(**histogram_inputs(views))["blemished"].tolist()
+    return tuple(view for view, odds in enumerate(log_odds) if not odds < sound_below)

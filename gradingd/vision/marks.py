@@ -1,83 +1,136 @@
-"""Circles in the source image that show people where the stem and the defects are."""
+"""One mark for each defect and for the stem, in the pixels of the source image."""
+
+from typing import get_args
 
 import numpy as np
-from numba import float32, int64
+from numba import int64
 
-from gradingd.capture.body import TILE_STEP
-from gradingd.capture.views import POSE, Doubles, Floats, Indices, Records, Views
-from gradingd.fruit import NOMINAL_DIAMETER_MM, Mark
+from gradingd.capture.body import TILE_STEP, tile_centre
+from gradingd.capture.views import POSE, TILES, Doubles, Floats, Indices, Records, Views
+from gradingd.fruit import NOMINAL_DIAMETER_MM, DefectClass, Mark
 from gradingd.kernel import inlined, kernel, reads
-from gradingd.vision.candidates import stem_radius_mm
-from gradingd.vision.masks import PLACE
-from gradingd.vision.regions import REGION, blemished, tile_place
+from gradingd.vision.defects import DEFECT, Defects
+from gradingd.vision.tiles import CANDIDATE, STEM, TILE, cover
 
-MAX_DEFECT_MARKS = 96  # the largest get them; every defect counts towards the areas
-# Radii are shares of the fruit's. A defect that one circle fits badly, such as a scratch or a wide
-# patch, is shown as several.
-_ALWAYS_FITS, _NEVER_FITS = 0.14, 0.33
-_MIN_FILL = 0.45
-_MARKED_COVER = 0.2
+MAX_DEFECT_MARKS = 64  # the largest get them; every defect counts towards the areas
+MAX_CORNERS = 32
+_CLASSES = get_args(DefectClass)
+_STEM_CORNERS = 10
+_MIN_STEM_RADIUS_MM = 2.5
+_OUTLINED = 0.25  # of a defect's plainest tile; fainter tiles lie outside its outline
+_STEPS = ((0, 1), (1, 0), (0, -1), (-1, 0))  # rows and columns, clockwise
+
+_MARK = np.dtype(
+    [
+        ("kind", np.int64),
+        ("view", np.int64),
+        ("x", np.float64),
+        ("y", np.float64),
+        ("radius_px", np.float64),
+        ("area_mm2", np.float64),
+        ("corners", np.int64),
+    ]
+)
 
 
 @inlined
-def _place(poses: Records, view: int, u: float, v: float, radius: float, out: Doubles) -> None:
-    centre, to_source = poses[view]["centre"], poses[view]["to_source"]
-    out[0] = view
-    out[1] = centre[0] + to_source[0, 0] * u + to_source[0, 1] * v
-    out[2] = centre[1] + to_source[1, 1] * v
-    out[3] = radius * np.sqrt(to_source[0, 0] * to_source[1, 1])
+def _in_source(pose: np.void, u: float, v: float) -> tuple[float, float]:
+    centre, to_source = pose["centre"], pose["to_source"]
+    return centre[0] + to_source[0, 0] * u + to_source[0, 1] * v, centre[1] + to_source[1, 1] * v
 
 
-@kernel(reads(float32, 2), reads(int64, 1), reads(REGION, 1), reads(POSE, 1), reads(float32, 3))
-def _circles(
-    tiles: Floats, owners: Indices, stems: Records, poses: Records, area_mm2: Floats
-) -> Doubles:
-    """Return a row of view, x, y and radius for each stem, and then for each piece of defect."""
-    out, sizes = np.empty((len(stems) + len(tiles), 4)), np.full(len(stems) + len(tiles), np.inf)
-    for k, stem in enumerate(stems):
-        radius = stem_radius_mm(stem) / (NOMINAL_DIAMETER_MM / 2)
-        _place(poses, stem["view"], stem["stem_u"], stem["stem_v"], radius, out[k])
-    clear = [k for k in np.argsort(owners) if blemished(tiles[k]) >= _MARKED_COVER]
-    order, count = np.array(clear), len(stems)
-    pieces, start = [(0, 0)][:0], 0
-    for stop in range(1, len(order) + 1):
-        if stop == len(order) or owners[order[stop]] != owners[order[start]]:
-            pieces.append((start, stop))
-            start = stop
-    while pieces:
-        start, stop = pieces.pop()
-        weight = u = v = uu = uv = vv = owned_mm2 = 0.0
-        for k in order[start:stop]:
-            cover, (_, x, y) = blemished(tiles[k]), tile_place(tiles[k])
-            weight, u, v = weight + cover, u + cover * x, v + cover * y
-            uu, uv, vv = uu + cover * x * x, uv + cover * x * y, vv + cover * y * y
-            owned_mm2 += cover * area_mm2.reshape(-1)[int(tiles[k, PLACE])]
-        u, v = u / weight, v / weight
-        uu, uv, vv = uu / weight - u * u, uv / weight - u * v, vv / weight - v * v
-        radius = np.sqrt(2 * (uu + vv) + TILE_STEP**2 / 2)
-        fill = weight * TILE_STEP**2 / (np.pi * radius**2)
-        if radius > _NEVER_FITS or (radius > _ALWAYS_FITS and fill < _MIN_FILL):
-            angle, middle = np.arctan2(2 * uv, uu - vv) / 2, start
-            for k in range(start, stop):
-                _, x, y = tile_place(tiles[order[k]])
-                if (x - u) * np.cos(angle) + (y - v) * np.sin(angle) < 0:
-                    order[k], order[middle] = order[middle], order[k]
-                    middle += 1
-            if start < middle < stop:
-                pieces.extend([(start, middle), (middle, stop)])
-                continue
-        if owned_mm2 > 0.5:
-            view = tile_place(tiles[order[start]])[0]
-            _place(poses, view, u, v, radius, out[count])
-            sizes[count] = owned_mm2
-            count += 1
-    return np.rint(out[np.argsort(-sizes[:count])[: len(stems) + MAX_DEFECT_MARKS]] * 10) / 10
+@inlined
+def _trace(grid: Floats, row: int, column: int, out: Doubles) -> int:
+    """Walk round the piece whose first tile this is, and write u and v at each of its edges."""
+    y, x, outwards, count = row, column, 3, 0
+    while count < len(out):
+        (down, across), (ahead_y, ahead_x) = _STEPS[outwards], _STEPS[(outwards + 1) % 4]
+        reach = 0.2 + 0.4 * np.sqrt(min(grid[y, x], 1.0))  # a fuller tile reaches further
+        out[count, 0] = tile_centre(x - 1 + reach * across)
+        out[count, 1] = tile_centre(y - 1 + reach * down)
+        count += 1
+        if grid[y + down + ahead_y, x + across + ahead_x] > 0:
+            y, x, outwards = y + down + ahead_y, x + across + ahead_x, (outwards + 3) % 4
+        elif grid[y + ahead_y, x + ahead_x] > 0:
+            y, x = y + ahead_y, x + ahead_x
+        else:
+            outwards = (outwards + 1) % 4
+        if (y, x, outwards) == (row, column, 3):
+            break
+    return count
 
 
-def draw_marks(views: Views, tiles: Floats, owners: Indices, stems: Records) -> tuple[Mark, ...]:
+@inlined
+def _longest_outline(tiles: Records, grid: Floats, scratch: Doubles, out: Doubles) -> int:
+    """Write the outline of the largest piece of these tiles, and return its number of corners."""
+    peak, longest = max([cover(tile) for tile in tiles]), 0
+    for tile in tiles:
+        grid[tile["row"] + 1, tile["column"] + 1] = cover(tile) * (cover(tile) >= _OUTLINED * peak)
+    for tile in tiles:
+        y, x = tile["row"] + 1, tile["column"] + 1
+        if grid[y, x] > 0 and grid[y, x - 1] + grid[y - 1, x - 1 : x + 2].sum() == 0:
+            count = _trace(grid, y, x, scratch)
+            if count > longest:
+                longest = count
+                for k in range(min(count, MAX_CORNERS)):
+                    at = k * count // min(count, MAX_CORNERS)
+                    out[k, 0], out[k, 1] = scratch[at, 0], scratch[at, 1]
+    for tile in tiles:
+        grid[tile["row"] + 1, tile["column"] + 1] = 0
+    return min(longest, MAX_CORNERS)
+
+
+@inlined
+def _place(pose: np.void, corners: Doubles, mark: np.void, outline: Indices) -> None:
+    """Move an outline to the source, and give its mark the circle that stands for it."""
+    points = [_in_source(pose, corners[k, 0], corners[k, 1]) for k in range(len(corners))]
+    x = sum([point[0] for point in points]) / len(points)
+    y = sum([point[1] for point in points]) / len(points)
+    spread = sum([(point[0] - x) ** 2 + (point[1] - y) ** 2 for point in points]) / len(points)
+    for k, point in enumerate(points):
+        outline[2 * k], outline[2 * k + 1] = round(point[0]), round(point[1])
+    mark["x"], mark["y"], mark["radius_px"] = round(x, 1), round(y, 1), round(np.sqrt(spread), 1)
+    mark["corners"] = len(points)
+
+
+@kernel(reads(DEFECT, 1), reads(TILE, 1), reads(int64, 1), reads(CANDIDATE, 1), reads(POSE, 1))
+def _draw(
+    each: Records, tiles: Records, owners: Indices, stems: Records, poses: Records
+) -> tuple[Records, Indices]:
+    areas = each["area_mm2"].copy()
+    largest = np.argsort(-areas)[: min(np.count_nonzero(areas), MAX_DEFECT_MARKS)]
+    marks = np.empty(len(stems) + len(largest), _MARK)
+    outlines = np.zeros((len(marks), 2 * MAX_CORNERS), np.int64)
+    corners, scratch = np.empty((MAX_CORNERS, 2)), np.empty((4 * TILES * TILES, 2))
+    grid = np.zeros((TILES + 2, TILES + 2), np.float32)
+    for k, mark in enumerate(marks):
+        if k < len(stems):
+            stem, count = stems[k], _STEM_CORNERS
+            kind, view, area_mm2 = STEM, stem["view"], np.float64(stem["areas_mm2"][STEM])
+            radius_mm = max(np.sqrt(area_mm2 / np.pi), _MIN_STEM_RADIUS_MM)
+            radius = radius_mm / (NOMINAL_DIAMETER_MM / 2) + TILE_STEP / 4
+            for corner in range(count):
+                corners[corner, 0] = stem["u"] + radius * np.cos(2 * np.pi * corner / count)
+                corners[corner, 1] = stem["v"] + radius * np.sin(2 * np.pi * corner / count)
+        else:
+            number = largest[k - len(stems)]
+            kind, view, area_mm2 = each[number]["kind"], each[number]["view"], areas[number]
+            own = tiles[(owners == number) & (tiles["view"] == view)]
+            count = _longest_outline(own, grid, scratch, corners)
+        mark["kind"], mark["view"], mark["area_mm2"] = kind, view, round(area_mm2, 1)
+        _place(poses[view], corners[:count], mark, outlines[k])
+    return marks, outlines
+
+
+def draw_marks(views: Views, defects: Defects, stems: Records) -> tuple[Mark, ...]:
     """Return the stems' marks, then the defects' with the largest first."""
-    rows = _circles(tiles, owners, stems, views.poses, views.area_mm2).tolist()
+    marks, outlines = _draw(*defects, stems, views.poses)
     return tuple(
-        Mark("stem" if k < len(stems) else "defect", int(view), x, y, radius)
-        for k, (view, x, y, radius) in enumerate(rows)
+        Mark(
+            *("stem" if kind == STEM else "defect", view, x, y, radius_px),
+            *(None if kind == STEM else _CLASSES[kind], area_mm2, tuple(outline[: 2 * corners])),
+        )
+        for (kind, view, x, y, radius_px, area_mm2, corners), outline in zip(
+            marks.tolist(), outlines.tolist(), strict=True
+        )
     )

@@ -1,39 +1,41 @@
-"""A model, ready to run: the networks of one configuration of the cascade."""
+"""A model, ready to run. Its method's steps are chosen once, here."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from gradingd.capture.views import Views
 from gradingd.errors import InputError
-from gradingd.fruit import TaughtGrades
-from gradingd.vision import calyx, histogram, masks, review, score, sectors, stem, summary
+from gradingd.fruit import Measurements, TaughtGrades
+from gradingd.network import Network
+from gradingd.vision import histogram, masks, stem
+from gradingd.vision.defects import DefectRules
 from gradingd.vision.model_header import (
     DEFAULT_MODEL,
+    FORMAT_VERSION,
     ModelHeader,
     StoredModel,
-    StoredNetwork,
     decode_model,
     encode_model,
     read_header,
 )
-from gradingd.vision.network import Network
+from gradingd.vision.score import describe
+from gradingd.vision.tiles import CANDIDATE, Steps
 
 
 @dataclass(frozen=True, slots=True)
 class Model:
-    """See StoredModel for what each network gives."""
+    """One configuration of the cascade."""
 
     stored: StoredModel
     hash: str
-    histogram: Network
-    worst: Network | None
-    screen: Network | None
-    masks: Network
-    review: Network | None
-    stem: Network
-    sectors: Network | None
-    head: Network | None
+    steps: Steps
+    defect_rules: DefectRules
+    green_below: float  # the colour index under which peel is green
+    head: Network | None  # gives the taught score
 
     @property
     def taught(self) -> TaughtGrades | None:
@@ -41,31 +43,66 @@ class Model:
         return self.stored.taught
 
 
+def _steps(method: str, networks: Mapping[str, Network], limits: Mapping[str, float]) -> Steps:
+    if method == "default":
+        rules = stem.EndRules(*(limits[name] for name in stem.EndRules._fields))
+        return Steps(
+            partial(histogram.flag_views, networks["histogram"], limits["sound_below"]),
+            partial(masks.find_tiles, networks["masks"], limits["min_tile_cover"]),
+            partial(stem.find_candidates, rules),
+            partial(stem.remove_ends, networks["stem"], rules),
+        )
+    # The other methods are imported only for a model that needs them.
+    if method == "earlier":
+        from gradingd.vision.earlier.steps import earlier_steps
+
+        return earlier_steps(networks, limits)
+    from gradingd.vision.papers.steps import paper_steps
+
+    return paper_steps(method, networks, limits)
+
+
+def _try_out(model: Model) -> None:
+    """Run every network on a plain grey view, so that none can first fail on a fruit."""
+    views = Views(np.zeros_like(Views.blank(1).buffer))
+    views.poses["shape"], views.poses["to_source"] = 36 * np.eye(3), np.eye(2)
+    views.pixels[:], views.facing[:], views.area_mm2[:] = 128, 1, 1
+    candidate = np.zeros(1, CANDIDATE)
+    candidate["facing"] = candidate["areas_mm2"] = 1
+    model.steps.flag_views(views)
+    model.steps.remove_ends(views, model.steps.find_tiles(views, (0,)), candidate)
+    if model.head and not np.isfinite(
+        model.head(peel=describe(views, Measurements())[None])["score"].item()
+    ):
+        raise ValueError("its score is not a number")
+
+
 def _prepare(header: ModelHeader, name: str) -> Model:
-    def network(stored: StoredNetwork, features: int, *outputs: int) -> Network:
-        fits = max(stored.columns) < features and (not outputs or stored.widths[-1] in outputs)
-        if not fits or not np.isfinite(np.frombuffer(stored.weights, "<f4")).all():
-            raise InputError(f"{name}: a network does not fit the cascade. Train the model again.")
-        return Network.load(stored, features)
+    try:
+        stored = header.stored
+        if header.version < FORMAT_VERSION:
+            from gradingd.vision.earlier.upgrade import upgrade
 
-    def pooled(inner: StoredNetwork | None) -> int:
-        return 2 * inner.widths[-1] if inner else 0
-
-    stored = header.stored
-    stem_features = calyx.FEATURES if stored.stem_features == "calyx" else stem.FEATURES
-    reviewed = review.FEATURES if stored.masks.widths[-2:] == (review.HIDDEN, 5) else 0
-    return Model(
-        stored,
-        header.hash,
-        network(stored.histogram, histogram.FEATURES + pooled(stored.worst), 2),
-        network(stored.worst, histogram.WORST_FEATURES) if stored.worst else None,
-        network(stored.screen, summary.SUMMARY, 1) if stored.screen else None,
-        network(stored.masks, masks.FEATURES, 2, 5),
-        network(stored.review, reviewed, 5, 6) if stored.review else None,
-        network(stored.stem, stem_features + pooled(stored.sectors), 1, 2, 3, sectors.STEM_OUTPUTS),
-        network(stored.sectors, sectors.FEATURES) if stored.sectors else None,
-        network(stored.head, score.FEATURES, 1) if stored.head else None,
-    )
+            stored = upgrade(header)
+        networks = {step: Network(graph) for step, graph in stored.networks}
+        limits = dict(stored.thresholds)
+        if not np.isfinite(list(limits.values())).all():
+            raise ValueError("a threshold is not a number")
+        model = Model(
+            stored,
+            header.hash,
+            _steps(stored.method, networks, limits),
+            DefectRules(*(limits[name] for name in DefectRules._fields)),
+            limits["green_below"],
+            networks["score"] if stored.taught else None,
+        )
+        _try_out(model)
+    except Exception as error:  # ONNX Runtime's errors have no narrower kind in common
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).split("\n")[0]
+        raise InputError(
+            f"{name}: the model does not fit the cascade: {cause:.200}. Train it again."
+        ) from error
+    return model
 
 
 def load_model(path: Path | None) -> Model:
@@ -78,8 +115,14 @@ def make_model(stored: StoredModel) -> Model:
     return _prepare(decode_model(encode_model(stored), "the new model"), "the new model")
 
 
+def with_head(base: Model, taught: TaughtGrades, head: bytes, name: str | None = None) -> Model:
+    """Return a model's cascade with a taught head, in place of any that it had."""
+    networks = tuple((dict(base.stored.networks) | {"score": head}).items())
+    return make_model(replace(base.stored, networks=networks, taught=taught, name=name))
+
+
 def save_model(model: Model, path: Path) -> None:
     """Write a model file whole or not at all, since a service may be about to read it."""
-    partial = path.with_name(path.name + ".partial")
-    partial.write_bytes(encode_model(model.stored))
-    partial.replace(path)
+    partial_path = path.with_name(path.name + ".partial")
+    partial_path.write_bytes(encode_model(model.stored))
+    partial_path.replace(path)

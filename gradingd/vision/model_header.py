@@ -1,4 +1,4 @@
-"""The model file: what it holds, read and checked without NumPy.
+"""The model file, read and checked without NumPy.
 
 The file is a line that names the format and its version, a line with the SHA-256 of the rest, and
 one msgpack message.
@@ -6,67 +6,43 @@ one msgpack message.
 
 import hashlib
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
-from typing import Literal
 
 from gradingd.errors import InputError
 from gradingd.fruit import TaughtGrades
 from gradingd.protocol.codec import Codec, MalformedError
 
 DEFAULT_MODEL = Path(__file__).with_name("default.model")
-# Networks read features by position, so a layout may only grow at its end. Each earlier format
-# has fewer features for `head`. Format 2 also has fewer for `sectors`, and one stem size, and
-# format 1 lacks `worst` and `sectors`.
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 MAX_MODEL_BYTES = 16 << 20
 _MAGIC = b"gradingd model "
 _READABLE = {b"%d" % version for version in range(1, FORMAT_VERSION + 1)}
 
 
 @dataclass(frozen=True, slots=True)
-class StoredNetwork:
-    """Which of a step's features a network reads, its layers' widths, and float32 weights."""
-
-    columns: tuple[int, ...]
-    widths: tuple[int, ...]
-    weights: bytes
-
-    def __post_init__(self) -> None:
-        sizes = (len(self.columns), *self.widths)
-        if len(sizes) < 2 or min(sizes) < 1 or min(self.columns) < 0:
-            raise ValueError("a network has no inputs or no layers.")
-        if len(self.weights) != 4 * sum((a + 1) * b for a, b in pairwise(sizes)):
-            raise ValueError("a network's weights do not fit its layers.")
-
-
-@dataclass(frozen=True, slots=True)
 class StoredModel:
-    """One configuration of the cascade."""
+    """All that turns views into measurements.
 
-    histogram: StoredNetwork  # sound, or blemished
-    screen: StoredNetwork | None  # which tiles are worth the masks; None for all of them
-    masks: StoredNetwork  # blemished and severe; or sound, light, severe, decay and stem
-    stem: StoredNetwork  # defect, blossom end, and stem or stems by size; or defect and stem
-    stem_features: Literal["zernike", "calyx"] = "zernike"
-    calyx_crowding: int = 0  # the threshold of the calyx method's shape index
-    review: StoredNetwork | None = None  # of whole regions, with the masks' outputs and absence
-    worst: StoredNetwork | None = None  # reads a view's worst tiles for `histogram`
-    sectors: StoredNetwork | None = None  # reads a candidate's wedges for `stem`
+    A file of an earlier format gives only `taught` here. The loader upgrades the rest.
+    """
+
+    method: str = ""  # whose steps read the networks
+    networks: tuple[tuple[str, bytes], ...] = ()  # ONNX graphs by name; "score" is the taught head
+    thresholds: tuple[tuple[str, float], ...] = ()
     taught: TaughtGrades | None = None
-    head: StoredNetwork | None = None  # gives the taught score
+    name: str | None = None  # for people; the hash is what identifies it
 
     def __post_init__(self) -> None:
-        if (self.taught is None) != (self.head is None):
-            raise ValueError("a taught model needs both its grades and its score.")
         if self.taught and len(self.taught.cuts) != len(self.taught.names) - 1:
             raise ValueError("the cut points do not fit the grades.")
 
 
 @dataclass(frozen=True, slots=True)
 class ModelHeader:
-    """A model file's contents and the hash that names it in the ledger."""
+    """A model file's bytes and contents, and the hash that names it in the ledger."""
 
+    data: bytes
+    version: int
     stored: StoredModel
     hash: str
 
@@ -74,6 +50,11 @@ class ModelHeader:
     def taught(self) -> TaughtGrades | None:
         """Return the grades that this model was taught, if any."""
         return self.stored.taught
+
+    @property
+    def body(self) -> bytes:
+        """Return the msgpack message."""
+        return self.data.split(b"\n", 2)[2]
 
 
 _CODEC = Codec(StoredModel)
@@ -99,7 +80,7 @@ def decode_model(data: bytes, name: str) -> ModelHeader:
     if not version.isdigit() or digest != _digest(body):
         raise InputError(f"{name}: the model is damaged or cut off. Copy it again.")
     try:
-        return ModelHeader(_CODEC.decode(body), digest[:12].decode())
+        return ModelHeader(data, int(version), _CODEC.decode(body), digest[:12].decode())
     except MalformedError as error:
         raise InputError(f"{name}: {error}") from error
 

@@ -1,147 +1,173 @@
-"""The third step: which stem-sized region is the stem.
+"""The third step: a network on Zernike moments says which candidate is the stem.
 
-Each candidate is sampled on the plane that touches the peel there, so that a stem near a seam is
-as round as one that faces the camera.
+The masks see one view at a time, so they cannot know that a fruit has just one stem and one blossom
+end. Here the candidates compete, and whatever only looked like an end becomes a defect.
 """
 
+import math
+from typing import NamedTuple
+
 import numpy as np
-from numba import float32, uint8
-from numpy.lib.stride_tricks import as_strided
+from numba import float32, float64, int64
 
 from gradingd.capture import body
-from gradingd.capture.images import Pixels
-from gradingd.capture.views import POSE, RADIUS_PX, SIDE_PX, Floats, Records, Views, Words
-from gradingd.kernel import inlined, kernel, reads, single, unsigned
-from gradingd.vision.dense import arrange, multiply
-from gradingd.vision.planes import GREEN, RED, colour
-from gradingd.vision.regions import REGION
-from gradingd.vision.zernike import BASIS, DISC, ORDERS, RIM_FADE
-
-PATCH_RADIUS_MM = 8.0
-_MIN_FACING = 0.5  # a patch nearer the limb is stretched no further
-
-# A candidate's features: what the masks saw, each plane's mean and contrast, and then for each
-# plane the real parts, imaginary parts and moduli of its moments.
-_PLANES = 4  # red, green, lightness, and lightness over a wider patch, for the grooves
-_WIDER = 2.2
-DISCS = np.concatenate([DISC, DISC * np.float32(_WIDER)], axis=1)
-_MOMENTS = len(ORDERS)
-_CONTEXT = 4 + 2 * _PLANES
-FEATURES = _CONTEXT + _PLANES * 3 * _MOMENTS
-REAL, IMAGINARY, MODULUS = range(3)
-
-
-def moment_column(plane: int, part: int, order: tuple[int, int]) -> int:
-    """Return where one part of one moment stands among a candidate's features."""
-    return _CONTEXT + (plane * 3 + part) * _MOMENTS + ORDERS.index(order)
-
-
-# What does not change when a patch turns: moduli, and the signed moments of minor order 0.
-INVARIANT_FEATURES = (
-    *range(_CONTEXT),
-    *(moment_column(p, MODULUS if o[1] else REAL, o) for p in range(_PLANES) for o in ORDERS[1:]),
+from gradingd.capture.views import MIN_WEIGHED_FACING, POSE, Floats, Indices, Records, Views
+from gradingd.kernel import inlined, kernel, reads
+from gradingd.network import Network
+from gradingd.vision.tiles import (
+    BLOSSOM,
+    CANDIDATE,
+    END_REACH_MM,
+    KINDS,
+    STEM,
+    TILE,
+    apart_mm,
+    cover,
+    tile_point,
 )
-PAPER_PLANES = (RED, GREEN)
-_BASIS = arrange(BASIS)
+from gradingd.vision.zernike import ORDERS, zernike_moments
+
+_CANDIDATES_A_SIDE = 4
+_CENTRING_MM, _CANDIDATE_MM = 5.0, 8.0  # radii
+_ROUND = np.array([m == 0 for _, m in ORDERS])  # these moments keep their sign when a patch turns
+BODY_CUES = 5
+
+
+class EndRules(NamedTuple):
+    """A model's thresholds for the stem and the blossom end."""
+
+    min_candidate_mm2: float  # of what looks like an end
+    min_stem_odds: float  # log odds
+    min_blossom_odds: float
+    end_radius_mm: float  # within about this of an end that is found, doubtful tiles go with it
+    end_odds_gain: float  # by so many times their odds
+    end_reach_mm: float  # beyond this, nothing belongs to it
 
 
 @inlined
-def _patch_axes(pose: np.void, u: float, v: float) -> tuple[float, float, float, float]:
-    """Return the view's pixels per unit of the patch: x along x and y, then y along x and y."""
-    shape = pose["shape"]
-    nx, ny, nz = body.normal(shape, u, v, np.sqrt(max(1 - u * u - v * v, 1e-4)))
-    # Peel is foreshortened by the cosine along the direction in which its normal leans.
-    squeeze = (1 - max(nz, _MIN_FACING)) / max(nx * nx + ny * ny, 1e-9)
-    xx, xy, yy = 1 - squeeze * nx * nx, -squeeze * nx * ny, 1 - squeeze * ny * ny
-    scale = PATCH_RADIUS_MM * RADIUS_PX
-    vx, vy = xy / shape[1, 1], yy / shape[1, 1]
-    ux, uy = (xx - shape[0, 1] * vx) / shape[0, 0], (xy - shape[0, 1] * vy) / shape[0, 0]
-    return ux * scale, uy * scale, vx * scale, vy * scale
+def _end_share(tile: np.void) -> float:
+    return float(tile["shares"][STEM] + tile["shares"][BLOSSOM])
 
 
-@inlined
-def _locate(
-    points: Floats, at: float, by_x: float, by_y: float, pitch: int, places: Words, shares: Floats
-) -> None:
-    """Add each point's whole pixels along one axis of the view to its place, and keep the rest."""
-    start = single(at * RADIUS_PX + (SIDE_PX - 1) / 2)
-    for p in range(len(places)):
-        exact = start + single(by_x) * points[0, p] + single(by_y) * points[1, p]
-        whole = min(max(np.int32(exact), np.int32(0)), np.int32(SIDE_PX - 2))
-        places[p] += np.uint32(whole * pitch)
-        shares[p] = min(max(exact - single(whole), single(0)), single(1))
+@kernel(reads(TILE, 1), reads(POSE, 1), reads(float32, 3), float64)
+def _choose(tiles: Records, poses: Records, facing: Floats, least_mm2: float) -> Records:
+    points = [tile_point(poses, tile) for tile in tiles]
+    cosines = np.array([facing[t["view"], t["row"], t["column"]] for t in tiles])
+    likeness = np.array([_end_share(tile) for tile in tiles]) * cosines
+    out, count = np.zeros(len(poses) * _CANDIDATES_A_SIDE, CANDIDATE), 0
+    tried = np.zeros(1 + len(poses), np.int64)
+    while len(tiles) and likeness[peak := likeness.argmax()] > least_mm2 / 30:
+        view, centre, found = tiles[peak]["view"], points[peak], out[count]
+        for _ in range(2):
+            weight, u, v = 1e-9, 0.0, 0.0
+            for k, tile in enumerate(tiles):
+                if tile["view"] == view and apart_mm(points[k], centre) <= _CENTRING_MM:
+                    pull = _end_share(tile)
+                    weight, u = weight + pull, u + pull * body.tile_centre(tile["column"])
+                    v += pull * body.tile_centre(tile["row"])
+            found["u"], found["v"] = u / weight, v / weight
+            centre = body.on_peel(poses, view, u / weight, v / weight)
+        found["view"], found["facing"], found["areas_mm2"][:] = view, cosines[peak], 0
+        side = body.side_of(poses, view)
+        likeness[peak], tried[side] = 0, tried[side] + 1
+        for k, tile in enumerate(tiles):
+            near = apart_mm(points[k], centre) <= _CANDIDATE_MM
+            if near and tile["view"] == view:
+                tile_mm2 = body.flat_tile_mm2(poses[view]) / max(cosines[k], MIN_WEIGHED_FACING)
+                for kind in range(len(KINDS)):
+                    found["areas_mm2"][kind] += tile["shares"][kind] * tile_mm2
+            if near or tried[body.side_of(poses, tile["view"])] == _CANDIDATES_A_SIDE:
+                likeness[k] = 0
+        count += found["areas_mm2"][STEM] + found["areas_mm2"][BLOSSOM] >= least_mm2
+    return out[:count]
 
 
-@inlined
-def _between(pair: int, share: float) -> float:
-    left, right = single(np.int32(pair & 255)), single(np.int32(pair >> 8))
-    return left + (right - left) * share
+def find_candidates(rules: EndRules, views: Views, tiles: Records) -> Records:
+    """Return the places that look most like an end, each from the view that faces it best."""
+    return _choose(tiles, views.poses, views.facing, rules.min_candidate_mm2)
 
 
-@kernel(reads(uint8, 4), reads(POSE, 1), reads(REGION, 1), reads(float32, 2))
-def sample_patches(pixels: Pixels, poses: Records, candidates: Records, points: Floats) -> Floats:
-    """Return candidates × RGB × points, for points (x; y) on the unit disc around each."""
-    count = points.shape[1]
-    out = np.empty((len(candidates), 3, count), np.float32)
-    places, shares = np.empty(count, np.uint32), np.empty((2, count), np.float32)
-    corners = np.empty((2, count), np.uint16)
-    for k in range(len(candidates)):
-        view, u, v = candidates[k]["view"], candidates[k]["stem_u"], candidates[k]["stem_v"]
-        xx, xy, yx, yy = _patch_axes(poses[view], u, v)
-        places[:] = 0
-        _locate(points, u, xx, xy, 1, places, shares[0])
-        _locate(points, v, yx, yy, SIDE_PX, places, shares[1])
-        for channel in range(3):
-            flat = pixels[view, channel].reshape(-1)
-            # Only the fetching is done point by point, and it takes two pixels at a time.
-            pairs = as_strided(flat.view(np.uint16), (len(flat) - 1,), (1,))
-            for p in range(count):
-                corners[0, p], corners[1, p] = (
-                    pairs[places[p]],
-                    pairs[places[p] + unsigned(SIDE_PX)],
-                )
-            for p in range(count):
-                upper, lower = (
-                    _between(corners[0, p], shares[0, p]),
-                    _between(corners[1, p], shares[0, p]),
-                )
-                out[k, channel, p] = upper + (lower - upper) * shares[1, p]
+@kernel(reads(POSE, 1), reads(CANDIDATE, 1))
+def body_cues(poses: Records, candidates: Records) -> Floats:
+    """Return each candidate's viewing angle, and where it lies on the body if that is known.
+
+    That is 1, how far the body is from round, its stretch towards the candidate, and its shear
+    there, which is nothing on an axis.
+    """
+    out = np.zeros((len(candidates), BODY_CUES), np.float32)
+    for k, candidate in enumerate(candidates):
+        pose, out[k, 0] = poses[candidate["view"]], candidate["facing"]
+        if not body.is_registered(pose):
+            continue
+        point, strain = body.position_mm(pose, candidate["u"], candidate["v"]), np.zeros((3, 3))
+        for i, j, m in np.ndindex(3, 3, 3):
+            strain[i, j] += pose["shape"][i, m] * pose["shape"][j, m]
+        mean, length = np.trace(strain) / 3, apart_mm(point, (0.0, 0.0, 0.0))
+        size = stretch = moved = 0.0
+        for i in range(3):
+            along = 0.0
+            for j in range(3):
+                entry = strain[i, j] / mean - (i == j)
+                size, along = size + entry**2, along + entry * point[j] / length
+            stretch, moved = stretch + along * point[i] / length, moved + along**2
+        size, shear = np.sqrt(size) + 0.01, np.sqrt(max(moved - stretch**2, 0.0))
+        out[k, 1], out[k, 2] = 1.0, np.log(size)
+        out[k, 3], out[k, 4] = stretch / size, np.log(shear / size + 0.02)
     return out
 
 
-@kernel(reads(float32, 3), reads(REGION, 1), reads(float32, 3))
-def _describe(patches: Floats, candidates: Records, basis: Floats) -> Floats:
-    count, samples = len(patches), len(RIM_FADE)
-    out = np.empty((count, FEATURES), np.float32)
-    planes = np.empty((count, _PLANES, samples), np.float32)
-    for k in range(count):
-        region, (red, green, blue) = candidates[k], (patches[k, 0], patches[k, 1], patches[k, 2])
-        out[k, 0], out[k, 1] = np.log(region["seen_mm2"]), np.log1p(region["stem_mm2"])
-        out[k, 2], out[k, 3] = region["stem_mm2"] / region["seen_mm2"], region["facing"]
-        for p in range(samples):
-            planes[k, 0, p], planes[k, 1, p], planes[k, 2, p] = colour(red[p], green[p], blue[p])
-        for p in range(samples):
-            planes[k, 3, p] = colour(red[samples + p], green[samples + p], blue[samples + p])[2]
-        for plane in range(_PLANES):
-            values, total, squares = planes[k, plane], 0.0, 0.0
-            for p in range(samples):
-                total, squares = total + values[p], squares + values[p] * np.float64(values[p])
-            mean = total / samples
-            contrast = np.sqrt(max(squares / samples - mean * mean, 0.0)) + 0.002
-            out[k, 4 + 2 * plane], out[k, 5 + 2 * plane] = mean, np.log(contrast)
-            for p in range(samples):
-                values[p] = (values[p] - single(mean)) * single(1 / contrast) * RIM_FADE[p]
-    moments = multiply(planes.reshape(-1, samples), basis, -np.inf)
-    for k, plane in np.ndindex(count, _PLANES):
-        row, parts = moments[k * _PLANES + plane], out[k, _CONTEXT + plane * 3 * _MOMENTS :]
-        for order in range(_MOMENTS):
-            real, imaginary = row[order], row[_MOMENTS + order]
-            parts[REAL * _MOMENTS + order], parts[IMAGINARY * _MOMENTS + order] = real, imaginary
-            parts[MODULUS * _MOMENTS + order] = np.sqrt(real * real + imaginary * imaginary)
+def stem_inputs(views: Views, candidates: Records) -> dict[str, Floats]:
+    """Return what the stem network may read. None of it changes when the fruit turns in view."""
+    moments = zernike_moments(views, candidates)
+    moduli = np.sqrt(moments.real**2 + moments.imaginary**2)
+    return {
+        "moments": np.where(_ROUND, moments.real, moduli),
+        "contrasts": moments.contrasts,
+        "areas_mm2": np.ascontiguousarray(candidates["areas_mm2"]),
+        "body": body_cues(views.poses, candidates),
+    }
+
+
+@kernel(reads(POSE, 1), reads(CANDIDATE, 1), reads(float32, 1), float64, reads(int64, 1))
+def _likeliest(
+    poses: Records, candidates: Records, log_odds: Floats, least: float, taken: Indices
+) -> Indices:
+    """Return the best candidate of each side, if it is good enough and not yet taken."""
+    best = np.full(1 + len(poses), -1)
+    for k in range(min(len(candidates), len(log_odds))):
+        side = body.side_of(poses, candidates[k]["view"])
+        if log_odds[k] > (least if best[side] < 0 else log_odds[best[side]]) and k not in taken:
+            best[side] = k
+    return best[best >= 0]
+
+
+@kernel(reads(TILE, 1), reads(POSE, 1), reads(CANDIDATE, 1), float64, float64, float64)
+def _excuse(
+    tiles: Records, poses: Records, ends: Records, radius_mm: float, gain: float, reach_mm: float
+) -> Records:
+    """Take away what belongs to the ends, and leave all the rest to the defects."""
+    out = tiles.copy()
+    for tile in out:
+        point, nearest = tile_point(poses, tile), math.inf
+        for end in ends:
+            nearest = min(
+                nearest, apart_mm(point, body.on_peel(poses, end["view"], end["u"], end["v"]))
+            )
+        if nearest <= reach_mm:
+            whole, as_end = cover(tile), _end_share(tile)
+            gained = as_end * gain * np.exp(-((nearest / radius_mm) ** 2))
+            for kind in range(len(KINDS)):
+                tile["shares"][kind] *= (kind < STEM) * whole / (whole + gained)
     return out
 
 
-def zernike_features(views: Views, candidates: Records, points: Floats = DISCS) -> Floats:
-    """Return each candidate's features. Training passes turned DISCS to turn the patches."""
-    patches = sample_patches(views.pixels, views.poses, candidates, points)
-    return _describe(patches, candidates, _BASIS)
+def remove_ends(
+    network: Network, rules: EndRules, views: Views, tiles: Records, candidates: Records
+) -> tuple[Records, Records]:
+    """Return the tiles that the stem and the blossom end leave, and the stems."""
+    odds, among = network(**stem_inputs(views, candidates)), (views.poses, candidates)
+    stems = _likeliest(*among, odds["stem"], rules.min_stem_odds, np.empty(0, np.int64))
+    blossoms = _likeliest(*among, odds["blossom"], rules.min_blossom_odds, stems)
+    ends = candidates.take(np.concatenate([stems, blossoms]))
+    reach = rules.end_radius_mm, rules.end_odds_gain, min(rules.end_reach_mm, END_REACH_MM)
+    return _excuse(tiles, views.poses, ends, *reach), ends[: len(stems)]

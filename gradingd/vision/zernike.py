@@ -1,11 +1,16 @@
 """Zernike moments of round patches, from a basis that is built once (Recce et al., section 5.1)."""
 
 from math import factorial
+from typing import NamedTuple
 
 import numpy as np
+from numba import float32
 from numpy.typing import NDArray
 
-from gradingd.capture.views import Floats
+from gradingd.capture.views import Floats, Records, Views
+from gradingd.kernel import kernel, reads, single
+from gradingd.vision.patches import sample_patches
+from gradingd.vision.planes import colour
 
 ORDER = 16
 PATCH_PX = 26
@@ -41,3 +46,48 @@ def _basis() -> Floats:
 
 # Samples × moments: a patch times this gives the real parts of all ORDERS, then the imaginary.
 BASIS = _basis()
+
+PLANES = 4  # red, green, lightness, and lightness over a wider patch, for the grooves
+_WIDER = 2.2
+DISCS = np.concatenate([DISC, DISC * np.float32(_WIDER)], axis=1)
+_LEAST_CONTRAST = 0.002
+
+
+class Moments(NamedTuple):
+    """For each candidate and plane: its mean, its contrast, and its moments without those two."""
+
+    means: Floats
+    contrasts: Floats
+    real: Floats  # one for each of ORDERS
+    imaginary: Floats
+
+
+@kernel(reads(float32, 3))
+def _normalised(patches: Floats) -> tuple[Floats, Floats, Floats]:
+    count, samples = len(patches), len(RIM_FADE)
+    means, contrasts = np.empty((2, count, PLANES), np.float32)
+    planes = np.empty((count, PLANES, samples), np.float32)
+    for k in range(count):
+        red, green, blue = patches[k, 0], patches[k, 1], patches[k, 2]
+        for p in range(samples):
+            planes[k, 0, p], planes[k, 1, p], planes[k, 2, p] = colour(red[p], green[p], blue[p])
+        for p in range(samples):
+            planes[k, 3, p] = colour(red[samples + p], green[samples + p], blue[samples + p])[2]
+        for plane in range(PLANES):
+            values, total, squares = planes[k, plane], 0.0, 0.0
+            for p in range(samples):
+                total, squares = total + values[p], squares + values[p] * np.float64(values[p])
+            mean = total / samples
+            contrast = np.sqrt(max(squares / samples - mean * mean, 0.0)) + _LEAST_CONTRAST
+            means[k, plane], contrasts[k, plane] = mean, contrast
+            for p in range(samples):
+                values[p] = (values[p] - single(mean)) * single(1 / contrast) * RIM_FADE[p]
+    return means, contrasts, planes
+
+
+def zernike_moments(views: Views, candidates: Records, points: Floats = DISCS) -> Moments:
+    """Describe the peel around each candidate. Training passes turned DISCS to turn the patches."""
+    patches = sample_patches(views.pixels, views.poses, candidates, points)
+    means, contrasts, planes = _normalised(patches)
+    parts = (planes.reshape(-1, len(BASIS)) @ BASIS).reshape(-1, PLANES, 2, len(ORDERS))
+    return Moments(means, contrasts, parts[:, :, 0], parts[:, :, 1])
