@@ -130,7 +130,8 @@ def on_peel(poses: Records, view: int, u: float, v: float) -> Triple:
     Separate sides lie far apart, so nothing on one is ever near to anything on another.
     """
     axes, (x, y, z) = poses[view]["axes"], position_mm(poses[view], u, v)
-    if side := side_of(poses, view):
+    side = side_of(poses, view)
+    if side:
         return x + side * _BETWEEN_SIDES_MM, y, z
     return (
         axes[0, 0] * x + axes[0, 1] * y + axes[0, 2] * z,

@@ -35,7 +35,8 @@ def _measure(pixels: Pixels, area_mm2: Floats, green_below: float) -> tuple[floa
     for view, row in np.ndindex(len(pixels), TILES):
         # Ripeness changes slowly, so two pixels of every other tile tell it.
         for column in range(row % 2, TILES, 2):
-            if (area := area_mm2[view, row, column]) > 0:
+            area = area_mm2[view, row, column]
+            if area > 0:
                 y, x = row * TILE_PX + 1, column * TILE_PX + 1
                 r = light(pixels[view, 0, y, x]) + light(pixels[view, 0, y + 1, x + 1])
                 g = light(pixels[view, 1, y, x]) + light(pixels[view, 1, y + 1, x + 1])

@@ -72,7 +72,8 @@ def _link_within_views(tiles: Records, links: Indices, views: int) -> None:
         if not (0 <= tile["view"] < views and 0 <= tile["row"] | tile["column"] < TILES):
             raise ValueError("a tile lies outside the views")
         for down, across in np.ndindex(3, 3):
-            if (other := grid[tile["view"], tile["row"] + down, tile["column"] + across]) >= 0:
+            other = grid[tile["view"], tile["row"] + down, tile["column"] + across]
+            if other >= 0:
                 links[_root(links, k)] = _root(links, other)
         grid[tile["view"], tile["row"] + 1, tile["column"] + 1] = k
 

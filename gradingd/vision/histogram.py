@@ -86,7 +86,8 @@ def _histograms(pixels: Pixels, area_mm2: Floats) -> tuple[Floats, Floats]:
     out = np.zeros((len(pixels), HISTOGRAMS, BINS), np.float32)
     peel = np.zeros((len(pixels), len(PLANES)), np.float32)
     sums, planes = np.empty((3, 2, SIDE_PX // 2), np.float32), np.ones((5, _GRID**2), np.float32)
-    near, far, whole, scratch, weights = np.zeros((5, _GRID**2), np.float32)
+    grids = np.zeros((5, _GRID**2), np.float32)
+    near, far, whole, scratch, weights = grids[0], grids[1], grids[2], grids[3], grids[4]
     for view in range(len(pixels)):
         first, last = TILES, 0
         for row in range(TILES):
@@ -114,7 +115,8 @@ def _histograms(pixels: Pixels, area_mm2: Floats) -> tuple[Floats, Floats]:
             )
             for k in range(len(owned)):
                 total, weight = total + owned[k] * tile[k], weight + owned[k]
-            peel[view, plane] = whole[:] = total / weight
+            peel[view, plane] = total / weight
+            whole[:] = peel[view, plane]
             for scale, pair in enumerate(((tile, patch), (patch, far[start:]), (patch, whole))):
                 at = scale * len(PLANES) + plane
                 _count(pair[0], pair[1], plane == 0, owned, WIDEST[at], out[view, at])

@@ -27,7 +27,8 @@ from gradingd.vision.tiles import (
 )
 from gradingd.vision.zernike import ORDERS, zernike_moments
 
-_CANDIDATES_A_SIDE = 4
+CANDIDATES_A_SIDE = 4
+_FAINTEST_END = 0.015  # of a tile
 _CENTRING_MM, _CANDIDATE_MM = 5.0, 8.0  # radii
 _ROUND = np.array([m == 0 for _, m in ORDERS])  # these moments keep their sign when a patch turns
 BODY_CUES = 5
@@ -54,9 +55,10 @@ def _choose(tiles: Records, poses: Records, facing: Floats, least_mm2: float) ->
     points = [tile_point(poses, tile) for tile in tiles]
     cosines = np.array([facing[t["view"], t["row"], t["column"]] for t in tiles])
     likeness = np.array([_end_share(tile) for tile in tiles]) * cosines
-    out, count = np.zeros(len(poses) * _CANDIDATES_A_SIDE, CANDIDATE), 0
+    out, count = np.zeros(len(poses) * CANDIDATES_A_SIDE, CANDIDATE), 0
     tried = np.zeros(1 + len(poses), np.int64)
-    while len(tiles) and likeness[peak := likeness.argmax()] > least_mm2 / 30:
+    while len(tiles) and likeness.max() > _FAINTEST_END:
+        peak = likeness.argmax()
         view, centre, found = tiles[peak]["view"], points[peak], out[count]
         for _ in range(2):
             weight, u, v = 1e-9, 0.0, 0.0
@@ -76,7 +78,7 @@ def _choose(tiles: Records, poses: Records, facing: Floats, least_mm2: float) ->
                 tile_mm2 = body.flat_tile_mm2(poses[view]) / max(cosines[k], MIN_WEIGHED_FACING)
                 for kind in range(len(KINDS)):
                     found["areas_mm2"][kind] += tile["shares"][kind] * tile_mm2
-            if near or tried[body.side_of(poses, tile["view"])] == _CANDIDATES_A_SIDE:
+            if near or tried[body.side_of(poses, tile["view"])] == CANDIDATES_A_SIDE:
                 likeness[k] = 0
         count += found["areas_mm2"][STEM] + found["areas_mm2"][BLOSSOM] >= least_mm2
     return out[:count]

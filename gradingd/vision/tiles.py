@@ -26,9 +26,9 @@ TILE = np.dtype(
 # A place that may be the stem or the blossom end, or that has been found to be the stem.
 CANDIDATE = np.dtype(
     [
-        ("view", np.int32),
-        ("u", np.float32),
-        ("v", np.float32),
+        ("view", np.int64),
+        ("u", np.float64),
+        ("v", np.float64),
         ("facing", np.float32),
         ("areas_mm2", np.float32, len(KINDS)),  # what the masks saw there
     ]

@@ -65,7 +65,7 @@ class Moments(NamedTuple):
 @kernel(reads(float32, 3))
 def _normalised(patches: Floats) -> tuple[Floats, Floats, Floats]:
     count, samples = len(patches), len(RIM_FADE)
-    means, contrasts = np.empty((2, count, PLANES), np.float32)
+    means, contrasts = np.empty((count, PLANES), np.float32), np.empty((count, PLANES), np.float32)
     planes = np.empty((count, PLANES, samples), np.float32)
     for k in range(count):
         red, green, blue = patches[k, 0], patches[k, 1], patches[k, 2]
