@@ -15,8 +15,7 @@ import numpy as np
 from scipy.linalg import block_diag, solve
 
 from gradingd.capture.views import Doubles, Floats, Indices
-from gradingd.vision.model_header import StoredNetwork
-from gradingd.vision.network import store_network
+from gradingd.perceptron import perceptron_graph
 from gradingd.vision.score import COLOURLESS, FEATURES, LIMITED, RESOLUTION
 
 _PENALTY = 4.0
@@ -46,7 +45,7 @@ def balanced(merits: Indices) -> Doubles:
     return np.asarray(1 / (counts[merits] * len(counts)), float)
 
 
-def fit_head(features: Floats, merits: Indices, limits_say: float) -> StoredNetwork:
+def fit_head(features: Floats, merits: Indices, limits_say: float) -> bytes:
     """Fit to each fruit's merit, which is 0 for the worst grade.
 
     `limits_say` is how much each LIMITED feature counts, against 1 for each other one.
@@ -67,7 +66,7 @@ def fit_head(features: Floats, merits: Indices, limits_say: float) -> StoredNetw
     middle_bias = np.array([whole.offset, -whole.offset, merits.max() / 2 - colourless.offset])
     output = np.array([[1], [-1], [-_COLOURLESS_SAY]]), np.zeros(1)
     layers = [_joined(whole.units, colourless.units), (middle, middle_bias), output]
-    return store_network(tuple(range(FEATURES)), layers)
+    return perceptron_graph(layers, "peel", "score")
 
 
 def _joined(*parts: _Lines) -> _Lines:

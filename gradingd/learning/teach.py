@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from typing import NamedTuple
@@ -17,12 +16,11 @@ from gradingd.fruit import Reason, TaughtGrades
 from gradingd.learning.confusion import Confusion
 from gradingd.learning.head import balanced, fit_head
 from gradingd.learning.sorted_fruit import true_grade
+from gradingd.network import Network
 from gradingd.streams.grader import Grader
 from gradingd.streams.inputs import Input, Problems, map_captures
 from gradingd.vision import score
-from gradingd.vision.model import Model, make_model
-from gradingd.vision.model_header import StoredNetwork
-from gradingd.vision.network import Network
+from gradingd.vision.model import Model, with_head
 
 FOLDS = 5
 MIN_FRUIT = FOLDS  # of each grade
@@ -65,7 +63,7 @@ def _relit(views: Views, gain: float) -> Views:
     return copy
 
 
-def _fit(features: Floats, merits: Indices, limits_say: float) -> StoredNetwork:
+def _fit(features: Floats, merits: Indices, limits_say: float) -> bytes:
     return fit_head(np.concatenate(features), merits.repeat(features.shape[1]), limits_say)
 
 
@@ -104,8 +102,8 @@ def teach(base: Model, grades: tuple[str, ...], samples: Sequence[Sample]) -> Le
     for merit, rank in zip(merits, given, strict=True):
         confusion.add(grades[-1 - merit], grades[rank])
     taught = TaughtGrades(grades, tuple(cuts.tolist()))
-    stored = replace(base.stored, taught=taught, head=_fit(features, merits, _LIMITS_SAYS[choice]))
-    return Lesson(make_model(stored), confusion)
+    head = _fit(features, merits, _LIMITS_SAYS[choice])
+    return Lesson(with_head(base, taught, head), confusion)
 
 
 def _cross_validate(features: Floats, merits: Indices) -> tuple[Indices, tuple[int, Doubles]]:
@@ -119,7 +117,7 @@ def _cross_validate(features: Floats, merits: Indices) -> tuple[Indices, tuple[i
     def scores_without(*held: int) -> Doubles:
         rest = ~near[list(held)].any(axis=0)
         heads = (_fit(features[rest], merits[rest], say) for say in _LIMITS_SAYS)
-        return np.hstack([Network.load(head, score.FEATURES)(as_seen) for head in heads])
+        return np.hstack([Network(head)(peel=as_seen)["score"] for head in heads])
 
     inner = np.empty((FOLDS, len(merits), len(_LIMITS_SAYS)))
     for one, other in combinations(range(FOLDS), 2):

@@ -20,7 +20,7 @@ from gradingd.protocol.stages import LineSetup, Setup
 from gradingd.service.processes import model_copy
 from gradingd.service.state_files import read_saved, write_whole
 from gradingd.service.trial import Trial
-from gradingd.vision.model_header import DEFAULT_MODEL, ModelHeader, encode_model, read_header
+from gradingd.vision.model_header import DEFAULT_MODEL, ModelHeader, read_header
 
 _STEM_BYTES = 64
 
@@ -197,7 +197,7 @@ class LineStore:
             copy = model_copy(self._private, header.hash)
             try:
                 if not copy.exists():
-                    write_whole(copy, encode_model(header.stored))
+                    write_whole(copy, header.data)
             except OSError as error:
                 raise InputError(f"{origin}: it cannot be copied: {error.strerror}.") from error
             self._headers[path], self._origins[copy] = header, origin

@@ -1,8 +1,10 @@
-"""A view as four planes, at several scales: the partial sums that histograms and masks share.
+"""A view as four planes, at several scales. Stored models read these, so they cannot change.
 
 A cell is 2×2 pixels and a tile is 2×2 cells. Red and green are shares of R + G + B, which takes
 the lighting out of them (Recce et al., section 3).
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from numba import float32, uint8
@@ -103,3 +105,19 @@ def fill_planes(pixels: Pixels, cells: Floats, means: Floats) -> None:
     _widen(flat[0], flat[1], 0, 1)
     _widen(flat[1], flat[2], 1, 1)
     _widen(flat[2], flat[3], 2, 2)
+
+
+class Planes(NamedTuple):
+    """Those two arrays for each of several views."""
+
+    cells: Floats
+    means: Floats
+
+
+def planes_of(pixels: Pixels) -> Planes:
+    """Return the planes of these views' pixels."""
+    cells = np.empty((len(pixels), *CELLS_SHAPE), np.float32)
+    means = np.empty((len(pixels), *MEANS_SHAPE), np.float32)
+    for view in range(len(pixels)):
+        fill_planes(pixels[view], cells[view], means[view])
+    return Planes(cells, means)

@@ -105,7 +105,7 @@ def test_a_stream_with_label_images_trains_the_chosen_networks(tmp_path):
 
     assert outcome.status == 0, outcome.err
     model = load_model(tmp_path / "m")
-    assert (model.taught, model.stored.stem_features) == (None, "calyx")
+    assert (model.taught, model.stored.method) == (None, "ingrassia")
 
 
 @pytest.mark.parametrize(

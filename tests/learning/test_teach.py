@@ -10,6 +10,10 @@ from gradingd.vision.model import load_model
 from gradingd.vision.score import COLOURLESS, FEATURES, LIMITED
 
 
+def scores(model, rows):
+    return model.head(peel=rows)["score"]
+
+
 def lesson(rows_by_grade):
     samples = [
         Sample(grade, row[None].astype(np.float32))
@@ -26,7 +30,7 @@ def test_repeated_photos_of_one_fruit_do_not_flatter_the_cross_validation():
 
     model, confusion = lesson(twins)
 
-    assert (model.head(twins["a"].astype(np.float32)) >= model.taught.cuts[0]).mean() > 0.8
+    assert (scores(model, twins["a"].astype(np.float32)) >= model.taught.cuts[0]).mean() > 0.8
     assert confusion.as_json()["balanced_accuracy"] < 0.68
 
 
@@ -41,13 +45,13 @@ def test_five_grades_of_unequal_size_come_out_in_order():
     model, confusion = lesson({g: fruit(rank, sizes[g]) for rank, g in enumerate(sizes)})
 
     for rank in range(5):
-        assert ((model.head(fruit(rank, 20)) < model.taught.cuts).sum(axis=1) == rank).all()
+        assert ((scores(model, fruit(rank, 20)) < model.taught.cuts).sum(axis=1) == rank).all()
     assert model.taught.cuts == pytest.approx((3.5, 2.5, 1.5, 0.5), abs=0.4)
     assert confusion.as_json()["balanced_accuracy"] > 0.9
 
 
 def passed(model, rows):
-    return (model.head(rows.astype(np.float32)) >= model.taught.cuts[0]).mean()
+    return (scores(model, rows.astype(np.float32)) >= model.taught.cuts[0]).mean()
 
 
 def test_a_fault_in_relief_alone_goes_down_though_every_example_had_colour_too():
@@ -99,8 +103,8 @@ def test_a_change_of_light_alone_does_not_move_the_score():
 
     model, _ = teach(load_model(None), ("a", "b"), samples)
 
-    dim_sound, sound, bright_worn, worn = model.head(
-        np.array([0 * light, light, light + wear, wear], np.float32)
+    dim_sound, sound, bright_worn, worn = scores(
+        model, np.array([0 * light, light, light + wear, wear], np.float32)
     )[:, 0]
     assert min(dim_sound, sound) > model.taught.cuts[0] > max(bright_worn, worn)
     assert dim_sound - bright_worn > 0.6 * (sound - worn)

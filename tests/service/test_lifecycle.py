@@ -35,7 +35,7 @@ def grade_one(service, line=1):
 
 
 def other_model():
-    return make_model(replace(load_model(None).stored, calyx_crowding=3))
+    return make_model(replace(load_model(None).stored, name="other"))
 
 
 def is_trying_a_model(service):

@@ -8,10 +8,11 @@ from gradingd.control.recipe import REFERENCE_RECIPE
 from gradingd.control.recipe_sources import Sources
 from gradingd.errors import InputError
 from gradingd.fruit import TaughtGrades
+from gradingd.perceptron import perceptron_graph
 from gradingd.protocol.control import StartLot, Upload
 from gradingd.service.line_store import LineStore
-from gradingd.vision.model_header import encode_model, read_header
-from gradingd.vision.network import store_network
+from gradingd.vision.model import load_model, with_head
+from gradingd.vision.model_header import encode_model
 from gradingd.vision.score import FEATURES
 from tests.service.running import wait_for
 
@@ -79,9 +80,7 @@ def test_damaged_or_newer_state_is_named(open_store, tmp_path, text):
 
 
 def test_whole_model_that_a_worker_could_not_load_is_refused(open_store):
-    stored = read_header(None).stored
-    columns = (10**6, *stored.stem.columns[1:])
-    misfit = encode_model(replace(stored, stem=replace(stored.stem, columns=columns)))
+    misfit = encode_model(replace(load_model(None).stored, thresholds=()))
 
     store, request = open_store(), StartLot("a", (1,), model=Upload("my.model", misfit))
     with pytest.raises(InputError, match=r"^my\.model: .*does not fit"):
@@ -89,9 +88,9 @@ def test_whole_model_that_a_worker_could_not_load_is_refused(open_store):
 
 
 def taught_model(best):
-    head = store_network(tuple(range(FEATURES)), [(np.zeros((FEATURES, 1)), np.zeros(1))])
+    head = perceptron_graph([(np.zeros((FEATURES, 1)), np.zeros(1))], "peel", "score")
     taught = TaughtGrades((best, "rest"), (0.5,))
-    return encode_model(replace(read_header(None).stored, taught=taught, head=head))
+    return encode_model(with_head(load_model(None), taught, head).stored)
 
 
 def test_a_lots_taught_model_takes_the_services_recipe_or_is_refused(open_store, untried):

@@ -10,7 +10,7 @@ from gradingd.capture.images import MirrorCapture
 from gradingd.capture.views import Views
 from gradingd.config.chamber import Chamber, unit_vector
 from gradingd.learning.examples import make_example
-from gradingd.vision.regions import REGION
+from gradingd.vision.tiles import CANDIDATE
 from hwsim.fruit.body import grow
 from hwsim.fruit.crop import Crop
 from hwsim.render.optics import Conditions, render
@@ -69,9 +69,7 @@ def simulated(number, crop=Crop(shares=(0.4, 0.5, 0.1))):  # noqa: B008
 
 
 def candidate_at(u, v, view=0):
-    region = np.zeros(1, REGION)
-    region["view"], region["stem_u"], region["stem_v"], region["seen_mm2"] = view, u, v, 50
-    return region
+    return np.array([(view, u, v, 1, (0, 50, 0, 0, 0))], CANDIDATE)
 
 
 def colour_planes(rgb):

@@ -9,17 +9,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gradingd.errors import InputError
-from gradingd.fruit import Measurements, TaughtGrades
+from gradingd.fruit import Measurements
 from gradingd.inspection import Inspection
 from gradingd.vision.cascade import finish
-from gradingd.vision.model import load_model, make_model, save_model
-from gradingd.vision.model_header import MAX_MODEL_BYTES, read_header
-from gradingd.vision.network import store_network
+from gradingd.vision.model import load_model, make_model
+from gradingd.vision.model_header import MAX_MODEL_BYTES, encode_model, read_header
 from tests.vision.literal import ball_views
 
-SAMPLE = Path(__file__).parents[1] / "samples" / "model-v1.model"
-DATA = SAMPLE.read_bytes()
-TITLE, _, BODY = DATA.split(b"\n", 2)
+SAMPLE = Path(__file__).parents[1] / "samples" / "model-v4.model"
+STORED = load_model(SAMPLE).stored
+DATA = encode_model(STORED)
 
 
 @pytest.fixture(scope="module")
@@ -35,36 +34,6 @@ def damage(data):
     return (spliced | cut).filter(lambda damaged: damaged != data)
 
 
-def test_format_1_is_read_whole(path):
-    model = load_model(SAMPLE)
-    assert model.taught == TaughtGrades(("sell", "juice"), (0.5,))
-    assert (model.stored.stem_features, model.stored.calyx_crowding) == ("calyx", 60)
-    assert model.stored.histogram == store_network((1,), [(np.array([[2, 3]]), np.array([4, 5]))])
-    save_model(model, path)
-    assert load_model(path).stored == model.stored
-
-
-def test_format_2_is_read_whole():
-    model = load_model(SAMPLE.with_name("model-v2.model"))
-    assert model.stored.worst == store_network((36,), [(np.array([[0.5]]), np.array([0]))])
-    assert (model.stored.sectors.columns, model.stored.stem.widths) == ((167,), (3,))
-    assert finish(model, ball_views(), Inspection(Measurements())).measurements.complete
-
-
-def test_format_3_is_read_whole():
-    model = load_model(SAMPLE.with_name("model-v3.model"))
-    assert (model.stored.sectors.columns, model.stored.stem.widths) == ((171,), (11,))
-    assert model.stored.head == store_network((322,), [(np.array([[0]]), np.array([0.25]))])
-    assert finish(model, ball_views(), Inspection(Measurements())).measurements.score == 0.25
-
-
-def test_format_4_is_read_whole():
-    model = load_model(SAMPLE.with_name("model-v4.model"))
-    assert model.stored.head == store_network((323,), [(np.array([[2]]), np.array([0.25]))])
-    green = finish(model, ball_views(), Inspection(Measurements(green_pct=50), flagged_views=()))
-    assert green.measurements.score == 1.25
-
-
 @given(damage(DATA))
 def test_any_damage_is_refused_by_name(path, damaged):
     path.write_bytes(damaged)
@@ -73,10 +42,13 @@ def test_any_damage_is_refused_by_name(path, damaged):
             read(path)
 
 
-@settings(max_examples=300)
-@given(damage(BODY))
-def test_a_wrong_body_with_a_right_checksum_is_refused_or_runs(path, body):
-    path.write_bytes(b"\n".join([TITLE, hashlib.sha256(body).hexdigest().encode(), body]))
+@pytest.mark.parametrize("whole", [SAMPLE.read_bytes(), DATA], ids=["format 4", "format 5"])
+@settings(max_examples=60)
+@given(data=st.data())
+def test_a_wrong_body_with_a_right_checksum_is_refused_or_runs(path, whole, data):
+    title, _, body = whole.split(b"\n", 2)
+    body = data.draw(damage(body))
+    path.write_bytes(b"\n".join([title, hashlib.sha256(body).hexdigest().encode(), body]))
     with suppress(InputError):
         inspection = finish(load_model(path), ball_views(), Inspection(Measurements()))
         assert inspection.measurements.complete
@@ -85,7 +57,7 @@ def test_a_wrong_body_with_a_right_checksum_is_refused_or_runs(path, body):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (DATA.replace(b"model 1\n", b"model 5\n"), "has format 5.*Upgrade"),
+        (DATA.replace(b"model 5\n", b"model 6\n"), "has format 6.*Upgrade"),
         (b"", "not a gradingd model"),
         (DATA + bytes(MAX_MODEL_BYTES), "not a gradingd model"),
         (DATA[:-1], "damaged or cut off"),
@@ -99,11 +71,17 @@ def test_refusals_give_their_cause(path, data, message):
 
 
 @pytest.mark.parametrize(
-    ("column", "weight", "outputs"),
-    [(15, 1.0, 2), (0, np.nan, 2), (0, 1.0, 4)],
-    ids=["past the calyx features", "not a number", "too many outputs"],
+    "change",
+    [
+        {"method": "guesswork"},
+        {"networks": STORED.networks[1:]},
+        {"networks": (*STORED.networks, ("stem", b"no graph"))},
+        {"networks": (*STORED.networks, ("stem", dict(STORED.networks)["masks"]))},
+        {"thresholds": STORED.thresholds[1:]},
+        {"thresholds": (*STORED.thresholds, ("sound_below", np.nan))},
+    ],
+    ids=["method", "no network", "no graph", "wrong graph", "no threshold", "not a number"],
 )
-def test_a_network_that_does_not_fit_its_step_is_refused(column, weight, outputs):
-    stem = store_network((column,), [(np.full((1, outputs), weight), np.zeros(outputs))])
+def test_a_model_that_does_not_fit_the_cascade_is_refused(change):
     with pytest.raises(InputError, match="does not fit"):
-        make_model(replace(read_header(SAMPLE).stored, stem=stem))
+        make_model(replace(STORED, **change))

@@ -1,96 +1,85 @@
-"""The stem network's verdicts: which candidate is the stem, and which the blossom end."""
+"""The third step: which candidate is the stem, and which the blossom end."""
 
-import math
-from operator import mul
-from typing import NamedTuple
+import inspect
 
 import numpy as np
+from scipy.special import softmax
 
-from gradingd.capture.views import Records, Views
-from gradingd.vision import calyx, stem
-from gradingd.vision.model import Model
-from gradingd.vision.sectors import REACHES_MM, STEM_OUTPUTS, sector_features
+from gradingd.capture.views import Floats, Records, Views
+from gradingd.vision.earlier.screen import Networks, pooled, run
+from gradingd.vision.papers import stem
+from gradingd.vision.papers.regions import seen_mm2
+from gradingd.vision.papers.stem import StemRules
+from gradingd.vision.patches import PATCH_RADIUS_MM, sample_patches
+from gradingd.vision.planes import colour
+from gradingd.vision.stem import body_cues
+from gradingd.vision.tiles import DECAY, LIGHT, SEVERE, STEM
+from gradingd.vision.zernike import zernike_moments
 
-# The log odds that make the best candidate the stem. Six views must show it, so they need little
-# proof. A photo may not, and a defect taken for a stem would send a fruit up: the larger it is,
-# the more proof it needs.
-_LEAST_ODDS_ALL_ROUND, _LEAST_ODDS_IN_PHOTO = -4.5, 1.5
-_DECISIVE_MM2 = 80.0
-_LEAST_BLOSSOM_ODDS = 1.0
-_MAX_BLOSSOM_MM2 = 25.0  # the masks know a navel, and a scab as large may look like one
-
-
-class Odds(NamedTuple):
-    """Log odds for each candidate, and its size and state if it is the stem."""
-
-    stem: list[float]  # against the likelier of the others
-    blossom: list[float]  # against a defect
-    reach_mm: list[float]  # these two are zero where the network does not tell
-    rot: list[float]  # the chance that rot rings it
-
-
-def end_odds(model: Model, views: Views, candidates: Records) -> Odds:
-    """Ask the stem network about these candidates."""
-    if model.stored.stem_features == "calyx":
-        features = calyx.calyx_features(views, candidates, model.stored.calyx_crowding)
-    else:
-        features = stem.zernike_features(views, candidates)
-    if model.sectors:
-        features = model.sectors.pool(features, sector_features(views, candidates))
-    odds = Odds([], [], [], [])
-    for logits in model.stem(features).tolist():
-        reach_mm = rot = 0.0
-        if len(logits) == STEM_OUTPUTS:
-            logits[2], reach_mm, rot = _over_stems(logits[2:])
-        *others, stem_logit = logits[:3]
-        defect = others[0] if others else 0.0
-        blossom = others[1] if len(others) > 1 else -math.inf
-        odds.stem.append(stem_logit - max(defect, blossom))
-        odds.blossom.append(blossom - defect)
-        odds.reach_mm.append(reach_mm)
-        odds.rot.append(rot)
-    return odds
+_SECTORS, _SPOKES = 8, 32
+_RINGS_MM = (0.5, 1.1, 1.7, 2.3, 2.9, 3.6, 4.3, 5.1, 6.0, 7.0, 8.2, 9.7, 11.5, 14.0)
+_WHEEL = np.outer(np.exp(2j * np.pi * np.arange(_SPOKES) / _SPOKES), _RINGS_MM) / PATCH_RADIUS_MM
+_POINTS = np.array([_WHEEL.real.ravel(), _WHEEL.imag.ravel()], np.float32)
+_PLANE_GAINS = np.array([8, 8, 1], np.float32)[:, None]
+# The outputs are for a defect, the blossom end, a stem of each reach, and one in a ring of rot.
+_REACHES_MM = _RINGS_MM[3:11]
+_MIN_BLOSSOM_ODDS, _MAX_BLOSSOM_MM2 = 1.0, 25.0
+_POSSIBLE_ROT, _MIN_ROT_MM2 = 0.15, 20.0
 
 
-def _over_stems(logits: list[float]) -> tuple[float, float, float]:
-    """Return the logit of a stem of any kind, its expected reach, and the chance of rot."""
-    top = max(logits)
-    *sizes, rot = (math.exp(logit - top) for logit in logits)
-    total = sum(sizes) + rot
-    return top + math.log(total), sum(map(mul, sizes, REACHES_MM)) / total, rot / total
+def _sectors(views: Views, candidates: Records) -> Floats:
+    """Return each candidate's surroundings as wedges, with where it lies on the body."""
+    count, patches = len(candidates), sample_patches(views.pixels, views.poses, candidates, _POINTS)
+    planes = np.stack(inspect.unwrap(colour)(*patches.swapaxes(0, 1)), 1) * _PLANE_GAINS
+    planes -= planes.mean(axis=2, keepdims=True)
+    planes /= planes.std(axis=(1, 2), keepdims=True) + 0.016
+    wedges = planes.reshape(count, 3, _SECTORS, -1).swapaxes(1, 2).reshape(count, _SECTORS, -1)
+    return np.dstack([wedges, body_cues(views.poses, candidates)[:, None, 1:].repeat(_SECTORS, 1)])
 
 
-def find_ends(model: Model, views: Views, candidates: Records) -> tuple[Records, Records]:
-    """Return the stems among the candidates, and then all that are no defects."""
-    odds = end_odds(model, views, candidates)
-    # A fruit has one of each end, the likeliest candidate of all. Each photo may show it again.
-    if views.from_mirrors:
-        sights, least = [0] * len(candidates), [_LEAST_ODDS_ALL_ROUND] * len(candidates)
-    else:
-        sights, stake = candidates["view"].tolist(), candidates["seen_mm2"] / _DECISIVE_MM2
-        least = (_LEAST_ODDS_IN_PHOTO + np.log(stake.clip(0.1, 1))).tolist()
-    stems = _likeliest(odds.stem, sights, least)
-    small = (candidates["seen_mm2"] <= _MAX_BLOSSOM_MM2).tolist()
-    least = [
-        _LEAST_BLOSSOM_ODDS if fits and k not in stems else math.inf for k, fits in enumerate(small)
+def _logits(networks: Networks, views: Views, candidates: Records) -> Floats:
+    moments, count = zernike_moments(views, candidates), len(candidates)
+    seen, stem_mm2 = seen_mm2(candidates), candidates["areas_mm2"][:, STEM]
+    features = [
+        *(np.log(seen), np.log1p(stem_mm2), stem_mm2 / seen, candidates["facing"]),
+        np.dstack([moments.means, np.log(moments.contrasts)]).reshape(count, -1),
+        stem.moment_parts(moments).reshape(count, -1),
     ]
-    ends = stems + _likeliest(odds.blossom, sights, least)
-    found = candidates.take(np.array(ends, int))
-    # The masks may have taken only part of a stem for one.
-    sizes_mm2 = found["seen_mm2"]
-    for row, k in enumerate(stems):
-        sizes_mm2[row] = max(sizes_mm2[row], math.pi * odds.reach_mm[k] ** 2)
-        found["rot"][row] = odds.rot[k]
-    return found[: len(stems)], found
+    if "sectors" in networks:
+        features.append(pooled(networks["sectors"], _sectors(views, candidates)))
+    return run(networks["stem"], *features)
 
 
-def at_their_widest(candidates: Records) -> Records:
-    """Return the candidates as large as `find_ends` could make them."""
-    widest = candidates.copy()
-    widest["seen_mm2"] = np.maximum(candidates["seen_mm2"], math.pi * REACHES_MM[-1] ** 2)
-    return widest
+def _as_rot(tiles: Records, chance: float) -> Records:
+    shares, cover = tiles["shares"], tiles["shares"].sum(axis=1)
+    shares[:, DECAY] = np.maximum(shares[:, DECAY], cover * chance)
+    shares[:, SEVERE], shares[:, [LIGHT, STEM]] = cover - shares[:, DECAY], 0
+    return tiles
 
 
-def _likeliest(odds: list[float], sights: list[int], least: list[float]) -> list[int]:
-    rising = sorted(range(len(odds)), key=odds.__getitem__)
-    return list({sights[k]: k for k in rising if odds[k] > least[k]}.values())
+def remove_ends(
+    networks: Networks, rules: StemRules, views: Views, tiles: Records, candidates: Records
+) -> tuple[Records, Records]:
+    """Return the tiles that the stem and the blossom end leave, and the stems."""
+    logits = _logits(networks, views, candidates)
+    defect, blossom, kinds = logits[:, 0], logits[:, 1], logits[:, 2:]
+    odds = np.logaddexp.reduce(kinds, axis=1) - np.maximum(defect, blossom)
+    chosen, seen = stem.choose_stems(rules, views, candidates, odds), seen_mm2(candidates)
+    able = (blossom - defect > _MIN_BLOSSOM_ODDS) & (seen <= _MAX_BLOSSOM_MM2)
+    able[chosen] = False
+    ends = np.append(chosen, stem.likeliest(views, candidates, blossom - defect, able))
+    rot = np.zeros(len(candidates))
+    if kinds.shape[1] > 1:
+        chances = softmax(kinds[chosen], axis=1)
+        seen[chosen] = np.maximum(seen[chosen], np.pi * (chances[:, :-1] @ _REACHES_MM) ** 2)
+        rot[chosen] = chances[:, -1]
+    found, tiles = stem.as_stems(rules, candidates, seen), tiles.copy()
+    # The masks can take a narrow ring of rot for more of the stem, so there all of it is a defect.
+    for k in ends[rot[ends] >= _POSSIBLE_ROT]:
+        under = stem.tiles_under(rules, views, tiles, found[[k]])
+        tiles[under] = _as_rot(tiles[under], rot[k])
+    under = stem.tiles_under(rules, views, tiles, found[ends[rot[ends] < _POSSIBLE_ROT]])
+    area_mm2 = views.area_mm2[tiles["view"], tiles["row"], tiles["column"]]
+    rotten = (tiles["shares"][:, DECAY] * area_mm2)[under].sum() >= _MIN_ROT_MM2
+    tiles["shares"][under, STEM] = 0
+    return tiles[~under | rotten], found[chosen]

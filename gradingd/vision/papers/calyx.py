@@ -11,7 +11,7 @@ from numba import float32, int64, uint8
 from gradingd.capture.images import Pixels
 from gradingd.capture.views import Floats, Records, Views
 from gradingd.kernel import inlined, kernel, reads
-from gradingd.vision.stem import sample_patches
+from gradingd.vision.patches import sample_patches
 
 PATCH_PX = 64
 GREY_CLASSES = 15

@@ -4,7 +4,7 @@ import pytest
 from scipy import ndimage
 
 from gradingd.capture.views import SIDE_PX
-from gradingd.vision import calyx
+from gradingd.vision.papers import calyx
 from tests.vision.literal import ball_views, candidate_at
 
 ORDER_17 = ((np.indices((11, 11)) - 5) ** 2).sum(axis=0) <= 32

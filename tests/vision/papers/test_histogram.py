@@ -1,15 +1,16 @@
 import numpy as np
 import pytest
-from scipy.special import expit
 from scipy.stats import norm
 
 from gradingd.capture.views import SIDE_PX
-from gradingd.vision import histogram
-from gradingd.vision.histogram import BINS, PAPER_FEATURES, RANGES, SEGMENT_ENDS, Histograms
-from gradingd.vision.masks import tile_features
-from gradingd.vision.model import load_model
-from gradingd.vision.planes import GREEN, RED
-from gradingd.vision.summary import SUMMARY
+from gradingd.vision.papers.histogram import (
+    BINS,
+    RANGES,
+    SEGMENT_ENDS,
+    colour_histograms,
+    histogram_inputs,
+)
+from gradingd.vision.planes import planes_of
 from tests.drawn import LIME, ORANGE
 from tests.vision.literal import ball_views, cell_planes, simulated
 
@@ -22,6 +23,10 @@ def gaussian_of(shares):
     return norm(mean, np.sqrt(np.average((LEVELS - mean) ** 2, weights=shares) + 1 / 12))
 
 
+def shares_of(views):
+    return colour_histograms(planes_of(views.pixels).cells, views.area_mm2)
+
+
 def painted(colour, noise):
     scatter = np.random.default_rng(0).normal(0, noise, (3, SIDE_PX, SIDE_PX))
     return np.clip(np.reshape(colour, (3, 1, 1)) + scatter, 0, 255)
@@ -30,7 +35,7 @@ def painted(colour, noise):
 @pytest.mark.parametrize("number", range(3))
 def test_histograms_weigh_each_cell_by_its_peel(number):
     views = simulated(number).views
-    shares = Histograms(views).shares
+    shares = shares_of(views)
     for view, plane in np.ndindex(views.count, 2):
         values, ends = cell_planes(views.pixels[view])[plane], tuple(RANGES[plane])
         weights = np.kron(views.area_mm2[view], np.ones((2, 2))) / views.area_mm2[view].sum() / 4
@@ -46,52 +51,30 @@ def test_histograms_weigh_each_cell_by_its_peel(number):
 
 @pytest.mark.parametrize("number", range(3))
 def test_segment_errors_are_departures_from_the_fitted_gaussian(number):
-    histograms = Histograms(simulated(number).views)
-    for view, features in enumerate(histograms.features):
+    views = simulated(number).views
+    for features, red_and_green in zip(histogram_inputs(views), shares_of(views), strict=True):
         expected = []
-        for plane in (RED, GREEN):
-            shares = histograms.shares[view, plane].astype(float)
+        for shares in red_and_green:
             gaussian = gaussian_of(shares)
-            assert histograms.gaussian(view, plane) == pytest.approx(gaussian.pdf(LEVELS), abs=1e-4)
             excess = shares - np.diff(gaussian.cdf([-np.inf, *(LEVELS[1:] - 0.5), np.inf]))
             ends = gaussian.mean() + SEGMENT_ENDS * gaussian.std()
             expected += list(abs(np.bincount(np.searchsorted(ends, LEVELS + 0.5), excess)))
         assert len(expected) == 10
-        assert features[list(PAPER_FEATURES)] == pytest.approx(expected, abs=1e-4)
+        assert features == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_spot_spoils_the_gaussian_fit_of_its_view_alone():
     views = ball_views(painted(ORANGE, 12))
     views.pixels[2, :, 50:70, 50:70] = painted(LIME, 4)[:, :20, :20]
 
-    worst = Histograms(views).features[:, list(PAPER_FEATURES)].max(axis=1)
+    worst = histogram_inputs(views).max(axis=1)
 
     assert worst[2] > 0.2
     assert np.delete(worst, 2).max() < 0.04
 
 
-def test_green_is_a_share_of_the_whole_surface():
-    views = ball_views(painted(ORANGE, 2))
-    views.pixels[:2] = painted(LIME, 2)
-    assert Histograms(views).green_pct == pytest.approx(100 / 3, abs=0.2)
-
-
 @pytest.mark.parametrize("colour", [(0, 0, 0), (255, 0, 0), (0, 255, 0), (255, 255, 255)])
 def test_flat_colours_at_the_ends_of_the_range_give_finite_features(colour):
-    features = Histograms(ball_views(painted(colour, 0))).features
-    assert features.shape == (6, histogram.FEATURES)
+    features = histogram_inputs(ball_views(painted(colour, 0)))
+    assert features.shape == (6, 10)
     assert np.isfinite(features).all()
-
-
-@pytest.mark.parametrize("number", range(3))
-def test_the_worst_tiles_are_those_with_the_most_likely_blemish(number):
-    views, screen = simulated(number).views, load_model(None).screen
-    histograms = Histograms(views, screen)
-    assert histograms.worst.any()
-    for view, worst in enumerate(histograms.worst):
-        tiles = np.flatnonzero(histograms.suspect[view] & (views.area_mm2[view].ravel() > 0))
-        summaries = tile_features(views, view, tiles)[:, :SUMMARY].copy()
-        rows = np.c_[summaries, screen(summaries), views.area_mm2[view].ravel()[tiles]]
-        likely = np.sort(np.pad(rows[:, -1] * expit(rows[:, -2] - 3), (4, 0)))[-4:]
-        np.testing.assert_allclose(np.sort(worst[:, -1] * expit(worst[:, -2] - 3)), likely, 1e-4)
-        assert all(np.isclose(row, rows, atol=1e-4).all(axis=1).any() for row in worst if row.any())

@@ -1,0 +1,1 @@
+"""The published methods: Recce et al., and the stem step of Ingrassia and Commis."""
