@@ -10,6 +10,7 @@ from gradingd.kernel import inlined, kernel, reads
 # From a level of sRGB to light.
 _LEVELS = np.linspace(0, 1, 256)
 _LIGHT = np.where(_LEVELS < 0.04045, _LEVELS / 12.92, ((_LEVELS + 0.055) / 1.055) ** 2.4)
+GREEN_BELOW = -7.0  # the index at which the trade calls peel green
 _LEAST_B = 5.0  # grey has no yellow to divide by
 
 

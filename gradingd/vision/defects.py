@@ -1,4 +1,4 @@
-"""Blemished tiles, joined on the fruit's own surface into defects, each with a class and an area."""
+"""Blemished tiles, joined on the fruit's own surface into defects with a class and an area."""
 
 from typing import NamedTuple
 
@@ -131,7 +131,8 @@ def _join(
         for kind in range(STEM):
             seen[owners[k], kind] += tile["shares"][kind] * facing[place]
     out = np.empty(count, DEFECT)
-    for k, defect in enumerate(out):
+    for k in range(count):
+        defect = out[k]
         whole_mm2 = by_view[k].sum()
         counts = peaks[k] >= rules.min_peak_cover and whole_mm2 >= rules.min_defect_mm2
         defect["kind"], defect["view"] = _classify(seen[k], whole_mm2, rules), by_view[k].argmax()

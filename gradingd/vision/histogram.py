@@ -130,7 +130,7 @@ def _histograms(pixels: Pixels, area_mm2: Floats) -> tuple[Floats, Floats]:
 
 
 def histogram_inputs(views: Views) -> dict[str, Floats]:
-    """Return each view's histograms, in mm² of the peel that it answers for, and its mean planes."""
+    """Return each view's histograms, in mm² of the peel that it answers for, and mean planes."""
     histograms, peel = _histograms(views.pixels, views.area_mm2)
     return {"histograms": histograms, "peel": peel}
 

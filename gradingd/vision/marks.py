@@ -103,7 +103,8 @@ def _draw(
     outlines = np.zeros((len(marks), 2 * MAX_CORNERS), np.int64)
     corners, scratch = np.empty((MAX_CORNERS, 2)), np.empty((4 * TILES * TILES, 2))
     grid = np.zeros((TILES + 2, TILES + 2), np.float32)
-    for k, mark in enumerate(marks):
+    for k in range(len(marks)):
+        mark = marks[k]
         if k < len(stems):
             stem, count = stems[k], _STEM_CORNERS
             kind, view, area_mm2 = STEM, stem["view"], np.float64(stem["areas_mm2"][STEM])

@@ -149,7 +149,8 @@ def _excuse(
 ) -> Records:
     """Take away what belongs to the ends, and leave all the rest to the defects."""
     out = tiles.copy()
-    for tile in out:
+    for k in range(len(out)):
+        tile = out[k]
         point, nearest = tile_point(poses, tile), math.inf
         for end in ends:
             nearest = min(
