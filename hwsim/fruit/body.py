@@ -1,8 +1,9 @@
 """Seeded fruit, each with its known truth."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from random import Random
 
 import numpy as np
@@ -95,7 +96,7 @@ def grow(seed: int, number: int, crop: Crop = REFERENCE_CROP) -> Fruit:
         areas, unripe = _plan(rng), rng.random() < _UNRIPE_SHARE
         if not _bound(areas, 1 / _AIM, 0.0) <= wanted <= _bound(areas, _AIM, 100.0 * unripe):
             continue
-        fruit = _build(crop, areas, unripe, rng)
+        fruit = build(crop, unripe, partial(_planned_blemishes, crop, areas, rng), rng)
         decay_mm2 = fruit.measurements.decay_mm2 or 0.0
         if _rank(fruit.measurements) == wanted and not 0 < decay_mm2 < MIN_DECAY_MM2:
             return fruit
@@ -141,11 +142,9 @@ def _plan(rng: Random) -> dict[Label, float]:
     return areas
 
 
-def _build(crop: Crop, areas: dict[Label, float], unripe: bool, rng: Random) -> Fruit:
-    variety = rng.choice(crop.varieties)
-    traits = looks.VARIETIES[variety] | (looks.UNRIPE if unripe else {})
-    peel = draw_peel(traits, rng, flattening=rng.uniform(0, 0.038))
-    orientation = facing_rotation(direction(rng), rng)
+def _planned_blemishes(
+    crop: Crop, areas: dict[Label, float], rng: Random, peel: Drawn, orientation: Array
+) -> list[Drawn]:
     blemishes: list[Drawn] = []
     for label, area in areas.items():
         if label is Label.LIGHT and crop.every_view_blemished:
@@ -157,6 +156,18 @@ def _build(crop: Crop, areas: dict[Label, float], unripe: bool, rng: Random) -> 
         area = max(areas.get(Label.LIGHT, 0.0) / 6, rng.uniform(10, 16))
         for side in (*orientation, *-orientation):
             blemishes += draw_defect(Label.LIGHT, area, peel, rng, "oil spot", _off_stem(side))
+    return blemishes
+
+
+def build(
+    crop: Crop, unripe: bool, blemish: Callable[[Drawn, Array], list[Drawn]], rng: Random
+) -> Fruit:
+    """Return a fruit of any grade. `blemish` draws its defects, given its peel and orientation."""
+    variety = rng.choice(crop.varieties)
+    traits = looks.VARIETIES[variety] | (looks.UNRIPE if unripe else {})
+    peel = draw_peel(traits, rng, flattening=rng.uniform(0, 0.038))
+    orientation = facing_rotation(direction(rng), rng)
+    blemishes = blemish(peel, orientation)
     smallest = MIN_AXIS_MM / 2 / peel["semi_axes"].min()
     largest = MAX_AXIS_MM / 2 / peel["semi_axes"].max()
     scale = float(smallest + (largest - smallest) * rng.betavariate(1.5, 1.9))

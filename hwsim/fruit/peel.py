@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from gradingd.capture.images import Label
 from gradingd.fruit import Vector
 from gradingd.kernel import inlined, kernel, reads
+from gradingd.vision.colour import GREEN_BELOW, colour_index, light
 from hwsim.fruit import defects, looks
 from hwsim.fruit.noise import CLOUDS, DOTS, texture
 from hwsim.fruit.traits import Record, Records, record_type
@@ -35,7 +36,6 @@ _RIPENING = np.array(looks.RIPENING)
 _ORANGE = looks.RIPENING[6]
 _BLUSH = (196.0, 58.0, 28.0)
 _COARSEST_MM = 30.0
-_GREEN_OVER_RED = 1.1
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 
 
@@ -251,16 +251,17 @@ def _turned(x: float, y: float) -> tuple[float, float]:
 def green_share(peel: Record, ends: Records) -> float:
     """Return the share of the surface whose peel is green, under any blemishes too."""
     samples, axes = 1500, triple(peel.semi_axes)
-    x, y, green, whole = 1.0, 0.0, 0.0, 0.0
+    x, y, unripe, whole = 1.0, 0.0, 0.0, 0.0
     for sample in range(samples):
         x, y = _turned(x, y)
         z = 1.0 - (2 * sample + 1) / samples
         on_sphere = (x * math.sqrt(1.0 - z * z), y * math.sqrt(1.0 - z * z), z)
-        colour = sound_skin(peel, ends[int(z < 0.0)], times(on_sphere, axes)).colour
+        red, green, blue = sound_skin(peel, ends[int(z < 0.0)], times(on_sphere, axes)).colour
+        index = colour_index(light(min(red, 255)), light(min(green, 255)), light(min(blue, 255)))
         weight = _stretch(axes, on_sphere)
         whole += weight
-        green += weight * (colour[1] > _GREEN_OVER_RED * colour[0])
-    return green / whole
+        unripe += weight * (index < GREEN_BELOW)
+    return unripe / whole
 
 
 @kernel(*SURFACE_TYPES)

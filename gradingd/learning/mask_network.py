@@ -1,0 +1,162 @@
+"""The mask network, a small U-Net over one view, and its training."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from gradingd.capture.images import Pixels
+from gradingd.capture.views import SIDE_PX, TILE_PX, TILES, Floats
+from gradingd.learning.examples import Example, require
+from gradingd.learning.torch_training import Report, export, fit
+from gradingd.vision.masks import mask_inputs, unused_edge
+from gradingd.vision.tiles import KINDS, STEM
+
+_BATCH_TILES = 36_000  # about 60 views of a frame, or 35 photos
+_EPOCHS = 20
+_RATE, _DECAY = 0.004, 0.02
+_SOUND_VIEW_CHANCE = 0.3  # against a blemished one, of a frame: the histograms clear most of them
+_BEYOND_SEAM_WEIGHT = 0.4
+_WIDE_BLEMISH_TILES = 40  # each tile of a wider one counts for less
+_AREA_WEIGHT, _AREA_FLOOR_MM2 = 3.0, 12.0
+
+
+def _layer(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Module:
+    convolution = nn.Conv2d(inputs, outputs, size, stride, (size - 1) // 2)
+    nn.init.kaiming_normal_(convolution.weight, a=0.5)
+    return nn.Sequential(convolution, nn.ReLU())
+
+
+class MaskNetwork(nn.Module):
+    """Gives each tile's share of sound peel and of each of KINDS.
+
+    It reads pixels as differences from the view's own colour. That colour only tells it how strong
+    a difference this camera would give, and whether it can be peel at all.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.camera = nn.Sequential(_layer(4, 24, 1), _layer(24, 16, 1))
+        self.gains = nn.Conv2d(16, 3, 1)
+        self.tiles = nn.Sequential(_layer(3, 8, 4, 2), _layer(8, 16, 4, 2))
+        self.patches = nn.Sequential(_layer(16, 32, 3, 2), _layer(32, 32))
+        self.regions = nn.Sequential(_layer(32, 48, 3, 2), _layer(48, 48))
+        self.whole = nn.Sequential(_layer(48 + 16, 48, 1), nn.Conv2d(48, 48, 1))
+        self.to_patches = nn.Sequential(_layer(48, 64, 1), nn.Conv2d(64, 32, 1))
+        self.to_tiles = nn.Sequential(_layer(32, 48, 1), nn.Conv2d(48, 16, 1))
+        last = nn.Conv2d(24, 1 + len(KINDS), 1)
+        last.bias = nn.Parameter(torch.tensor([5.0] + [0.0] * len(KINDS)))  # most peel is sound
+        self.classes = nn.Sequential(_layer(16, 24), last)
+
+    def logits(self, pixels: Tensor) -> Tensor:
+        """Return views × classes × rows × columns of tiles."""
+        levels = pixels.float()
+        mean = functional.adaptive_avg_pool2d(levels, 1)
+        bright = mean.mean(1, keepdim=True) + 8
+        camera = self.camera(torch.cat([3 * (mean / bright - 1), 2 * (bright / 110).log()], 1))
+        tiles = self.tiles((levels - mean) * (3 * torch.sigmoid(self.gains(camera)) * 2 / bright))
+        patches = self.patches(tiles)
+        regions = self.regions(patches)
+        whole = torch.cat([functional.adaptive_avg_pool2d(regions, 1), camera], 1)
+        patches = patches + _doubled(self.to_patches(regions + self.whole(whole)))
+        logits: Tensor = self.classes(tiles + _doubled(self.to_tiles(patches)))
+        return logits
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.logits(pixels).softmax(1)
+
+
+def _doubled(planes: Tensor) -> Tensor:
+    doubled: Tensor = functional.interpolate(planes, scale_factor=2.0)
+    return doubled
+
+
+class _Lesson(NamedTuple):
+    """One view, cut as the cascade cuts it."""
+
+    example: Example
+    view: int
+    edge: int
+    counts: Pixels  # classes × tiles: the pixels under each
+
+    def turned(self, rng: np.random.Generator) -> tuple[Pixels, Floats]:
+        """Return its pixels, and its tiles' shares, weights and areas, in any of eight ways up."""
+        views, inner = self.example.views, slice(self.edge, TILES - self.edge)
+        pixels = mask_inputs(views, np.array([self.view]), self.edge)["pixels"]
+        pixels = self.example.recolour(pixels) if self.example.recolour else pixels
+        area_mm2, searched = views.area_mm2[self.view], views.facing[self.view] > 0
+        weights = np.where(area_mm2 > 0, 1, _BEYOND_SEAM_WEIGHT * searched)
+        truth = np.concatenate([self.counts / TILE_PX**2, [weights, area_mm2]], dtype=np.float32)
+        down, across, swap = rng.integers(2, size=3).tolist()
+        turned = [
+            planes[:, :: 1 - 2 * down, :: 1 - 2 * across].swapaxes(1, 1 + swap)
+            for planes in (pixels[0], truth[:, inner, inner])
+        ]
+        return turned[0], turned[1]
+
+
+def _loss(network: MaskNetwork, pixels: Tensor, truth: Tensor) -> Tensor:
+    """Return the tiles' cross-entropy, and the error of the areas by which the fruit is graded."""
+    shares, weights, area_mm2 = truth[:, :-2], truth[:, -2:-1], truth[:, -1:]
+    logs = network.logits(pixels).log_softmax(1)
+    blemished = 1 - shares[:, :1]
+    dilution = (1 + (blemished * weights).sum((2, 3), keepdim=True) / _WIDE_BLEMISH_TILES) ** -0.7
+    weights = weights * (1 + (blemished > 0) * (dilution - 1))
+    # The defects' areas by class and together, and then the stem's.
+    found, true = ((each[:, 1:] * area_mm2).sum((2, 3)) for each in (logs.exp(), shares))
+    found, true = (
+        (torch.cat([each[:, : STEM + 1], each[:, :STEM].sum(1, True)], 1) + _AREA_FLOOR_MM2).log()
+        for each in (found, true)
+    )
+    area_error = functional.smooth_l1_loss(found, true, reduction="sum", beta=0.15)
+    return _AREA_WEIGHT * area_error - (weights * shares * logs).sum()
+
+
+def train_masks(
+    examples: Sequence[Example], seed: int, report: Report, steps: int | None = None
+) -> bytes:
+    """Return the mask network's graph."""
+    by_edge: dict[int, list[_Lesson]] = {}
+    tiles = np.zeros(len(KINDS), int)
+    for example in examples:
+        edge = unused_edge(example.views.area_mm2)
+        for view in range(example.views.count):
+            counts = (example.cover(view).T * TILE_PX**2).astype(np.uint8).reshape(-1, TILES, TILES)
+            by_edge.setdefault(edge, []).append(_Lesson(example, view, edge, counts))
+            tiles += np.count_nonzero(counts[1:], axis=(1, 2))
+    for kind in range(STEM + 1):
+        require(f"tiles of class {KINDS[kind]}", tiles[kind])
+    # Views of one size share a pass through the network, and every step has some of each size.
+    chances = {
+        edge: np.array([_chance(one) for one in lessons]) for edge, lessons in by_edge.items()
+    }
+    load = sum(each.sum() * (TILES - 2 * edge) ** 2 for edge, each in chances.items())
+    sizes = {edge: round(each.sum() * _BATCH_TILES / load) for edge, each in chances.items()}
+    ladders = {edge: np.cumsum(each) / each.sum() for edge, each in chances.items() if sizes[edge]}
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    network = MaskNetwork()
+
+    def batch_loss() -> Tensor:
+        total = torch.zeros(())
+        for edge, ladder in ladders.items():
+            chosen = ladder[:-1].searchsorted(rng.random(sizes[edge]))
+            pixels, truth = zip(*(by_edge[edge][k].turned(rng) for k in chosen), strict=True)
+            total = total + _loss(network, _batch(pixels), _batch(truth))
+        return total / sum(sizes.values())
+
+    fit(network, batch_loss, steps or round(_EPOCHS * load / _BATCH_TILES), _RATE, _DECAY, report)
+    blank = torch.zeros((1, 3, SIDE_PX, SIDE_PX), dtype=torch.uint8)
+    return export(network, {"pixels": blank}, ["shares"], {"pixels": (2, 3)})
+
+
+def _chance(lesson: _Lesson) -> float:
+    sound = not lesson.counts[1:, lesson.example.views.facing[lesson.view] > 0].any()
+    return _SOUND_VIEW_CHANCE if sound and lesson.example.views.count > 1 else 1.0
+
+
+def _batch(planes: Sequence[Pixels | Floats]) -> Tensor:
+    return torch.from_numpy(np.array(planes)).contiguous(memory_format=torch.channels_last)

@@ -1,0 +1,122 @@
+"""What the shipped networks learn from: labelled views of chamber frames and studio photos.
+
+Drawing a fruit takes far longer than learning from it. So each is drawn once, with one camera's
+noise and resolution, and gets the colours of another camera each time that it is shown.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from multiprocessing import get_context
+from random import Random
+
+import cv2
+import numpy as np
+
+from gradingd.capture.images import Label, MirrorCapture, Photo, Pixels
+from gradingd.capture.mirrors import extract_mirrors
+from gradingd.capture.photo_views import fill_view
+from gradingd.capture.views import Views
+from gradingd.config.chamber import Chamber
+from gradingd.fruit import Reason
+from gradingd.learning.examples import Example, label_views
+from hwsim.fruit.body import MIN_DECAY_MM2, Fruit, build
+from hwsim.fruit.crop import RIPE_VARIETIES, Crop
+from hwsim.fruit.growth import NOMINAL_AREA_MM2, STEM_END, Array, draw_defect, near
+from hwsim.fruit.traits import Drawn, Log, draw_one
+from hwsim.render.camera import random_camera
+from hwsim.render.optics import Conditions, render
+from hwsim.render.studio import photograph
+
+# Far more blemished than any crop, since sound peel teaches little. Each is a class, the chance of
+# one such defect, and its area in mm².
+_DEFECTS = (
+    (Label.LIGHT, 0.8, Log(8, 1200)),
+    (Label.LIGHT, 0.6, Log(30, 250)),
+    (Label.SEVERE, 0.6, Log(4, 250)),
+    (Label.SEVERE, 0.4, Log(10, 80)),
+    (Label.DECAY, 0.25, Log(MIN_DECAY_MM2, 500)),
+    (Label.DECAY, 0.08, Log(500, 1.5 * NOMINAL_AREA_MM2)),
+)
+_CROP = Crop(varieties=(*Crop().varieties * 3, *RIPE_VARIETIES))
+_UNRIPE_SHARE, _BY_THE_STEM_SHARE = 0.1, 0.08
+# The rest keep the reference machine's own camera.
+_OTHER_CAMERA_SHARE = {"frame": 0.45, "photo": 0.93}
+# Some photos are picked for what looks like a stem or crowds round it, and for a defect that no
+# crop has, which looks much like a harmless fold.
+_PICKED = (
+    ("blemish", "canker"),
+    ("blemish", "stem mimic"),
+    ("blemish", "fresh split"),
+    ("stem", "black spot"),
+    *[(None, None)] * 26,
+)
+_OUTLINE_ERROR_PX = 1.5
+
+
+def _blemished_fruit(rng: Random) -> Fruit:
+    def blemish(peel: Drawn, _: Array) -> list[Drawn]:
+        blemishes = []
+        for label, chance, area_mm2 in _DEFECTS:
+            if rng.random() < chance:
+                place = near(STEM_END, 0.2, rng) if rng.random() < _BY_THE_STEM_SHARE else None
+                blemishes += draw_defect(label, draw_one(area_mm2, rng), peel, rng, place=place)
+        return blemishes
+
+    return build(_CROP, rng.random() < _UNRIPE_SHARE, blemish, rng)
+
+
+def _frame(seed: int, number: int) -> Example | None:
+    rng, chamber = Random(f"frame {seed} {number}"), Chamber()
+    noise = np.random.default_rng(rng.getrandbits(64))
+    placed = [(_blemished_fruit(rng), noise.normal(0, 1.7, 3))]
+    pixels, labels = render(placed, chamber, Conditions(blur_mm=(0.4, 0, 0)), noise, labels=True)
+    if rng.random() < _OTHER_CAMERA_SHARE["frame"]:
+        pixels = random_camera(rng).sample(pixels, noise)
+    found = extract_mirrors(MirrorCapture(pixels, chamber), 1.0, None)
+    return None if isinstance(found, Reason) or labels is None else label_views(found[0], labels)
+
+
+def _photo(seed: int, number: int) -> Example | None:
+    """No outline is found exactly, so this one strays into some background and out of it."""
+    rng = Random(f"photo {seed} {number}")
+    noise = np.random.default_rng(rng.getrandbits(64))
+    facing, kind = _PICKED[number % len(_PICKED)]
+    pixels, labels = photograph(seed, number, facing, kind=kind)
+    assert labels is not None
+    inside = np.float32(255) * (labels > 0)
+    colours = noise.choice([0, 90, 180, 255]) + noise.normal(0, 20, (3, 3, 3))
+    behind = cv2.resize(colours.clip(0, 255).astype(np.uint8), labels.shape)
+    pixels = np.where(labels[..., None] > 0, pixels, behind)
+    pixels = random_camera(rng, lowest_resolution=0.45).sample(pixels, noise)
+    stray = cv2.resize(noise.normal(0, 0.12, (7, 7)).astype(np.float32), labels.shape)
+    mask = cv2.GaussianBlur(inside, (0, 0), 2 * _OUTLINE_ERROR_PX) > 255 * (0.5 + stray).clip(0.1)
+    views = Views.blank(1)
+    fill_view(views, 0, Photo(pixels), mask.astype(np.uint8) * np.uint8(255))
+    return label_views(views, labels)
+
+
+def _draw(seed: int, job: tuple[str, int]) -> tuple[Pixels, Pixels] | None:
+    kind, number = job
+    example = (_frame if kind == "frame" else _photo)(seed, number)
+    return example and (example.views.buffer, example.labels)
+
+
+def recolour(share: float, rng: Random, planes: Pixels) -> Pixels:
+    """Give views × RGB × rows × columns the colours of a random camera, so often."""
+    if rng.random() >= share:
+        return planes
+    camera = random_camera(rng)
+    return np.array([cv2.split(camera.tone(np.asarray(cv2.merge(list(view))))) for view in planes])
+
+
+def lessons(seed: int, frames: int, photos: int) -> Iterator[Example]:
+    """Yield the examples of so many frames and photos, drawn on all cores."""
+    jobs = [*(("frame", k) for k in range(frames)), *(("photo", k) for k in range(photos))]
+    rng = Random(f"cameras {seed}")
+    with get_context("fork").Pool() as pool:
+        for (kind, _), drawn in zip(jobs, pool.imap(partial(_draw, seed), jobs, 8), strict=True):
+            if drawn:
+                buffer, labels = drawn
+                yield Example(
+                    Views(buffer), labels, partial(recolour, _OTHER_CAMERA_SHARE[kind], rng)
+                )
