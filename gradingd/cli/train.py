@@ -16,7 +16,7 @@ from gradingd.cli.options import (
 )
 from gradingd.cli.progress import counted
 from gradingd.errors import InputError
-from gradingd.learning.method import Method
+from gradingd.learning.method import Method, require_pytorch, train_method
 
 ENOUGH_FRUIT = 1000  # to show each kind of blemish many times
 
@@ -55,8 +55,7 @@ def train(
                 f"{path}: its label images train new networks, which would not use --model. "
                 "Leave that out, or add --grades to teach grades on top of it."
             )
-        from gradingd.learning.papers import train_method
-
+        require_pytorch()
         examples = list(counted("Reading", read_examples(path, grader.config, problems)))
         try:
             trained = train_method(

@@ -98,6 +98,7 @@ def test_a_stream_without_label_images_teaches_its_true_grades(stream, tmp_path)
 
 
 def test_a_stream_with_label_images_trains_the_chosen_networks(tmp_path):
+    pytest.importorskip("torch")
     record = ["-m", "hwsim", "record", "--count=90", "--seed=42", "--labels", "--out=a.mcap"]
     subprocess.run([sys.executable, *record], cwd=tmp_path, check=True)
 

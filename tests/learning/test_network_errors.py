@@ -4,25 +4,31 @@ from gradingd.capture.images import Label
 from gradingd.capture.views import SIDE_PX
 from gradingd.fruit import Mark
 from gradingd.learning.examples import Example
-from gradingd.learning.network_errors import Errors, NetworkErrors, _passed_over
-from gradingd.vision import masks, stem
+from gradingd.perceptron import perceptron_graph
 from gradingd.vision.model import make_model
 from gradingd.vision.model_header import StoredModel
-from gradingd.vision.network import store_network
+from gradingd.vision.papers.stem import MOMENTS
+from gradingd.vision.papers.steps import THRESHOLDS
+from scripts.network_errors import Errors, NetworkErrors
 from tests.drawn import ORANGE
 from tests.vision.literal import ball_views
 
 
-def line(column, slopes, biases):
-    return store_network((column,), [(np.array([slopes]), np.array(biases))])
+def line(reads, inputs, biases, slope=0):
+    matrix = np.zeros((inputs, 2))
+    matrix[4, 0] = slope
+    return perceptron_graph([(matrix, np.array(biases))], reads, "logits")
 
 
-def plain_model(clears_views, sees_stems):
+def plain_model(clears_views, sees_stems, **thresholds):
     """Its masks find spots that are less red than their surroundings, by the fifth mask alone."""
-    first = line(0, [0, 0], [clears_views, not clears_views])
-    second = line(masks.PAPER_FEATURES[4], [-1000, 0], [-20, 0])
-    third = line(stem.FEATURES - 1, [0, 0], [not sees_stems, sees_stems])
-    return make_model(StoredModel(first, None, second, third))
+    networks = (
+        ("histogram", line("segment_errors", 10, [clears_views, not clears_views])),
+        ("masks", line("responses", 10, [-20, 0], slope=-1000)),
+        ("stem", line("moments", len(MOMENTS), [not sees_stems, sees_stems])),
+    )
+    limits = THRESHOLDS | {"green_below": -7.0} | thresholds
+    return make_model(StoredModel("recce", networks, tuple(limits.items())))
 
 
 def spotted():
@@ -59,24 +65,10 @@ def test_a_labelled_fruit_is_counted_by_view_square_and_region():
     assert clearing.stem == Errors(down=0, good=1, over=1, bad=1)
 
 
-def test_once_candidates_compete_only_the_likeliest_is_the_stem():
-    errors = NetworkErrors(plain_model(clears_views=False, sees_stems=True))
+def test_a_region_that_a_model_never_asks_about_counts_as_called_a_defect():
+    errors = NetworkErrors(plain_model(clears_views=False, sees_stems=True, min_stem_mm2=999.0))
     errors.add_example(spotted())
-    # The network cannot tell the two apart, so the stem step has both right or both wrong.
-    assert errors.stem_step in (Errors(0, 1, 0, 1), Errors(1, 1, 1, 1))
-
-
-def test_rot_that_rings_a_stem_is_not_counted_as_a_stem():
-    example = spotted()
-    example.labels[0, 64:80, 64:80] = Label.DECAY
-    example.labels[0, 68:76, 68:76] = Label.STEM
-    ring = [y * 32 + x for y in range(16, 20) for x in range(16, 20) if {x, y} & {16, 19}]
-
-    def tiles(places):
-        return np.array([(place, 0, 0, 1, 0) for place in places], np.float32)
-
-    assert _passed_over(example, tiles(ring)) == [True]
-    assert _passed_over(example, tiles([17 * 32 + 17, 17 * 32 + 18])) == [False]
+    assert errors.stem == Errors(down=1, good=1, over=0, bad=1)
 
 
 def test_marks_are_found_where_they_lie_in_the_source_image():

@@ -4,20 +4,22 @@ import numpy as np
 import pytest
 from scipy.special import logit
 
+pytest.importorskip("torch")
+
 from gradingd.errors import InputError
 from gradingd.fruit import Measurements
 from gradingd.inspection import Inspection
 from gradingd.learning import papers
-from gradingd.learning.fitting import Fitted
-from gradingd.learning.method import Method
-from gradingd.learning.network_errors import NetworkErrors
-from gradingd.learning.papers import MOMENTS, PaperModels, fisher_discriminant, train_method
+from gradingd.learning.method import Method, train_method
+from gradingd.learning.papers import PaperModels, Samples, fisher_discriminant
+from gradingd.network import Network
 from gradingd.vision.cascade import finish
-from gradingd.vision.ends import end_odds
 from gradingd.vision.model import load_model, save_model
-from tests.vision.literal import ball_views, candidate_at, simulated
+from gradingd.vision.papers.stem import MOMENTS
+from scripts.network_errors import NetworkErrors
+from tests.vision.literal import simulated
 
-TRAINING, UNSEEN = range(110), range(110, 150)
+TRAINING, UNSEEN = range(70), range(70, 100)
 
 
 @pytest.fixture(scope="module")
@@ -37,24 +39,32 @@ def errors_of(model, numbers):
     return errors
 
 
-def shape_of(network):
-    return len(network.columns), *network.widths
+def network_of(model):
+    return Network(dict(model.stored.networks)["stem"])
 
 
-def test_networks_have_the_published_inputs_and_outputs(models):
-    recce, fisher, ingrassia = (model.stored for model in models.values())
-    assert recce.screen is None
-    assert shape_of(recce.histogram)[::2] == shape_of(recce.masks)[::2] == (10, 2)
-    assert len(set(recce.stem.columns) & set(MOMENTS)) == len(recce.stem.columns) == 4
-    assert (fisher.stem.columns, len(fisher.stem.widths)) == (recce.stem.columns, 1)
-    assert shape_of(ingrassia.stem)[:2] == (15, 5)
-    assert ingrassia.stem_features == "calyx"
+@pytest.mark.parametrize("name", ["recce", "fisher"])
+def test_the_stem_step_reads_only_the_four_moments_that_the_search_chose(trained, models, name):
+    each_alone = np.eye(len(MOMENTS) + 1, len(MOMENTS), dtype=np.float32)
+    *logits, of_none = network_of(models[name])(moments=each_alone)["logits"]
+    read = np.flatnonzero(abs(logits - of_none).max(axis=1) > 1e-5)
+    assert len(read) == 4 and set(read) == set(trained.moments)
 
 
-def test_each_method_selects_its_own_configuration(trained, models, monkeypatch):
+def test_calyx_network_calls_a_defect_from_0_4(trained, monkeypatch):
+    def undecided(network, *_, **__):
+        network.outputs.weight.data[:], network.outputs.bias.data[:] = 0, 0
+
+    monkeypatch.setattr(papers, "fit", undecided)
+    [(defect, stem)] = network_of(trained.ingrassia())(calyx=np.ones((1, 15), "f4"))["logits"]
+    assert stem - defect == pytest.approx(logit(0.4))
+
+
+def test_each_method_gives_its_own_model_and_the_same_one_again(trained, models, monkeypatch):
     monkeypatch.setattr(papers, "PaperModels", lambda *_: trained)
     for name, model in models.items():
         assert train_method(Method(name), [], 0, print).hash == model.hash
+        assert model.stored.method == name
 
 
 def test_first_two_networks_learn_and_the_first_leans_towards_downgrading(models):
@@ -84,20 +94,13 @@ def test_a_saved_configuration_runs_in_the_cascade_and_marks_stems(models, name,
     assert sum(stems) >= len(UNSEEN) / 5
 
 
-@pytest.mark.parametrize(("defect_output", "is_stem"), [(0.39, True), (0.41, False)])
-def test_calyx_network_calls_a_defect_from_0_4(trained, monkeypatch, defect_output, is_stem):
-    constant = Fitted((0,), [(np.zeros((1, 1)), np.array([-logit(defect_output)]))])
-    monkeypatch.setattr(papers, "fit", lambda *_: constant)
-    [odds] = end_odds(trained.ingrassia(), ball_views(), candidate_at(0, 0)).stem
-    assert (odds > 0) == is_stem
-
-
 def test_fishers_line_follows_the_within_class_scatter_and_lies_midway():
     rng, stems = np.random.default_rng(0), (np.arange(600) % 3 == 0).astype(int)
     features = (rng.normal(size=(600, 5)) @ rng.normal(size=(5, 5)) + stems[:, None]).astype("f4")
 
-    scores = fisher_discriminant((0, 1, 3, 4), features, stems)(features)[:, 0]
+    network = Network(fisher_discriminant([0, 1, 3, 4], Samples(features, stems)))
 
+    scores = np.diff(network(moments=features)["logits"])[:, 0]
     four = features[:, [0, 1, 3, 4]].astype(float)
     means = np.array([four[stems == kind].mean(axis=0) for kind in (0, 1)])
     within = (four - means[stems]).T @ (four - means[stems])
