@@ -148,6 +148,14 @@ def test_totals_add_up_and_an_unchanged_recipe_moves_nothing(tmp_path, seconds_a
     assert {**again, "what_if": None} == plain
 
 
+def test_table_of_many_grades_is_not_cut_off(state):
+    better = (f"{{name = 'class {n}', lane = 1, max_light_mm2 = {n}}}" for n in range(15))
+    (state / "many.toml").write_text(f"grades = [{', '.join(better)}, {{name = 'the last'}}]")
+    lines = run(report, "--recipe", state / "many.toml", state=state).stdout.splitlines()
+    [sizes] = [line.split() for line in lines if line.startswith("75–80 mm")]
+    assert list(map(float, sizes[5:])) == pytest.approx([0.15, *[0] * 14, 0.65], abs=0.06)
+
+
 def test_what_if_knows_a_taught_models_cut_points(tmp_path):
     taught = TaughtGrades(("sell", "bin"), (0.5,))
     own = load_recipe(None, taught)

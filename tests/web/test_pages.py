@@ -165,6 +165,7 @@ def test_live_page_follows_the_service_to_its_end_and_nothing_moves(service, pag
     page.goto(service.url)
     cards = page.locator("#gallery button")
     expect(cards).to_have_count(12, **PATIENT)
+    assert "cannot use" in page.inner_text("#history")
     cards.first.focus()
     before = page.evaluate(PLACES)
     with Machine(1, lot="bad") as machine:

@@ -15,6 +15,8 @@ from gradingd.reports.packout import LotSummary, Packout
 
 # The log has these by their codes, so the terminal gives both.
 _CODED = ("downgraded", "not_inspected", "jet_not_confirmed")
+_ANY_WIDTH = 10_000
+_NAME_WIDTH = 40
 
 
 def print_packout(packout: Packout) -> None:
@@ -22,7 +24,7 @@ def print_packout(packout: Packout) -> None:
     console, total = _console(), packout.total
     amount = f"{total.count:,} fruit" if total.count else remarks.no_fruit(packout)
     amount += f", about {kilograms(total.mass_kg)} kg" if total.weighed else ""
-    console.print(f"{_safe(remarks.title(packout))}: {amount}", style="bold", soft_wrap=True)
+    console.print(f"{_safe(remarks.title(packout))}: {amount}", style="bold")
     for line in (
         remarks.when_and_where(packout),
         remarks.graded_with(packout) if total.count else "",
@@ -30,7 +32,7 @@ def print_packout(packout: Packout) -> None:
         *remarks.describe_gaps(packout.history.gaps),
     ):
         if line:
-            console.print(_safe(line), soft_wrap=True)
+            console.print(_safe(line))
     for section in sections(packout):
         _print_section(console, section)
     _print_trend(console, packout)
@@ -90,7 +92,8 @@ def _print_history(console: Console, packout: Packout) -> None:
 
 def _console() -> Console:
     # Names are the user's own, so nothing in them may be read as markup.
-    return Console(markup=False, emoji=False, highlight=False)
+    # A narrow terminal may wrap a table of many grades, but must not cut it off.
+    return Console(markup=False, emoji=False, highlight=False, width=_ANY_WIDTH)
 
 
 def _safe(text: str) -> str:
@@ -99,9 +102,9 @@ def _safe(text: str) -> str:
 
 def _print_table(console: Console, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    table.add_column(headings[0], min_width=18, overflow="fold")
+    table.add_column(headings[0], min_width=14, max_width=_NAME_WIDTH, overflow="fold")
     for heading in headings[1:]:
-        table.add_column(heading, justify="right", min_width=5, overflow="fold")
+        table.add_column(heading, justify="right", min_width=5)
     for row in rows:
         table.add_row(*map(_safe, row))
     console.print()
