@@ -11,25 +11,22 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Circle, Patch
+from matplotlib.patches import Patch, Polygon
+from matplotlib.patheffects import withStroke
 
 from gradingd.capture.images import Pixels
-from gradingd.capture.views import SIDE_PX, TILES, Floats, Views
+from gradingd.capture.views import SIDE_PX, TILES, Floats, Records, Views
 from gradingd.control.recipe import Limit, Recipe
 from gradingd.fruit import Decision, Measurements, Reason, TaughtGrades
 from gradingd.inspection import Inspection
-from gradingd.vision import histogram, masks
+from gradingd.vision import histogram, tiles
 from gradingd.vision.cascade import blemished_tiles
 
-_TILE_KINDS = {
-    masks.LIGHT: ("light", "#ffe119"),
-    masks.SEVERE: ("severe", "#e6194b"),
-    masks.DECAY: ("decay", "#b04cf0"),
-    masks.STEM: ("stem-like", "#3cc85a"),
-}
-_MARK_COLOURS = {"stem": "#00a838", "defect": "#2f7bff"}
+_COLOURS = dict(
+    zip(tiles.KINDS, ("#ffe119", "#e6194b", "#b04cf0", "#3cc85a", "#4f9dff"), strict=True)
+)
 _REGION_COLOUR = "#5fe3e8"
-_HISTOGRAM_COLOURS = ("#d9534f", "#3f9d52")
+_HISTOGRAM_COLOURS = ("#30343a", "#e2762b", "#2f7bff")
 _FAILED = "#c4161c"
 _STYLE: dict[Any, Any] = {"text.parse_math": False, "font.size": 9}  # users' names are not formulas
 _WHOLE_VIEW = (0, SIDE_PX, SIDE_PX, 0)
@@ -59,12 +56,12 @@ def draw_explanation(
         _draw_limits(table, limits, recipe, decision.measurements)
         shape = (3, views.count) if upright else (views.count, 3)
         panels = body.subplots(*shape, squeeze=False)
-        histograms, tiles = histogram.Histograms(views), blemished_tiles(inspection)
+        histograms = histogram.histogram_inputs(views)["histograms"]
         for view, (picture, bars, flagged) in enumerate(panels.T if upright else panels):
             _draw_view(picture, views, view, inspection.measurements)
-            _draw_histograms(bars, histograms, view)
-            _draw_tiles(flagged, views, view, tiles)
-        _draw_legend(body, views.from_mirrors)
+            _draw_histograms(bars, histograms[view], labelled=view == 0 or not upright)
+            _draw_tiles(flagged, views, view, blemished_tiles(inspection))
+        _draw_legend(body, views.registered)
         figure.savefig(out, dpi=100)
 
 
@@ -107,6 +104,8 @@ def _draw_verdict(axes: Axes, name: str, decision: Decision) -> None:
             ("size {}", decision.verdict.size),
             ("{:.0f} g", measured.mass_g),
             ("{:.1f}% blemished", measured.defect_pct),
+            ("defects: {}", measured.defect_count),
+            ("colour index {:.1f}", measured.colour_index),
         )
         if value is not None
     ]
@@ -172,51 +171,43 @@ def _draw_view(axes: Axes, views: Views, view: int, measured: Measurements) -> N
     )
     for mark in measured.marks:
         if mark.view == view:
-            x, y, radius_px = views.to_picture(mark)
-            colour = _MARK_COLOURS[mark.kind]
-            axes.add_patch(Circle((x, y), radius_px + 2, fill=False, color=colour, linewidth=1.4))
+            to_source = views.to_source(view)
+            offsets = np.reshape(mark.outline, (-1, 2)) - to_source[:, 2]
+            corners = np.linalg.solve(to_source[:, :2], offsets.T).T + 0.5
+            colour = _COLOURS[mark.defect_class or "stem"]
+            outline = Polygon(corners, fill=False, color=colour, linewidth=1.1)
+            axes.add_patch(outline).set_path_effects([withStroke(linewidth=2, foreground="#333")])
     axes.set(title=f"view {view}", xlim=(0, SIDE_PX), ylim=(SIDE_PX, 0), xticks=[], yticks=[])
 
 
-def _draw_histograms(axes: Axes, histograms: histogram.Histograms, view: int) -> None:
-    for number, colour in enumerate(_HISTOGRAM_COLOURS):
-        low, high = histogram.RANGES[number]
-        edges = np.linspace(low, high, histogram.BINS + 1)
-        axes.stairs(histograms.shares[view, number], edges, fill=True, color=colour, alpha=0.65)
-        middles = (edges[1:] + edges[:-1]) / 2
-        axes.plot(middles, histograms.gaussian(view, number), color="black", linewidth=0.8)
+def _draw_histograms(axes: Axes, histograms: Floats, labelled: bool) -> None:
+    """Draw those of the finest scale, which come first."""
+    for plane, colour in enumerate(_HISTOGRAM_COLOURS):
+        axes.stairs(histograms[plane], np.linspace(-1, 1, histogram.BINS + 1), color=colour)
     # Blemishes lie in the tails, which only a logarithmic scale shows.
-    axes.set(yscale="log", ylim=(2e-4, 1), xlim=(0.2, 0.8), xlabel="share of R + G + B")
-    axes.set_yticks([0.001, 0.01, 0.1, 1], ["0.1%", "1%", "10%", "100%"])
-    axes.tick_params(labelsize=7, labelleft=view == 0 or len(histograms.shares) < 3)
+    axes.set(yscale="log", ylim=(2, 3000), xlim=(-1, 1), xlabel="than the peel around")
+    axes.set_xticks([-0.75, 0, 0.75], ["less", "same", "more"])
+    axes.set_yticks([10, 100, 1000], ["10", "100", "1000 mm²"])
+    axes.tick_params(labelsize=7, labelleft=labelled)
     axes.minorticks_off()
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def _draw_tiles(axes: Axes, views: Views, view: int, tiles: Floats) -> None:
+def _draw_tiles(axes: Axes, views: Views, view: int, found: Records) -> None:
     grey = views.picture(view).mean(axis=2)
     axes.imshow(grey, cmap="gray", vmin=0, vmax=255, extent=_WHOLE_VIEW, interpolation="lanczos")
-    owners, places = np.divmod(tiles[:, masks.PLACE].astype(int), TILES * TILES)
-    cover = tiles[owners == view][:, list(_TILE_KINDS)]
-    colours = np.array([to_rgb(colour) for _, colour in _TILE_KINDS.values()])
-    layer = np.zeros((TILES * TILES, 4))
-    strength = np.clip(0.3 + 0.6 * cover.sum(axis=1), 0, 1)
-    layer[places[owners == view]] = np.column_stack([colours[cover.argmax(axis=1)], strength])
-    axes.imshow(layer.reshape(TILES, TILES, 4), extent=_WHOLE_VIEW, interpolation="nearest")
-    axes.set(xlabel=f"flagged tiles: {len(cover) or 'none'}", xticks=[], yticks=[])
+    own = found[found["view"] == view]
+    colours = np.array([to_rgb(colour) for colour in _COLOURS.values()])
+    layer = np.zeros((TILES, TILES, 4))
+    strength = np.clip(0.3 + 0.6 * own["shares"].sum(axis=1), 0, 1)
+    layer[own["row"], own["column"]] = np.c_[colours[own["shares"].argmax(axis=1)], strength]
+    axes.imshow(layer, extent=_WHOLE_VIEW, interpolation="nearest")
+    axes.set(xlabel=f"flagged tiles: {len(own) or 'none'}", xticks=[], yticks=[])
 
 
-def _draw_legend(figure: SubFigure, from_mirrors: bool) -> None:
-    region = "unique region" if from_mirrors else "inspected region"
-    handles: list[Artist] = [Line2D([], [], color=_REGION_COLOUR, label=region)]
-    handles += [
-        Line2D([], [], color=colour, label=kind, marker="o", fillstyle="none", linestyle="")
-        for kind, colour in _MARK_COLOURS.items()
-    ]
-    handles += [
-        Patch(color=colour, alpha=0.65, label=name)
-        for name, colour in zip(histogram.NAMES, _HISTOGRAM_COLOURS, strict=False)
-    ]
-    handles.append(Line2D([], [], color="black", linewidth=0.8, label="Gaussian fit"))
-    handles += [Patch(color=colour, label=name) for name, colour in _TILE_KINDS.values()]
+def _draw_legend(figure: SubFigure, registered: bool) -> None:
+    region = "unique region" if registered else "inspected region"
+    lines = {region: _REGION_COLOUR} | dict(zip(histogram.PLANES, _HISTOGRAM_COLOURS, strict=True))
+    handles: list[Artist] = [Line2D([], [], color=each, label=name) for name, each in lines.items()]
+    handles += [Patch(color=colour, label=name) for name, colour in _COLOURS.items()]
     figure.legend(handles=handles, loc="outside lower center", ncols=len(handles), frameon=False)
