@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from gradingd.cli.grade import load_grader
 from gradingd.cli.options import (
     ConfigOption,
     ModelOption,
@@ -57,11 +58,10 @@ def explain(
     from gradingd.paths import state_dir
     from gradingd.records.kept import find_kept
     from gradingd.reports.explain import verdict_in_words
-    from gradingd.streams.grader import Grader
     from gradingd.streams.inputs import Problems, read_inputs
 
     warnings.filterwarnings("ignore", "Glyph .* missing from font")
-    grader = Grader.load(config, model, recipe)
+    grader = load_grader(config, model, recipe)
     if path is None:
         kept = find_kept(state_dir(), lot, line, fruit)
         name, decision = _draw_kept(out, grader.on_line(kept.decision.fruit.line), kept)
@@ -83,13 +83,12 @@ def _draw_input(out: Path, grader: "Grader", fruit: "Input") -> tuple[str, "Deci
     from gradingd.capture.images import MirrorCapture
     from gradingd.reports.explain import draw_explanation, draw_unfit
 
-    capture = fruit.capture()
-    views, inspection = grader.inspect(capture)
+    views, inspection = grader.inspect(fruit)
     decision = grader.decide(fruit, inspection)
     if views:
         rules = (grader.recipe, grader.model.taught)
         draw_explanation(out, fruit.name, decision, *rules, views, inspection)
-    elif isinstance(capture, MirrorCapture):
+    elif isinstance(capture := fruit.capture(), MirrorCapture):
         draw_unfit(out, fruit.name, decision, [capture.frame])
     else:
         photos = capture.photos if capture else ()

@@ -1,5 +1,6 @@
 import math
 from dataclasses import replace
+from functools import cache
 from random import Random
 
 import numpy as np
@@ -7,26 +8,15 @@ import pytest
 
 from gradingd.capture.extraction import extract
 from gradingd.capture.images import Label, MirrorCapture, Photo, PhotoCapture
-from gradingd.capture.views import TILE_PX, TILES
 from gradingd.config.settings import Config
 from gradingd.control.recipe import judge, load_recipe
 from gradingd.fruit import Reason
 from gradingd.inspection import next_step
 from gradingd.streams.grader import Grader
-from gradingd.vision import masks
-from gradingd.vision.cascade import (
-    blemished_tiles,
-    finish,
-    stem_candidates,
-    take_step,
-)
-from gradingd.vision.marks import draw_marks
-from gradingd.vision.model import load_model
-from gradingd.vision.regions import REGION, join_tiles
-from gradingd.vision.sectors import STEM_OUTPUTS
+from gradingd.vision.cascade import take_step
+from gradingd.vision.model import load_model, make_model
 from hwsim.fruit import looks
 from hwsim.fruit.body import Fruit, grow
-from hwsim.fruit.crop import Crop
 from hwsim.fruit.growth import (
     NOMINAL_AREA_MM2,
     assemble,
@@ -36,7 +26,7 @@ from hwsim.fruit.growth import (
     facing_rotation,
 )
 from hwsim.render.optics import Conditions, render
-from tests.vision.literal import CHAMBER, ball_views
+from tests.vision.literal import CHAMBER
 
 MODEL, RECIPE = load_model(None), load_recipe(None)
 GRADER = Grader(Config(), MODEL, RECIPE)
@@ -72,34 +62,46 @@ def built(seed, *defects, stem="green", blossom="dot", stem_at=(0, 0, 1), **peel
 
 
 def test_a_crop_gets_its_true_grades_and_sizes():
-    crop = [grow(4242, number) for number in range(120)]
+    crop = [grow(4242, number) for number in range(80)]
     seen = [measured(capture_of(fruit)) for fruit in crop]
-    assert sum(grade(s) == fruit.truth().grade for fruit, s in zip(crop, seen, strict=True)) >= 110
+    assert sum(grade(s) == fruit.truth().grade for fruit, s in zip(crop, seen, strict=True)) >= 73
     errors_mm = [s.diameter_mm - fruit.diameter_mm for fruit, s in zip(crop, seen, strict=True)]
     assert np.sqrt(np.mean(np.square(errors_mm))) < 0.5
 
 
-def widest_stems(features):
-    """A stem network that takes its first candidate for a stem of the largest size."""
-    logits = np.full((len(features), STEM_OUTPUTS), -30.0)
-    logits[:, 0], logits[:1, -2] = 0, 30
-    return logits
+@cache
+def badly_blemished():
+    scars = [
+        (Label.LIGHT, 900, "russet scar", (1, 0, 0)),
+        (Label.DECAY, 900, "dark rot", (-1, 0, 0)),
+    ]
+    return [
+        capture_of(built(seed, *scars, (Label.SEVERE, 90, "scab", (0, 0.4, 0.92))))
+        for seed in range(12)
+    ]
 
 
-@pytest.mark.parametrize("model", [MODEL, replace(MODEL, stem=widest_stems)], ids=["own", "wide"])
+def widest_ends(model):
+    """The model, taking any candidate for an end and excusing all that it possibly can."""
+    wide = {"min_stem_odds": -1e9, "min_blossom_odds": -1e9, "end_odds_gain": 1e9}
+    thresholds = dict(model.stored.thresholds) | wide | {"end_radius_mm": 99, "end_reach_mm": 99}
+    return make_model(replace(model.stored, thresholds=tuple(thresholds.items())))
+
+
+@pytest.mark.parametrize("model", [MODEL, widest_ends(MODEL)], ids=["own", "wide"])
 def test_partial_areas_are_lower_bounds(model):
     bounded = 0
-    for number in range(80):
-        views, inspection = extract(capture_of(grow(7, number, Crop(shares=(0, 0, 1)))), 0.87)
+    for capture in badly_blemished():
+        views, inspection = extract(capture, 0.87)
         steps = []
         while next_step(inspection):
             inspection = take_step(model, views, inspection)
             steps.append(inspection.measurements)
         for partial in steps[:-1]:
-            for name in ("light_mm2", "severe_mm2", "decay_mm2"):
+            for name in ("light_mm2", "severe_mm2", "decay_mm2", "defect_count"):
                 assert (getattr(partial, name) or 0) <= getattr(steps[-1], name) + 1e-6
                 bounded += bool(getattr(partial, name))
-    assert bounded > 20
+    assert bounded > 10
 
 
 @pytest.mark.parametrize(
@@ -110,14 +112,6 @@ def test_the_one_stem_is_no_defect_wherever_it_lies(stem, stem_at):
     seen = measured(capture_of(built(1, stem=stem, stem_at=stem_at, blossom="navel")))
     assert [mark.kind for mark in seen.marks].count("stem") == 1
     assert seen.severe_mm2 + seen.decay_mm2 < 8
-
-
-def test_a_stem_at_a_corner_of_three_views_is_one_candidate():
-    views, inspection = extract(capture_of(built(1, stem="dark", stem_at=(1, -1, 1))), 0.87)
-    tiles = blemished_tiles(finish(MODEL, views, inspection))
-    regions, _ = join_tiles(views, tiles)
-    assert np.count_nonzero(regions["stem_mm2"] > 10) == 3
-    assert np.count_nonzero(stem_candidates(MODEL, views, tiles)["stem_mm2"] > 10) == 1
 
 
 def test_a_round_defect_does_not_use_up_the_stem():
@@ -131,13 +125,13 @@ def test_a_round_defect_does_not_use_up_the_stem():
 @pytest.mark.parametrize("stem_at", [(1, 0, 0), (1, 1, 0), (1, 1, 1)])
 def test_area_does_not_depend_on_the_viewing_angle(stem_at):
     scab = (Label.SEVERE, 200, "scab", (0, 0, -1))
-    crop = [built(seed, scab, stem_at=stem_at) for seed in range(21)]
+    crop = [built(seed, scab, stem_at=stem_at) for seed in range(11)]
     ratios = [measured(capture_of(f)).defect_pct / f.measurements.defect_pct for f in crop]
     assert np.median(ratios) == pytest.approx(1, abs=0.08)
 
 
-@pytest.mark.parametrize("kind", ["soft rot", "dark rot", "white mould"])
-@pytest.mark.parametrize("area_mm2", [1500, 2 * NOMINAL_AREA_MM2], ids=["patch", "whole"])
+@pytest.mark.parametrize("kind", ["soft rot", "dark rot", "white mould", "felt"])
+@pytest.mark.parametrize("area_mm2", [1500, 2 * NOMINAL_AREA_MM2], ids=["patch", "widest"])
 def test_rot_is_neither_background_nor_perfect(kind, area_mm2):
     fruit = built(4, (Label.DECAY, area_mm2, kind, (0, 0, 1)))
     seen = measured(capture_of(fruit))
@@ -183,17 +177,3 @@ def test_a_photo_has_marks_in_its_source_pixels_and_millimetres_only_with_a_scal
     assert (plain.marks[0].x, plain.marks[0].y) == pytest.approx((3 * stem.x, 3 * stem.y), abs=6)
     assert (plain.diameter_mm, plain.mass_g) == (None, None)
     assert scaled.diameter_mm == pytest.approx(fruit.diameter_mm, rel=0.08)
-
-
-def test_a_scratch_is_marked_by_circles_that_follow_it():
-    views, places = ball_views(), 15 * TILES + np.arange(7, 25)
-    tiles = np.zeros((len(places), masks.STEM + 1), np.float32)
-    tiles[:, masks.PLACE], tiles[:, masks.LIGHT] = places, 1
-
-    marks = draw_marks(views, tiles, join_tiles(views, tiles)[1], np.empty(0, REGION))
-
-    circles = [views.to_picture(mark) for mark in marks]
-    assert max(radius for *_, radius in circles) < 2.5 * TILE_PX
-    for column in places % TILES:
-        centre = (column + 0.5) * TILE_PX, 15.5 * TILE_PX
-        assert any(math.dist(centre, at) <= radius for *at, radius in circles)

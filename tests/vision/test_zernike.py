@@ -5,8 +5,18 @@ from scipy import ndimage
 from scipy.special import eval_jacobi
 
 from gradingd.capture.views import RADIUS_PX, SIDE_PX
-from gradingd.vision import stem
-from gradingd.vision.zernike import BASIS, DISC, ORDER, ORDERS, PATCH_PX, RIM_FADE, radial
+from gradingd.vision.patches import PATCH_RADIUS_MM, sample_patches
+from gradingd.vision.stem import stem_inputs
+from gradingd.vision.zernike import (
+    BASIS,
+    DISC,
+    ORDER,
+    ORDERS,
+    PATCH_PX,
+    RIM_FADE,
+    radial,
+    zernike_moments,
+)
 from tests.vision.literal import ball_views, candidate_at, colour_planes
 
 X, Y = DISC.astype(float)
@@ -18,10 +28,6 @@ MOTTLED = MOTTLED.astype(np.uint8)
 def literal_radial(n, m, r):
     """By way of the Jacobi polynomials, which shares no slip with the sum of factorials."""
     return (-1) ** ((n - m) // 2) * r**m * eval_jacobi((n - m) // 2, m, 0, 1 - 2 * r**2)
-
-
-def part(features, which, plane):
-    return features[0, [stem.moment_column(plane, which, order) for order in ORDERS]]
 
 
 def test_radial_polynomials():
@@ -47,22 +53,22 @@ def test_moduli_agree_with_mahotas():
 def test_patches_lie_on_the_plane_that_touches_the_peel(u, v):
     views = ball_views(MOTTLED)
 
-    [patch] = stem.sample_patches(views.pixels, views.poses, candidate_at(u, v, 4), DISC)
+    [patch] = sample_patches(views.pixels, views.poses, candidate_at(u, v, 4), DISC)
 
     # Tip the disc from facing the camera to the sphere's normal, by the shortest turn.
     normal = np.array([u, v, np.sqrt(1 - u * u - v * v)])
     tipped = DISC - np.outer(normal[:2], normal[:2] @ DISC) / (1 + normal[2])
-    places = (tipped * stem.PATCH_RADIUS_MM / 36.5 + [[u], [v]]) * RADIUS_PX + (SIDE_PX - 1) / 2
+    places = (tipped * PATCH_RADIUS_MM / 36.5 + [[u], [v]]) * RADIUS_PX + (SIDE_PX - 1) / 2
     expected = [ndimage.map_coordinates(plane, places[::-1], float, order=1) for plane in MOTTLED]
     np.testing.assert_allclose(patch, expected, atol=0.5)
 
 
-@pytest.mark.parametrize("plane", stem.PAPER_PLANES)
+@pytest.mark.parametrize("plane", range(3))
 def test_moments_are_the_literal_sums_over_a_patch_of_unit_contrast(plane):
     views, candidate = ball_views(MOTTLED), candidate_at(0.2, -0.3)
-    [patch] = stem.sample_patches(views.pixels, views.poses, candidate, DISC)
+    [patch] = sample_patches(views.pixels, views.poses, candidate, DISC)
 
-    features = stem.zernike_features(views, candidate)
+    found = zernike_moments(views, candidate)
 
     values = colour_planes(patch.astype(float))[plane]
     values = (values - values.mean()) / (values.std() + 0.002) * RIM_FADE
@@ -71,18 +77,19 @@ def test_moments_are_the_literal_sums_over_a_patch_of_unit_contrast(plane):
         (n + 1) * np.mean(values * literal_radial(n, m, r) * np.exp(-1j * m * angle))
         for n, m in ORDERS
     ]
-    for which, literal in ((stem.REAL, np.real), (stem.IMAGINARY, np.imag), (stem.MODULUS, np.abs)):
-        np.testing.assert_allclose(part(features, which, plane), literal(moments), atol=1e-3)
-
-
-def test_only_moduli_and_round_moments_survive_a_quarter_turn():
-    upright, turned = (
-        stem.zernike_features(ball_views(pixels), candidate_at(0, 0))
-        for pixels in (MOTTLED, np.rot90(MOTTLED, axes=(1, 2)))
+    np.testing.assert_allclose(
+        found.real[0, plane] + 1j * found.imaginary[0, plane], moments, atol=1e-3
     )
-    invariant = list(stem.INVARIANT_FEATURES)
-    np.testing.assert_allclose(turned[0, invariant], upright[0, invariant], atol=0.01)
-    assert abs(part(turned, stem.REAL, 0) - part(upright, stem.REAL, 0)).max() > 0.5
+
+
+def test_only_what_the_stem_network_reads_survives_a_quarter_turn():
+    both = [
+        (ball_views(one), candidate_at(0, 0)) for one in (MOTTLED, np.rot90(MOTTLED, axes=(1, 2)))
+    ]
+    upright, turned = (stem_inputs(*one) for one in both)
+    for name in upright:
+        np.testing.assert_allclose(turned[name], upright[name], atol=0.01)
+    assert abs(zernike_moments(*both[0]).real - zernike_moments(*both[1]).real).max() > 0.5
 
 
 @pytest.mark.parametrize("degrees", [20, 45, 143])
@@ -92,7 +99,7 @@ def test_moduli_of_a_lobed_spot_survive_any_turn(degrees):
     def moduli(turn):
         spot = np.exp(-((np.hypot(x, y) / (6 + 2 * np.cos(3 * (np.arctan2(y, x) - turn)))) ** 2))
         views = ball_views([230 - 150 * spot, 140 - 30 * spot, 20 + 0 * spot])
-        return part(stem.zernike_features(views, candidate_at(0, 0)), stem.MODULUS, 0)
+        return stem_inputs(views, candidate_at(0, 0))["moments"][0, 0]
 
     before, after = moduli(0), moduli(np.radians(degrees))
     assert before[ORDERS.index((5, 3))] > 0.2
