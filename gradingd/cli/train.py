@@ -3,8 +3,9 @@
 import json
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,8 +16,13 @@ from gradingd.cli.options import (
     SortedArgument,
 )
 from gradingd.cli.progress import counted
+from gradingd.cli.wrong_fruit import check_sheet, name_wrong, write_sheet
 from gradingd.errors import InputError
 from gradingd.learning.method import Method, require_pytorch, train_method
+
+if TYPE_CHECKING:
+    from gradingd import Grader
+    from gradingd.learning.teach import Lesson
 
 ENOUGH_FRUIT = 1000  # to show each kind of blemish many times
 
@@ -33,21 +39,25 @@ def train(
         Method | None, typer.Option(help="Which networks to train on label images.")
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**31, help="For training the networks.")] = 0,
+    name: Annotated[
+        str | None, typer.Option(help="Shown beside its hash. Default: the file's name.")
+    ] = None,
+    sheet: Annotated[
+        Path | None,
+        typer.Option(callback=check_sheet, help="The page of wrong fruit. Default: beside --out."),
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Teach grades from sorted fruit, or train the networks on a stream with label images."""
-    from gradingd.config.settings import load_config
-    from gradingd.control.recipe import load_recipe
+    from gradingd import Grader
     from gradingd.learning.labelled_streams import has_label_images, read_examples
     from gradingd.learning.sorted_fruit import choose_grades, read_sorted
     from gradingd.learning.teach import read_samples, teach
-    from gradingd.streams.grader import Grader
     from gradingd.streams.inputs import Problems
-    from gradingd.vision.model import load_model, save_model
+    from gradingd.vision.model import make_model, save_model
 
     _check_writable(out)
-    settings, base, problems = load_config(config), load_model(model), Problems()
-    grader = Grader(settings, base, load_recipe(None, base.taught))
+    name, grader, problems = _checked_name(name, out), _grader(config, model), Problems()
     names = choose_grades(path, grades, grader.grades)
     if grades is None and has_label_images(path):
         if model:
@@ -66,8 +76,11 @@ def train(
                 f"{path}: {error} These were {len(examples)}. Take {ENOUGH_FRUIT} or more, of a "
                 "crop with all three grades."
             ) from error
-        figures: dict[str, object] = {"count": len(examples)}
+        trained = make_model(replace(trained.stored, name=name))
+        save_model(trained, out)
         text = f"Trained on {len(examples)} fruit. Score it on other fruit with gradingd evaluate."
+        figures = {"count": len(examples), "model": trained.hash, "name": name}
+        print(json.dumps(figures) if as_json else text)
     elif method:
         raise InputError(
             f"{path}: --method needs a stream from hwsim record --labels, and no --grades. To "
@@ -77,18 +90,57 @@ def train(
         inputs = read_sorted(path, names, grader.config, problems, None)
         samples = list(counted("Inspecting", read_samples(grader, names, inputs, problems)))
         _say("Fitting and cross-validating the score")
-        trained, confusion = teach(grader.model, names, samples)
-        assert trained.taught is not None
-        figures = {**confusion.as_json(), "cuts": trained.taught.cuts}
-        cuts = [f"{name} ≥ {cut:g}" for name, cut in zip(names, trained.taught.cuts, strict=False)]
-        text = (
-            "Cross-validated on unseen runs of neighbouring fruit:\n"
-            f"{confusion.as_text()}\nscore: {', '.join(cuts)}"
-        )
-    save_model(trained, out)
-    print(json.dumps({**figures, "model": trained.hash}) if as_json else text)
-    _say(f"Wrote {out}.")
+        lesson = teach(grader.model, names, samples, name)
+        trained = lesson.model
+        save_model(trained, out)
+        _print_lesson(lesson, as_json)
+        taught = Grader(config=grader.config, model=trained)
+        sheet = sheet or out.with_name(f"{out.stem}-wrong.html")
+        write_sheet(sheet, taught, path, names, None, lesson.wrong)
+    _say(f"Wrote {out}: model {name} ({trained.hash}).")
     raise typer.Exit(1 if problems.count else 0)
+
+
+def _grader(config: Path | None, model: Path | None) -> "Grader":
+    """Lines keep their calibration but not their files, one of which may be about to be taught."""
+    from gradingd import Grader
+    from gradingd.config.settings import load_config
+
+    settings = load_config(config)
+    lines = (line.model_copy(update={"model": None, "recipe": None}) for line in settings.lines)
+    return Grader(config=settings.model_copy(update={"lines": tuple(lines)}), model=model)
+
+
+def _checked_name(name: str | None, out: Path) -> str:
+    from gradingd.config.recipe import MAX_NAME_LENGTH
+
+    if name is None:
+        return "".join(filter(str.isprintable, out.stem))[:MAX_NAME_LENGTH]
+    if not (name.isprintable() and 0 < len(name) <= MAX_NAME_LENGTH):
+        raise InputError(f"--name: give printable text of 1 to {MAX_NAME_LENGTH} characters.")
+    return name
+
+
+def _print_lesson(lesson: "Lesson", as_json: bool) -> None:
+    model, taught = lesson.model, lesson.model.taught
+    assert taught is not None
+    if as_json:
+        suspects = [{**each.as_json(), "doubt": round(each.doubt, 3)} for each in lesson.suspects]
+        figures = {
+            **lesson.confusion.as_json(),
+            "cuts": taught.cuts,
+            "head": lesson.head,
+            "model": model.hash,
+            "name": model.stored.name,
+            "wrong": [each.as_json() for each in lesson.wrong],
+            "suspects": suspects,
+        }
+        print(json.dumps(figures))
+        return
+    cuts = [f"{name} ≥ {cut:g}" for name, cut in zip(taught.names, taught.cuts, strict=False)]
+    print("Cross-validated on unseen runs of neighbouring fruit:")
+    print(f"{lesson.confusion.as_text()}\nscore: {', '.join(cuts)}\nhead: {lesson.head}")
+    print(name_wrong(lesson.wrong), end="")
 
 
 def _check_writable(out: Path) -> None:

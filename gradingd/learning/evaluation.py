@@ -9,7 +9,7 @@ from gradingd.control.recipe import judge
 from gradingd.errors import InputError
 from gradingd.fruit import Decision
 from gradingd.learning.confusion import Confusion
-from gradingd.learning.sorted_fruit import true_grade
+from gradingd.learning.sorted_fruit import Place, Result, true_grade
 from gradingd.streams.grader import Grader
 from gradingd.streams.inputs import Input
 
@@ -19,6 +19,7 @@ class Evaluation:
     """The errors of size are None unless the truth and the model both give it."""
 
     confusion: Confusion
+    wrong: list[Result]
     models: tuple[str, ...]  # their hashes: several only if the fruit's lines have their own
     diameter_rms_mm: float | None
     mass_rms_pct: float | None
@@ -29,26 +30,32 @@ def score_decisions(
 ) -> Evaluation:
     """Compare decisions with their truth."""
     confusion, models, diameter_errors, mass_errors = Confusion(grades), set(), [], []
+    wrong = []
     for fruit, decision in decided:
         rules = grader.on_line(fruit.fruit.line)
-        names = _pair_off(rules.grades, grades)
+        names = pair_off(rules.grades, grades)
         models.add(rules.model.hash)
         assert fruit.truth is not None
         grade, true, measured = fruit.truth.grade, fruit.truth.measurements, decision.measurements
         # Where the true areas are known, the true grade is what this recipe makes of them.
-        if not rules.model.taught and (verdict := judge(rules.recipe, true, None)):
+        known = not rules.model.taught and rules.recipe.can_judge(true)
+        if known and (verdict := judge(rules.recipe, true, None)):
             grade = names.get(verdict.grade or "", grade)
-        confusion.add(true_grade(fruit, grade, grades), names.get(decision.verdict.grade or ""))
+        grade, given = true_grade(fruit, grade, grades), names.get(decision.verdict.grade or "")
+        confusion.add(grade, given)
+        if given != grade:
+            wrong.append(Result(Place.of(fruit), grade, given))
         if true.diameter_mm and true.mass_g and measured.diameter_mm and measured.mass_g:
             diameter_errors.append(measured.diameter_mm - true.diameter_mm)
             mass_errors.append(100 * (measured.mass_g / true.mass_g - 1))
     if not confusion.counts:
         raise InputError("no fruit could be read, so there is nothing to score.")
-    return Evaluation(confusion, tuple(sorted(models)), _rms(diameter_errors), _rms(mass_errors))
+    errors = _rms(diameter_errors), _rms(mass_errors)
+    return Evaluation(confusion, wrong, tuple(sorted(models)), *errors)
 
 
 @cache
-def _pair_off(own: tuple[str, ...], grades: tuple[str, ...]) -> dict[str, str]:
+def pair_off(own: tuple[str, ...], grades: tuple[str, ...]) -> dict[str, str]:
     """Return the true grade that each of a recipe's own stands for.
 
     They pair off by name if they can, and else in order. One that is left over counts as the next

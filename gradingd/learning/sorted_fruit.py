@@ -1,18 +1,53 @@
 """Fruit whose true grade is known: from one folder for each grade, or from streams with truth."""
 
-import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from gradingd.capture.images import Truth
 from gradingd.config.recipe import MAX_NAME_LENGTH
 from gradingd.config.settings import Config
 from gradingd.errors import InputError
-from gradingd.fruit import Measurements
-from gradingd.streams.inputs import Input, Problems, is_stream, list_folder, read_inputs
+from gradingd.fruit import FruitId, Measurements
+from gradingd.streams.inputs import (
+    Input,
+    Problems,
+    is_stream,
+    list_folder,
+    read_inputs,
+    source_name,
+)
 
 MAX_GRADES = 5
+
+
+class Place(NamedTuple):
+    """Where a sorted fruit is, without its pixels."""
+
+    path: Path
+    fruit: FruitId
+    name: str
+
+    @classmethod
+    def of(cls, fruit: Input) -> "Place":
+        """Return the place of an input."""
+        return cls(fruit.path, fruit.fruit, fruit.name)
+
+
+class Result(NamedTuple):
+    """The grade that a sorted fruit was given, or None if it could not be inspected."""
+
+    place: Place
+    true: str
+    given: str | None
+    doubt: float = 0  # about how many grades' width it lay outside its true grade
+
+    def as_json(self) -> dict[str, object]:
+        """Return the fields that train and evaluate print."""
+        path, fruit, _ = self.place
+        in_stream = {"line": fruit.line, "fruit": fruit.number} if fruit.connection else {}
+        return {"source": source_name(path), **in_stream, "true": self.true, "given": self.given}
 
 
 def parse_grades(text: str) -> tuple[str, ...]:
@@ -73,7 +108,7 @@ def read_sorted(
         return
     for entry in list_folder(path):
         if entry.name not in grades:
-            print(f"{entry}: skipped, because it is not one of the grades.", file=sys.stderr)
+            problems.note(f"{entry}: skipped, because it is not one of the grades.")
     for grade in (grade for grade in grades if grade in folders):
         truth = Truth(grade, Measurements(), (0, 0, 0))
         entries = list_folder(path / grade) or [path / grade]

@@ -1,7 +1,6 @@
 """Grading with no service: the same cascade and recipe in one process, with no deadlines."""
 
 import copy
-import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
@@ -22,6 +21,7 @@ from gradingd.streams.inputs import (
     MAX_VIEWS,
     Input,
     Problems,
+    QuietProblems,
     map_inputs,
     read_inputs,
     source_name,
@@ -110,7 +110,7 @@ class Grader:
 
         A file that cannot be used raises InputError, unless `on_problem` takes its message.
         """
-        problems = on_problem if isinstance(on_problem, Problems) else _Unprinted(on_problem)
+        problems = on_problem if isinstance(on_problem, Problems) else QuietProblems(on_problem)
         given = map(_file, [paths] if isinstance(paths, str | os.PathLike) else paths)
         inputs = read_inputs(given, self.config, problems, mm_per_px=_scale(mm_per_px), views=views)
         return (decision for _, decision in self.decide_all(inputs, problems))
@@ -162,21 +162,6 @@ class Grader:
             recipe_hash=self.recipe.hash,
             source=source,
         )
-
-
-class _Unprinted(Problems):
-    def __init__(self, on_problem: Callable[[str], None] | None) -> None:
-        super().__init__()
-        self._on_problem = on_problem
-
-    def add(self, message: str) -> None:
-        if self._on_problem is None:
-            raise InputError(message)
-        self.count += 1
-        self._on_problem(message)
-
-    def note(self, message: str) -> None:
-        logging.getLogger("gradingd").info(message)
 
 
 def _file(path: object) -> Path:

@@ -1,6 +1,7 @@
 """Whatever a user names on the command line, as one lazy run of fruit."""
 
 import itertools
+import logging
 import os
 import sys
 from collections import deque
@@ -34,7 +35,7 @@ _PHOTO_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".
 # These cannot be read, but are listed so that no photo is skipped in silence.
 _OTHER_PHOTO_SUFFIXES = (".heic", ".heif", ".avif", ".gif")
 _SUFFIXES = {_STREAM_SUFFIX, FRUIT_SUFFIX, *_PHOTO_SUFFIXES, *_OTHER_PHOTO_SUFFIXES}
-_CLUTTER = (".", "__MACOSX", "@eaDir")
+CLUTTER = (".", "__MACOSX", "@eaDir")
 _NATURAL = natsort_keygen(alg=ns.IGNORECASE)
 _MAX_THREADS = 4  # more would only queue for the GIL
 
@@ -72,6 +73,23 @@ class Problems:
         print(message, file=sys.stderr)
 
 
+class QuietProblems(Problems):
+    """Prints nothing. A problem goes to `on_problem`, or else is raised, and a note to the log."""
+
+    def __init__(self, on_problem: Callable[[str], None] | None) -> None:
+        super().__init__()
+        self._on_problem = on_problem
+
+    def add(self, message: str) -> None:
+        if self._on_problem is None:
+            raise InputError(message)
+        self.count += 1
+        self._on_problem(message)
+
+    def note(self, message: str) -> None:
+        logging.getLogger("gradingd").info(message)
+
+
 def read_inputs(
     paths: Iterable[Path],
     config: Config,
@@ -91,7 +109,7 @@ def read_inputs(
     chamber = config.chamber_of(line)
     for path, files in _find(paths, views, problems):
         if is_stream(path):
-            yield from _read_stream(path, next(connections), truth, problems)
+            yield from _read_stream(path, config, next(connections), truth, problems)
             continue
         fruit, source = FruitId(0, line, next(numbers)), source_name(path)
         if path.suffix == FRUIT_SUFFIX:
@@ -117,7 +135,7 @@ def read_frames(paths: Iterable[Path], problems: Problems) -> Iterator[tuple[str
             if not is_stream(path):
                 yield str(path), read_frame(path)
                 continue
-            for fruit in _read_stream(path, 1, False, problems):
+            for fruit in _read_stream(path, Config(), 1, False, problems):
                 if isinstance(capture := fruit.capture(), MirrorCapture):
                     yield fruit.name, capture.frame
         except InputError as error:
@@ -163,7 +181,7 @@ def is_stream(path: Path) -> bool:
 
 def list_folder(folder: Path) -> list[Path]:
     """Return a folder's photos, streams and sub-folders in natural order, without the clutter."""
-    entries = (entry for entry in folder.iterdir() if not entry.name.startswith(_CLUTTER))
+    entries = (entry for entry in folder.iterdir() if not entry.name.startswith(CLUTTER))
     wanted = (entry for entry in entries if entry.suffix.lower() in _SUFFIXES or entry.is_dir())
     return sorted(wanted, key=lambda entry: (_NATURAL(entry.name), entry.name))
 
@@ -210,9 +228,11 @@ def _is_photo(path: Path) -> bool:
     return path.is_file() and not is_stream(path) and path.suffix != FRUIT_SUFFIX
 
 
-def _read_stream(path: Path, connection: int, truth: bool, problems: Problems) -> Iterator[Input]:
+def _read_stream(
+    path: Path, config: Config, connection: int, truth: bool, problems: Problems
+) -> Iterator[Input]:
     try:
-        with StreamReader(path) as reader:
+        with StreamReader(path, config.chamber_of) as reader:
             pairs = reader.fruit_with_truth() if truth else ((one, None) for one in reader.fruit())
             for stored, known in pairs:
                 fruit = FruitId(connection, stored.trigger.line, stored.trigger.fruit)

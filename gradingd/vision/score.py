@@ -29,9 +29,12 @@ _FIRST_QUADRANT = _PEEL_FEATURES + 5  # after four areas and the axis ratio
 _FIRST_CROSSED = _FIRST_QUADRANT + _BANDS * _QUADRANTS
 _CROSSED = 4 * PLANES * PLANES  # the same for each plane of the second band with each of the last
 _GREEN_SHARE = _FIRST_CROSSED + _CROSSED
-FEATURES = _GREEN_SHARE + 1
-# What a packer may set a limit on: the peel's mean colour and coarseness, areas, shape and green.
-LIMITED = np.r_[RED, GREEN, ROUGHNESS, _PEEL_FEATURES:_FIRST_QUADRANT, _GREEN_SHARE]
+FEATURES = _GREEN_SHARE + 4  # then the count of defects, the colour index and the diameter
+LOOK = np.arange(_GREEN_SHARE + 1)  # without those, since size is no sign of quality
+COLOUR = np.r_[RED, GREEN]
+GRAIN = np.arange(PLANES, PLANES + PLANES * _POWERS, _POWERS)  # the finest band, all over the peel
+# What a packer may set a limit on: the peel's mean colour and coarseness, and the measurements.
+LIMITED = np.r_[COLOUR, ROUGHNESS, _PEEL_FEATURES:_FIRST_QUADRANT, _GREEN_SHARE:FEATURES]
 # A difference that is too small to mean anything. Mean colour is finer, and area coarser.
 RESOLUTION = np.full(FEATURES, 0.01)
 RESOLUTION[:PLANES], RESOLUTION[_PEEL_FEATURES : _PEEL_FEATURES + 4] = 0.002, 0.2
@@ -238,5 +241,10 @@ def describe(views: Views, measured: Measurements) -> Floats:
         *(math.log(10 + area_mm2) for area_mm2 in (*areas_mm2, sum(areas_mm2))),
         measured.axis_ratio or 1,
     )
-    features[_GREEN_SHARE] = (measured.green_pct or 0) / 100
+    features[_GREEN_SHARE:] = (
+        (measured.green_pct or 0) / 100,
+        measured.defect_count or 0,
+        measured.colour_index or 0,
+        measured.diameter_mm or 0,
+    )
     return features

@@ -70,6 +70,7 @@ def test_bad_files_are_named_the_rest_are_graded_and_the_status_says_so(tmp_path
     assert outcome.status == 1
     assert "1 grey.png: this image is greyscale" in outcome.err
     assert "2 cut.jpg: this image is cut off" in outcome.err
+    assert "4 empty.png: No fruit shows in the picture" in outcome.err
     assert fruit["grade"] in ("II", "III")
     assert (empty["grade"], empty["lane"], empty["reason"]) == (None, 3, "no_fruit")
 
@@ -124,7 +125,10 @@ def test_each_line_of_a_stream_is_judged_by_its_own_recipe(tmp_path):
     assert "2 in given, 0 in rest, 2 in own" in graded.err
     assert "line 2 keeps the files" in graded.err
     assert "Grade own" in gradingd("explain", *options, "--line=2", "--out", out).out
-    assert gradingd("evaluate", *options, "--json").records[0]["right"] == 4
+    assert (
+        gradingd("evaluate", *options, "--json", "--sheet", tmp_path / "a.html").records[0]["right"]
+        == 4
+    )
 
 
 def test_calibrating_into_another_folder_keeps_the_lines_files(tmp_path):

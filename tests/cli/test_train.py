@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from gradingd.streams.stream_reader import StreamReader
 from gradingd.vision.model import load_model
 from gradingd.vision.model_header import DEFAULT_MODEL
 from tests.cli.commands import gradingd, save
-from tests.drawn import BLACK, BLUE, GREY, WHITE, drawn_fruit
+from tests.drawn import BLACK, BLUE, GREY, LEMON, WHITE, drawn_fruit
 
 SPOTS = {"sell": 0, "[b]discount": 4, "throwaway": 30}
 GRADES = ",".join(SPOTS)
@@ -30,6 +31,11 @@ def sort_photos(folder, count, seed):
             )
             save(folder / grade / f"{number}.bmp", pixels)
     return folder
+
+
+@pytest.fixture(autouse=True)
+def sheets_go_to_a_scratch_folder(tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +61,38 @@ def test_teaching_prints_a_confusion_table_and_its_model_grades_new_fruit(taught
     assert training.out.splitlines()[1].split()[3:6] == list(SPOTS)
     assert figures["balanced_accuracy"] > 0.9
     assert {(one["grade"], one["lane"]) for one in decisions} == {("sell", 1)}
+
+
+def test_wrong_fruit_is_named_and_drawn_and_the_model_has_a_name(taught, sorted_photos, tmp_path):
+    folder, model = shutil.copytree(sorted_photos, tmp_path / "sorted"), tmp_path / "m.model"
+    misplaced = (folder / "throwaway" / "3.bmp").rename(folder / "sell" / "3 <b>.bmp")
+    named = {"source": str(misplaced), "true": "sell", "given": "throwaway"}
+
+    command = ("train", folder, "--grades", GRADES, "--out", model, "--name", "Week 12", "--json")
+    [lesson] = gradingd(*command).records
+    [figures] = gradingd("evaluate", folder, "--model", taught[0], "--json").records
+
+    assert named.items() <= lesson["suspects"][0].items()
+    assert named in lesson["wrong"] and figures["wrong"] == [named]
+    for sheet, wrong in ((tmp_path / "m-wrong.html", lesson), (Path("wrong-fruit.html"), figures)):
+        assert "3 &lt;b&gt;.bmp" in sheet.read_text()
+        assert sheet.read_text().count("data:image/jpeg") == len(wrong["wrong"])
+    text = gradingd("evaluate", folder, "--model", taught[0]).out
+    assert f"{misplaced} is sell, but got throwaway" in text
+    assert [load_model(each).stored.name for each in (model, taught[0])] == ["Week 12", "taught"]
+
+
+def test_unfamiliar_fruit_goes_down_and_a_run_of_it_gets_one_note(taught, sorted_photos, tmp_path):
+    for number in range(6):
+        save(tmp_path / f"{number}.bmp", drawn_fruit(peel=LEMON))
+    options = ("--model", taught[0], "--json")
+
+    one = gradingd("grade", sorted_photos / "sell", tmp_path / "0.bmp", *options)
+    run = gradingd("grade", tmp_path, *options)
+
+    assert [each["novelty"] > 1 for each in one.records] == [False] * 10 + [True]
+    assert {each["grade"] for each in run.records} == {"throwaway"}
+    assert (one.err.count("are unfamiliar"), run.err.count("are unfamiliar")) == (0, 1)
 
 
 def test_a_recipe_moves_a_cut_point(taught, sorted_photos, tmp_path):
@@ -119,6 +157,7 @@ def test_a_stream_with_label_images_trains_the_chosen_networks(tmp_path):
         (["--grades=sell," + "x" * 101], "at most 100 characters"),
         (["--grades=sell,keep"], "no folder for keep"),
         (["--grades", GRADES, "--method=recce"], "--method needs a stream"),
+        (["--grades", GRADES, "--name=a\nb"], "--name: give printable text"),
         (["--grades", GRADES, "--out=missing/m"], "folder is missing"),
         (["--grades", GRADES, "--out=notes.txt"], "is not a model"),
     ],

@@ -1,26 +1,45 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
+from gradingd.fruit import FruitId, Reason
 from gradingd.learning.intervals import mean_interval, wilson
+from gradingd.learning.sorted_fruit import Place
 from gradingd.learning.teach import Sample, teach
 from gradingd.vision.model import load_model
-from gradingd.vision.score import COLOURLESS, FEATURES, LIMITED
+from gradingd.vision.score import COLOUR, COLOURLESS, FEATURES, LIMITED
 
-
-def scores(model, rows):
-    return model.head(peel=rows)["score"]
+BASE = load_model(None)
 
 
 def lesson(rows_by_grade):
+    """A row may also be one for each light, or a Reason. Fruit is named as "a 0", "a 1"."""
     samples = [
-        Sample(grade, row[None].astype(np.float32))
+        Sample(
+            Place(Path(grade), FruitId(0, 1, number), f"{grade} {number}"),
+            grade,
+            row if isinstance(row, Reason) else np.atleast_2d(row).astype(np.float32),
+        )
         for grade, rows in rows_by_grade.items()
-        for row in rows
+        for number, row in enumerate(rows)
     ]
-    return teach(load_model(None), tuple(rows_by_grade), samples)
+    return teach(BASE, tuple(rows_by_grade), samples)
+
+
+def said(taught, rows, output="score"):
+    return taught.model.head(peel=np.float32(rows))[output][:, 0]
+
+
+def ranks(taught, rows):
+    return (said(taught, rows)[:, None] < taught.model.taught.cuts).sum(axis=1)
+
+
+def accuracy(taught):
+    return taught.confusion.as_json()["balanced_accuracy"]
 
 
 def test_repeated_photos_of_one_fruit_do_not_flatter_the_cross_validation():
@@ -28,10 +47,10 @@ def test_repeated_photos_of_one_fruit_do_not_flatter_the_cross_validation():
     # Each fruit is its own noise, so only a split that leaks its twins can beat chance.
     twins = {grade: rng.normal(size=(23, FEATURES)).repeat(4, axis=0) for grade in "ab"}
 
-    model, confusion = lesson(twins)
+    taught = lesson(twins)
 
-    assert (scores(model, twins["a"].astype(np.float32)) >= model.taught.cuts[0]).mean() > 0.8
-    assert confusion.as_json()["balanced_accuracy"] < 0.68
+    assert (ranks(taught, twins["a"]) == 0).mean() > 0.8
+    assert accuracy(taught) < 0.68
 
 
 def test_five_grades_of_unequal_size_come_out_in_order():
@@ -42,16 +61,16 @@ def test_five_grades_of_unequal_size_come_out_in_order():
     def fruit(rank, count):
         return (0.3 * rng.normal(size=(count, FEATURES)) + rank * wear).astype(np.float32)
 
-    model, confusion = lesson({g: fruit(rank, sizes[g]) for rank, g in enumerate(sizes)})
+    taught = lesson({g: fruit(rank, sizes[g]) for rank, g in enumerate(sizes)})
 
     for rank in range(5):
-        assert ((scores(model, fruit(rank, 20)) < model.taught.cuts).sum(axis=1) == rank).all()
-    assert model.taught.cuts == pytest.approx((3.5, 2.5, 1.5, 0.5), abs=0.4)
-    assert confusion.as_json()["balanced_accuracy"] > 0.9
+        assert (ranks(taught, fruit(rank, 20)) == rank).all()
+    assert taught.model.taught.cuts == pytest.approx((3.5, 2.5, 1.5, 0.5), abs=0.4)
+    assert accuracy(taught) > 0.9
 
 
-def passed(model, rows):
-    return (scores(model, rows.astype(np.float32)) >= model.taught.cuts[0]).mean()
+def passed(taught, rows):
+    return (ranks(taught, rows) == 0).mean()
 
 
 def test_a_fault_in_relief_alone_goes_down_though_every_example_had_colour_too():
@@ -61,9 +80,9 @@ def test_a_fault_in_relief_alone_goes_down_though_every_example_had_colour_too()
     def fruit(fault):
         return 0.3 * rng.normal(size=(40, FEATURES)) + fault
 
-    model, _ = lesson({"sound": fruit(0), "faulty": fruit(1)})
+    taught = lesson({"sound": fruit(0), "faulty": fruit(1)})
 
-    assert (passed(model, fruit(0)), passed(model, fruit(1.3 * relief))) == (1, 0)
+    assert (passed(taught, fruit(0)), passed(taught, fruit(1.3 * relief))) == (1, 0)
 
 
 def test_a_look_that_no_example_had_goes_down_though_each_feature_is_in_its_usual_range():
@@ -74,46 +93,90 @@ def test_a_look_that_no_example_had_goes_down_though_each_feature_is_in_its_usua
         mixed = rng.normal(size=(100, 12 * len(looks))) @ np.vstack(looks)
         return mixed / np.sqrt(len(looks))
 
-    model, _ = lesson({"sound": fruit(sound), "faulty": fruit(sound, known)})
+    taught = lesson({"sound": fruit(sound), "faulty": fruit(sound, known)})
 
-    assert passed(model, fruit(sound)) > 0.95
-    assert passed(model, fruit(sound, novel)) < 0.1
+    assert passed(taught, fruit(sound)) > 0.95
+    assert passed(taught, fruit(sound, novel)) < 0.1
 
 
-@pytest.mark.parametrize("limited", [0, 3, -2, -1], ids=["colour", "area", "shape", "green"])
-def test_grades_that_follow_the_limits_on_one_measurement_are_learnt(limited):
-    rows = np.random.default_rng(0).uniform(0, 1, (200, FEATURES))
-    rows[:, LIMITED] *= 6
-    ranks = np.digitize(rows[:, LIMITED[limited]], [3.5, 4.8])
+def test_grades_that_follow_limits_get_a_head_whose_score_nears_a_cut_at_each_limit():
+    rows = np.random.default_rng(0).uniform(0, 6, (400, FEATURES))
+    area, shape, size = LIMITED[[3, 7, -1]]
+    true = np.maximum(np.digitize(rows[:, area], [3.5, 4.8]), rows[:, shape] > 5)
+    true[rows[:, size] < 0.6] = 2
 
-    _, confusion = lesson({grade: rows[ranks == rank] for rank, grade in enumerate("abc")})
+    taught = lesson({grade: rows[:200][true[:200] == rank] for rank, grade in enumerate("abc")})
 
-    assert confusion.as_json()["balanced_accuracy"] > 0.9
+    assert taught.head == "limits"
+    assert (ranks(taught, rows[200:]) == true[200:]).mean() > 0.95
+    worn = np.full((4, FEATURES), 3.0)
+    worn[:, area] = (1, 3.2, 3.8, 5.5)
+    clear, near, over, far = said(taught, worn)
+    assert clear > near > 1.5 > over > 0.5 > far
+
+
+def test_grades_that_are_different_kinds_of_fruit_need_not_lie_along_one_score():
+    rng = np.random.default_rng(0)
+    kinds = 0.3 * rng.normal(size=(4, FEATURES))
+
+    def fruit(kind):
+        return kind + rng.normal(size=(30, FEATURES))
+
+    taught = lesson(dict(zip("abcd", map(fruit, kinds), strict=True)))
+
+    assert (taught.head, taught.model.taught.cuts) == ("kinds", (2.5, 1.5, 0.5))
+    assert np.mean([ranks(taught, fruit(kind)) == rank for rank, kind in enumerate(kinds)]) > 0.9
+
+
+def test_wrong_fruit_is_named_and_wrong_labels_lead_the_suspects():
+    rng = np.random.default_rng(0)
+    sound, faulty = 0.5 * rng.normal(size=(2, 40, FEATURES)) + np.c_[[0, 1]][..., None]
+    sound[[7, 30]] += 1
+
+    taught = lesson({"a": sound, "b": [Reason.DARK, *faulty]})
+
+    assert {each.place.name for each in taught.suspects[:2]} == {"a 7", "a 30"}
+    wrong = sorted((each.place.name, each.given) for each in taught.wrong)
+    assert wrong == [("a 30", "b"), ("a 7", "b"), ("b 0", None)]
+
+
+def test_fruit_is_unfamiliar_in_its_whole_look_or_in_colour_alone():
+    rng = np.random.default_rng(0)
+
+    def fruit(fault=0):
+        return rng.normal(size=(100, FEATURES)) + fault * (np.arange(FEATURES) > 200)
+
+    taught = lesson({"sound": fruit(), "faulty": fruit(1)})
+
+    recoloured = fruit() + 8 * np.isin(np.arange(FEATURES), COLOUR)
+    shares = [
+        (said(taught, rows, "novelty") > 1).mean()
+        for rows in (fruit(), fruit(1), 3 * fruit(), recoloured)
+    ]
+    assert shares == pytest.approx([0, 0, 1, 1], abs=0.03)
 
 
 def test_a_change_of_light_alone_does_not_move_the_score():
     rng = np.random.default_rng(0)
     wear, light = np.eye(FEATURES)[:2]
+    lights = np.outer([0, -3, 3], light)
     # By chance the better fruit were lit more brightly, which tells them apart as well as wear.
-    samples = [
-        Sample(grade, (row + np.outer([0, -3, 3], light)).astype(np.float32))
-        for grade, shift in (("a", light), ("b", wear))
-        for row in shift + 0.03 * rng.normal(size=(20, FEATURES))
-    ]
+    taught = lesson(
+        {
+            grade: shift + lights + 0.03 * rng.normal(size=(20, 1, FEATURES))
+            for grade, shift in (("a", light), ("b", wear))
+        }
+    )
 
-    model, _ = teach(load_model(None), ("a", "b"), samples)
-
-    dim_sound, sound, bright_worn, worn = scores(
-        model, np.array([0 * light, light, light + wear, wear], np.float32)
-    )[:, 0]
-    assert min(dim_sound, sound) > model.taught.cuts[0] > max(bright_worn, worn)
+    dim_sound, sound, bright_worn, worn = said(taught, [0 * light, light, light + wear, wear])
+    assert min(dim_sound, sound) > taught.model.taught.cuts[0] > max(bright_worn, worn)
     assert dim_sound - bright_worn > 0.6 * (sound - worn)
 
 
 def test_grades_that_look_the_same_still_get_distinct_cut_points():
-    model, confusion = lesson({grade: np.ones((5, FEATURES)) for grade in "abc"})
-    assert model.taught.cuts[0] > model.taught.cuts[1]
-    assert confusion.as_json()["balanced_accuracy"] == pytest.approx(1 / 3)
+    taught = lesson({grade: np.ones((5, FEATURES)) for grade in "abc"})
+    assert taught.model.taught.cuts[0] > taught.model.taught.cuts[1]
+    assert accuracy(taught) == pytest.approx(1 / 3)
 
 
 @given(st.integers(0, 300), st.integers(1, 300))

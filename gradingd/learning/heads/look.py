@@ -1,4 +1,4 @@
-"""Fit the small network that turns a fruit's description into its quality score.
+"""A head for grades that go by the whole look of a fruit, from sound to faulty.
 
 The score counts grades: about 0 for the worst, and one more for each better one. It is a sum of
 bent lines, fitted by ridge regression. Some follow single features. Others follow how far a fruit
@@ -15,13 +15,20 @@ import numpy as np
 from scipy.linalg import block_diag, solve
 
 from gradingd.capture.views import Doubles, Floats, Indices
-from gradingd.perceptron import perceptron_graph
-from gradingd.vision.score import COLOURLESS, FEATURES, LIMITED, RESOLUTION
+from gradingd.learning.heads.graph import Graph, balanced
+from gradingd.vision.score import COLOURLESS, LOOK, RESOLUTION
 
 _PENALTY = 4.0
 _LEAST_VARIANCE = 0.1  # of the best grade in any direction, against 1 for a feature over all fruit
-_LIMIT_BENDS = 6  # a limit is a step, which takes several bends to follow
-_COLOURLESS_SAY = 0.5  # the share of its shortfall from the middle grade that the score loses
+_COLOURLESS_WEIGHT = 0.5  # the share of its shortfall from the middle grade that the score loses
+_STEPS = """
+    lines = Gemm(peel, matrix, bias)
+    units = Relu(lines)
+    whole = Gemm(units, whole_slopes, whole_offset)
+    shortfall = Gemm(units, shortfall_slopes, shortfall_offset)
+    loss = Relu(shortfall)
+    score = Sub(whole, loss)
+"""
 
 
 class _Lines(NamedTuple):
@@ -39,46 +46,30 @@ class _Fit(NamedTuple):
     offset: float
 
 
-def balanced(merits: Indices) -> Doubles:
-    """Return each fruit's weight. They add up to 1, and every grade has the same share."""
-    counts = np.bincount(merits)
-    return np.asarray(1 / (counts[merits] * len(counts)), float)
-
-
-def fit_head(features: Floats, merits: Indices, limits_say: float) -> bytes:
-    """Fit to each fruit's merit, which is 0 for the worst grade.
-
-    `limits_say` is how much each LIMITED feature counts, against 1 for each other one.
-    """
+def fit_look(features: Floats, merits: Indices) -> Graph:
+    """Fit to each fruit's merit, which is 0 for the worst grade."""
     weights, spread = balanced(merits), np.hypot(features.std(axis=0), RESOLUTION)
 
-    def fit(columns: Indices, say: float, *more: _Lines) -> _Fit:
+    def fit(columns: Indices) -> _Fit:
         scale = np.diag(1 / spread)[:, columns] / np.sqrt(len(columns))
-        departures = _departures(features, merits, weights, scale)
-        scale[LIMITED] *= say
         single = _Lines(scale, -weights @ features @ scale)
-        return _fit_bent(_joined(single, departures, *more), features, merits, weights)
+        lines = _joined(single, _departures(features, merits, weights, scale))
+        return _fit_bent(lines, features, merits, weights)
 
-    limits = _limits(features, limits_say / (spread * np.sqrt(FEATURES)))
-    whole, colourless = fit(np.arange(FEATURES), limits_say, limits), fit(COLOURLESS, 1)
-    # The second layer holds the score's two signs, and the colourless fit's shortfall.
-    middle = block_diag(np.outer(whole.slopes, [1, -1]), -colourless.slopes[:, None])
-    middle_bias = np.array([whole.offset, -whole.offset, merits.max() / 2 - colourless.offset])
-    output = np.array([[1], [-1], [-_COLOURLESS_SAY]]), np.zeros(1)
-    layers = [_joined(whole.units, colourless.units), (middle, middle_bias), output]
-    return perceptron_graph(layers, "peel", "score")
+    whole, colourless = fit(LOOK), fit(COLOURLESS)
+    slopes = block_diag(whole.slopes, -_COLOURLESS_WEIGHT * colourless.slopes)
+    constants = {
+        **_joined(whole.units, colourless.units)._asdict(),
+        "whole_slopes": slopes[0, :, None],
+        "whole_offset": [whole.offset],
+        "shortfall_slopes": slopes[1, :, None],
+        "shortfall_offset": [_COLOURLESS_WEIGHT * (merits.max() / 2 - colourless.offset)],
+    }
+    return Graph("score", _STEPS, constants)
 
 
 def _joined(*parts: _Lines) -> _Lines:
     return _Lines(*(np.hstack(arrays) for arrays in zip(*parts, strict=True)))
-
-
-def _limits(features: Floats, scale: Doubles) -> _Lines:
-    """Return lines that bend at even steps over the range of each LIMITED feature."""
-    single = np.diag(scale)[:, LIMITED]
-    seen = features @ single
-    bends = np.linspace(seen.min(axis=0), seen.max(axis=0), _LIMIT_BENDS + 2)[1:-1]
-    return _Lines(np.tile(single, _LIMIT_BENDS), -bends.ravel())
 
 
 def _departures(features: Floats, merits: Indices, weights: Doubles, scale: Doubles) -> _Lines:
