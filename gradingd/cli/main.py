@@ -9,6 +9,7 @@ from gradingd.cli.feed import feed
 from gradingd.cli.grade import grade
 from gradingd.cli.lot import lot
 from gradingd.cli.report import report
+from gradingd.cli.review import review
 from gradingd.cli.run import run
 from gradingd.cli.status import status
 from gradingd.cli.train import train
@@ -28,5 +29,6 @@ def main() -> None:
         check,
         train,
         evaluate,
+        review,
         explain,
     )
