@@ -34,7 +34,7 @@ def run(
     """Run the service, until Ctrl-C or SIGTERM. SIGHUP reloads models and recipes."""
     from gradingd.config.settings import load_config
     from gradingd.control.recipe_sources import Sources
-    from gradingd.service.parent import run_service
+    from gradingd.service.parent.main import run_service
 
     simulator = None
     if simulate:

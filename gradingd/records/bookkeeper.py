@@ -18,8 +18,8 @@ from gradingd.records.history import History
 from gradingd.records.ledger import Entry, Missing
 from gradingd.records.ledger_writer import LedgerWriter
 from gradingd.records.log_writer import LogWriter
-from gradingd.records.stream_keeper import StreamKeeper
-from gradingd.records.views_keeper import OVER_RATE, ViewsKeeper
+from gradingd.records.pictures.stream_keeper import StreamKeeper
+from gradingd.records.pictures.views_keeper import OVER_RATE, ViewsKeeper
 
 _TALLY_S = 1.0
 _QUIET_S = 10.0

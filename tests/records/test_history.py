@@ -6,7 +6,7 @@ from gradingd.protocol.events import Alarm, Ending, Graded, Notice
 from gradingd.protocol.stages import Checkpoint
 from gradingd.records.history import KILLED
 from gradingd.records.ledger import choose_lot, read_ledger
-from gradingd.service.state_files import AlarmStore
+from gradingd.service.parent.state_files import AlarmStore
 from tests.records.made import Office, decision, query
 
 STUCK = Alarm("valve_1", 2, "It is stuck. Mend it.", 0, Ending.PERSON)

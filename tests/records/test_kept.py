@@ -2,10 +2,10 @@ from collections import Counter
 from dataclasses import replace
 
 from gradingd.config.records import Records
-from gradingd.records.audit_sample import AuditSample
 from gradingd.records.budget import DiskBudget
 from gradingd.records.kept import find_kept, kept_fruit, read_views
 from gradingd.records.ledger import read_ledger
+from gradingd.records.pictures.audit_sample import AuditSample
 from tests.records.made import Office, decision
 
 

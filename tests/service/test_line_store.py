@@ -10,7 +10,7 @@ from gradingd.errors import InputError
 from gradingd.fruit import TaughtGrades
 from gradingd.perceptron import perceptron_graph
 from gradingd.protocol.control import StartLot, Upload
-from gradingd.service.line_store import LineStore
+from gradingd.service.parent.line_store import LineStore
 from gradingd.vision.model import load_model, with_head
 from gradingd.vision.model_header import encode_model
 from gradingd.vision.score import FEATURES

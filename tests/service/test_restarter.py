@@ -1,6 +1,6 @@
 from gradingd.config.service import Service
+from gradingd.service.parent.restarter import TICK_S, Restarter
 from gradingd.service.processes import Process
-from gradingd.service.restarter import TICK_S, Restarter
 from tests.service.running import is_gone, wait_for
 
 HANGS = "import os, sys, time\nos.write(int(sys.argv[2]), b'.')\ntime.sleep(300)"

@@ -16,12 +16,11 @@ from gradingd.control.recipe_sources import Sources
 from gradingd.errors import InputError
 from gradingd.protocol import frame_file, sockets
 from gradingd.protocol.stages import LAUNCH, Launch
-from gradingd.service import runtime, systemd
-from gradingd.service.desk import Desk
 from gradingd.service.journal import Journal
-from gradingd.service.line_store import LineStore
-from gradingd.service.processes import RECORDER, SUPERVISOR, processes
-from gradingd.service.restarter import (
+from gradingd.service.parent import runtime, systemd
+from gradingd.service.parent.desk import Desk
+from gradingd.service.parent.line_store import LineStore
+from gradingd.service.parent.restarter import (
     CLEAN_EXIT,
     MAX_RESTARTS,
     TICK_S,
@@ -29,7 +28,8 @@ from gradingd.service.restarter import (
     memory_file,
     spawn,
 )
-from gradingd.service.state_files import AlarmStore
+from gradingd.service.parent.state_files import AlarmStore
+from gradingd.service.processes import RECORDER, SUPERVISOR, processes
 
 _CHORES_TICKS = 5
 _SLOW_START_TICKS = 50

@@ -12,12 +12,12 @@ from gradingd.control.recipe import parse_recipe
 from gradingd.fruit import Decision, Measurements, Reason
 from gradingd.protocol.events import Graded, Handle, Rules
 from gradingd.protocol.ring import Rings
-from gradingd.records.audit_sample import AuditSample
 from gradingd.records.backlog import Backlog
 from gradingd.records.budget import BYTES_PER_MB, DiskBudget
 from gradingd.records.file_names import views_name
 from gradingd.records.gaps import TOO_SLOW, Gaps
 from gradingd.records.kept import write_views
+from gradingd.records.pictures.audit_sample import AuditSample
 
 OVER_RATE = "records.views_mb_per_s was reached"
 _LIMIT_BYTES = 32 << 20

@@ -34,10 +34,10 @@ from gradingd.protocol.stages import (
     Trouble,
 )
 from gradingd.service.child import connect_to_supervisor
-from gradingd.service.line_store import LineStore
 from gradingd.service.outbox import recall
+from gradingd.service.parent.line_store import LineStore
+from gradingd.service.parent.state_files import AlarmStore
 from gradingd.service.processes import PARENT, SUPERVISOR
-from gradingd.service.state_files import AlarmStore
 
 _PATIENCE_S = 1.0  # a client whose lot is waiting hears from us so often
 _MAX_CHANGES = 32

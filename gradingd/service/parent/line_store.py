@@ -17,9 +17,9 @@ from gradingd.errors import InputError
 from gradingd.protocol.control import StartLot, Upload
 from gradingd.protocol.events import Rules
 from gradingd.protocol.stages import LineSetup, Setup
+from gradingd.service.parent.state_files import read_saved, write_whole
+from gradingd.service.parent.trial import Trial
 from gradingd.service.processes import model_copy
-from gradingd.service.state_files import read_saved, write_whole
-from gradingd.service.trial import Trial
 from gradingd.vision.model_header import DEFAULT_MODEL, ModelHeader, read_header
 
 _STEM_BYTES = 64

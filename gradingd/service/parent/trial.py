@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from gradingd.errors import InputError
-from gradingd.service.restarter import memory_file, spawn
+from gradingd.service.parent.restarter import memory_file, spawn
 
 
 class Trial:
