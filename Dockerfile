@@ -26,6 +26,6 @@ ENV PATH=/opt/gradingd/bin:$PATH \
     NUMBA_CACHE_DIR=/var/lib/gradingd/cache
 USER 10001:10001
 VOLUME /var/lib/gradingd
-HEALTHCHECK --interval=10s --timeout=5s --start-period=300s CMD ["gradingd", "status"]
+HEALTHCHECK --interval=10s --timeout=10s --start-period=300s CMD ["gradingd", "status"]
 ENTRYPOINT ["gradingd"]
 CMD ["run"]

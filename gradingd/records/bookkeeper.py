@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgpack
 import structlog
+from pydantic import TypeAdapter, ValidationError
 
 from gradingd.config.settings import Config
 from gradingd.fruit import NS_PER_S
@@ -29,6 +31,7 @@ _LOSSES = {
     "views": "Views are not being kept: {}. Check the disk and the [records] settings.",
     "stream": "Frames are missing from the recording: {}. Check the disk, or record less.",
 }
+_GAPS = TypeAdapter(list[Missing])
 
 _log = structlog.get_logger()
 
@@ -73,6 +76,20 @@ class Bookkeeper:
             (gaps + self._gaps.peek() + self._log.unwritten(), statements)
         )
         return packed
+
+    def leave_gaps(self, path: Path) -> None:
+        """After `close`, leave the gaps that the ledger never took for the service's next run."""
+        if gaps := self._ledger.unsaved()[0]:
+            with suppress(OSError):
+                path.write_bytes(_GAPS.dump_json(gaps))
+
+    def adopt_gaps(self, path: Path) -> None:
+        """Take over what `leave_gaps` left."""
+        with suppress(OSError, ValidationError):
+            gaps = _GAPS.validate_json(path.read_bytes())
+            path.unlink()
+            for missing in gaps:
+                self._ledger.add_gap(missing)
 
     def take(
         self, events: Sequence[tuple[float, Event]], in_flight: Mapping[tuple[int, str | None], int]

@@ -54,6 +54,11 @@ _ON_START = [
     f"FROM runs, json_each(in_flight) WHERE {_UNENDED}",
     f"UPDATE runs SET ending = 'killed' WHERE {_UNENDED}",
 ]
+# The lot may have been started before this ledger was, or before it had this table.
+_LOT_GOES_ON = (
+    "INSERT INTO lots SELECT :lot, :line, :at_s "
+    "WHERE NOT EXISTS (SELECT 1 FROM lots WHERE lot = :lot AND line = :line)"
+)
 _RUN = (
     "INSERT INTO runs VALUES (:run, :at_s, :at_s, :ending, :in_flight) "
     "ON CONFLICT (id) DO UPDATE SET last_s = :at_s, ending = :ending, in_flight = :in_flight"
@@ -76,6 +81,10 @@ class History:
         self._lots = {each.line: each.lot for each in setup.lines}
         for statement in _ON_START:
             self._ledger.execute(statement, {"run": self._run, "waiting": _waiting(start.alarms)})
+        for line, lot in self._lots.items():
+            if lot is not None:
+                values = {"lot": lot, "line": line, "at_s": time.time()}
+                self._ledger.execute(_LOT_GOES_ON, values)
 
     def note(self, notice: Notice, at_s: float) -> None:
         """Store a notice, if it is of a kind that the ledger keeps."""

@@ -13,7 +13,7 @@ from gradingd.records.ledger_file import LEDGER, connect_read_only, is_damage, p
 MAX_WAL_BYTES = 50 * BYTES_PER_MB  # with no reader in the way, it stays at about 4 MB
 _SPARE_BYTES = 256 << 10
 _CHECKPOINT_S = 2.0
-_STEPS_BETWEEN_BEATS = 1_000_000
+_STEPS_BETWEEN_BEATS = 20_000
 _REMEDIES = {
     sqlite3.SQLITE_BUSY: "Another program is writing to it: end that program.",
     sqlite3.SQLITE_FULL: "Check the disk's free space.",

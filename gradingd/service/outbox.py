@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
 import msgpack
@@ -63,19 +62,19 @@ class Handover(NamedTuple):
         return Counter(place for place, _ in self.provisional) + Counter(dict(self.shed))
 
 
-def recall(private: Path) -> Handover:
+def recall(journal: Journal) -> Handover:
     """Return what the last supervisor left."""
-    return Handover.unpack(Journal(private).written.read()[1])
+    return Handover.unpack(journal.written.read()[1])
 
 
 class Outbox:
     """The supervisor's end. When the queue is full, it sheds decisions and reports them as gaps."""
 
-    def __init__(self, private: Path, alarms: Alarms) -> None:
+    def __init__(self, journal: Journal, alarms: Alarms) -> None:
         self._alarms = alarms
-        self._journal = Journal(private)
-        self._position, note = self._journal.written.read()
-        self._shed = Counter(dict(Handover.unpack(note).shed))
+        self._journal = journal
+        self._position = journal.written.read()[0]
+        self._shed = Counter(dict(recall(journal).shed))
         self._taken = self._journal.taken.read()[0]
         self._provisional: dict[FruitId, tuple[Place, bytes]] = {}
         self._provisional_bytes = 0
@@ -138,8 +137,8 @@ class Outbox:
 class Inbox:
     """The recorder's end. `left` is its predecessor's note."""
 
-    def __init__(self, private: Path) -> None:
-        self.journal = Journal(private)
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
         self._position, self.left = self.journal.taken.read()
         self.handover = Handover()
 

@@ -5,15 +5,17 @@ import sys
 import time
 
 from gradingd import paths
-from gradingd.protocol.events import Gap
+from gradingd.protocol.events import Event, Gap
 from gradingd.protocol.ring import Rings
 from gradingd.protocol.stages import Trouble
 from gradingd.records.bookkeeper import Bookkeeper
 from gradingd.service.child import Child
+from gradingd.service.journal import Journal
 from gradingd.service.outbox import Inbox
 from gradingd.service.priority import give_way
 
 _GATHER_S = 0.05  # the ledger is committed once a batch
+_GAPS = "gaps.json"  # in the runtime folder, which is seldom on the ledger's disk
 
 
 def main() -> None:
@@ -21,10 +23,12 @@ def main() -> None:
     give_way()
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # the kernel sends it to a frozen orphan
     child = Child()
-    inbox = Inbox(child.private)
+    inbox = Inbox(Journal(child.private))
     output = (sys.stdout.fileno(), child.launch.as_json)
     books = Bookkeeper(child.config, paths.state_dir(), Rings(child.private), *output)
     books.begin(child.launch.setup, child.launch.checkpoint, inbox.left, child.check_in)
+    books.adopt_gaps(child.runtime / _GAPS)
+    inbox.take(books.unsaved())
     has_ended = False
     while not (has_ended or child.stopping):
         # Asked before the pause, so that a dying supervisor's last turn is among the batches.
@@ -37,7 +41,10 @@ def main() -> None:
     if has_ended:
         _end_run(child, inbox, books)
     books.close()
-    inbox.take(books.unsaved())
+    if has_ended:
+        books.leave_gaps(child.runtime / _GAPS)
+    else:
+        inbox.take(books.unsaved())
 
 
 def _tell_troubles(child: Child, inbox: Inbox, books: Bookkeeper) -> None:
@@ -60,7 +67,8 @@ def _end_run(child: Child, inbox: Inbox, books: Bookkeeper) -> None:
         Gap(time.monotonic_ns(), "recorder_behind", count, *place) for place, count in handover.shed
     ]
     books.history.end(handover.checkpoint or child.launch.checkpoint, in_order=not child.orphaned)
-    books.take([(now_s, event) for event in (*handover.undecided, *gaps)], {})
+    events: list[Event] = [*handover.undecided, *gaps]
+    books.take([(now_s, event) for event in events], {})
 
 
 if __name__ == "__main__":

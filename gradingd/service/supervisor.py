@@ -28,6 +28,7 @@ from gradingd.protocol.stages import (
     Trouble,
 )
 from gradingd.service.child import Child, identity
+from gradingd.service.journal import Journal
 from gradingd.service.machines import Machines
 from gradingd.service.outbox import Outbox, recall
 from gradingd.service.priority import SUPERVISOR_PRIORITY, real_time
@@ -44,12 +45,12 @@ class Supervisor:
     def __init__(self, child: Child) -> None:
         self._child = child
         self._processes = processes(child.config)
-        past = recall(child.private)
+        past = recall(journal := Journal(child.private))
         checkpoint = past.checkpoint or child.launch.checkpoint
         self._scheduler = Scheduler(child.config, child.launch.setup, checkpoint, past.undecided)
         self._alarms = self._scheduler.alarms
         self._machines = Machines(child.runtime, self._scheduler)
-        self._outbox = Outbox(child.private, self._alarms)
+        self._outbox = Outbox(journal, self._alarms)
         self._socket = sockets.open_socket(zmq.ROUTER)
         sockets.listen(self._socket, child.runtime, sockets.STAGES)
         self._poller = zmq.Poller()

@@ -1,10 +1,14 @@
+import shutil
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
 
 from gradingd.config.records import Records
 from gradingd.records.budget import DiskBudget
-from gradingd.records.kept import find_kept, kept_fruit, read_views
-from gradingd.records.ledger import read_ledger
+from gradingd.records.kept import find_kept, kept_fruit, read_views, store_views
+from gradingd.records.ledger import LEDGER, read_ledger
 from gradingd.records.pictures.audit_sample import AuditSample
 from tests.records.made import Office, decision
 
@@ -16,6 +20,14 @@ def kept(state, **chosen):
 
 def sampled(state, lot):
     return {each.entry.decision.fruit.number for each in kept(state, lots=[lot]) if each.in_sample}
+
+
+def test_views_are_found_beside_a_ledger_of_format_1(tmp_path):
+    shutil.copy(Path(__file__).parents[1] / "samples" / "ledger-v1.sqlite", tmp_path / LEDGER)
+    store_views(tmp_path / "views" / "1-1-2.views", np.arange(9, dtype=np.uint8))
+    for number in (None, 2):
+        found = find_kept(tmp_path, None, None, number)
+        assert (found.decision.fruit.number, found.buffer.size) == (2, 9)
 
 
 def test_top_grade_fruit_is_kept_only_near_a_limit(tmp_path):

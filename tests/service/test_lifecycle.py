@@ -20,6 +20,7 @@ from gradingd.protocol import control, sockets
 from gradingd.protocol.control import AskStatus, StartLot, Upload, ask
 from gradingd.protocol.machine import Decided, StopFeeding, ValveReport
 from gradingd.vision.model import load_model, make_model, save_model
+from tests.records.made import Office, query
 from tests.service.running import Machine, Service, capture, gradingd, is_gone, wait_for
 
 
@@ -191,6 +192,10 @@ def test_unread_output_and_a_broken_disk_raise_alarms_but_delay_no_valve(service
     assert all(each.grade for each in decided)
     assert {each.valve for each in decided} <= {ValveOutcome.CONFIRMED, ValveOutcome.NONE}
     assert service.end(signal.SIGTERM)[0] == 0
+    with Office(service.folder) as next_run:
+        next_run.books.adopt_gaps(service.runtime / "gaps.json")
+    lost = "SELECT sum(count) FROM gaps WHERE record = 'ledger' AND lot = 'unheard'"
+    assert query(service.folder, lost) == [(machine.count,)]
     os.close(unread)
     os.close(output)
 

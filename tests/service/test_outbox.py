@@ -11,10 +11,10 @@ from gradingd.service.outbox import Inbox, Outbox, recall
 
 
 @pytest.fixture
-def private(tmp_path):
+def shared(tmp_path):
     with (tmp_path / journal.JOURNAL).open("wb") as file:
         file.truncate(journal.JOURNAL_BYTES)
-    return tmp_path
+    return journal.Journal(tmp_path)
 
 
 def graded(number, reason=Reason.NO_FRAME, source=None):
@@ -32,35 +32,35 @@ def read(inbox):
     return [event for batch in inbox.batches() for _, event in batch]
 
 
-def test_successor_finds_each_fruit_decided_or_in_flight_and_never_both(private):
-    box = Outbox(private, Alarms([], {}))
+def test_successor_finds_each_fruit_decided_or_in_flight_and_never_both(shared):
+    box = Outbox(shared, Alarms([], {}))
     first, second = graded(1, Reason.RESTART), graded(2, Reason.RESTART)
     turn(box, Provisional(first), Provisional(second), Provisional(graded(3)))
     turn(box, graded(1), Provisional(commanded := replace(second, trigger_ns=5)), now_ns=7)
     box.add(graded(2), 8)  # it dies in the middle of this turn
 
-    past = recall(private)
+    past = recall(shared)
     assert (past.checkpoint, past.undecided) == (Checkpoint(7), (commanded, graded(3)))
     assert past.unrecorded == {(2, "lot"): 2}
-    turn(Outbox(private, Alarms([], {})), *past.undecided)
-    assert read(Inbox(private)) == [graded(1), commanded, graded(3)]
-    assert recall(private).undecided == ()
+    turn(Outbox(shared, Alarms([], {})), *past.undecided)
+    assert read(Inbox(shared)) == [graded(1), commanded, graded(3)]
+    assert recall(shared).undecided == ()
 
 
-def test_new_recorder_gets_the_note_and_the_batch_that_was_never_taken(private):
-    box, inbox = Outbox(private, Alarms([], {})), Inbox(private)
+def test_new_recorder_gets_the_note_and_the_batch_that_was_never_taken(shared):
+    box, inbox = Outbox(shared, Alarms([], {})), Inbox(shared)
     turn(box, graded(1))
     assert read(inbox) == [graded(1)]
     inbox.take(b"unsaved")
     turn(box, graded(2))
     assert read(inbox) == [graded(2)] and read(inbox) == []
 
-    successor = Inbox(private)
+    successor = Inbox(shared)
     assert (successor.left, read(successor)) == (b"unsaved", [graded(2)])
 
 
-def test_events_come_whole_and_in_order_round_and_round_the_queue(private):
-    box, inbox = Outbox(private, Alarms([], {})), Inbox(private)
+def test_events_come_whole_and_in_order_round_and_round_the_queue(shared):
+    box, inbox = Outbox(shared, Alarms([], {})), Inbox(shared)
     for lap in range(8):
         events = [graded(number, source=str(lap) * 9001) for number in range(600)]
         turn(box, *events)
@@ -71,9 +71,9 @@ def test_events_come_whole_and_in_order_round_and_round_the_queue(private):
 
 
 def test_stalled_recorder_costs_an_alarm_and_a_gap_that_outlives_the_supervisor(
-    private, monkeypatch
+    shared, monkeypatch
 ):
-    box, inbox = Outbox(private, alarms := Alarms([], shed := {})), Inbox(private)
+    box, inbox = Outbox(shared, alarms := Alarms([], shed := {})), Inbox(shared)
     turn(box, graded(0))
     monkeypatch.setattr(outbox, "MAX_FRUIT_BYTES", 10 * inbox.journal.written.read()[0])
     turn(box, *map(graded, range(1, 25)), notice := Notice(0, "alarm"), now_ns=2 * NS_PER_S)
@@ -82,5 +82,5 @@ def test_stalled_recorder_costs_an_alarm_and_a_gap_that_outlives_the_supervisor(
 
     assert read(inbox) == [*map(graded, range(10)), notice]
     inbox.take(b"")
-    turn(Outbox(private, alarms))
+    turn(Outbox(shared, alarms))
     assert read(inbox) == [Gap(0, "recorder_behind", 15, 2, "lot")]

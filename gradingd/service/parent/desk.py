@@ -34,6 +34,7 @@ from gradingd.protocol.stages import (
     Trouble,
 )
 from gradingd.service.child import connect_to_supervisor
+from gradingd.service.journal import Journal
 from gradingd.service.outbox import recall
 from gradingd.service.parent.line_store import LineStore
 from gradingd.service.parent.state_files import AlarmStore
@@ -57,7 +58,7 @@ class Desk:
         self.start = Checkpoint(time.monotonic_ns(), alarms=alarms.restored)
         self._alarms = alarms
         self._read_config = read_config
-        self._private = runtime / sockets.PRIVATE
+        self.journal = Journal(runtime / sockets.PRIVATE)
         self._status = Status(0, 0, (), (), Totals(), alarms.restored, ())
         self._stages: tuple[StageStatus, ...] = ()
         self._troubles: dict[str, str] = {}
@@ -122,7 +123,7 @@ class Desk:
         """Write what has changed of the lots and the alarms. It is tried again at the next call."""
         try:
             self.store.save()
-            self._alarms.save((recall(self._private).checkpoint or self.start).alarms)
+            self._alarms.save((recall(self.journal).checkpoint or self.start).alarms)
         except OSError as error:
             cause = f"Lots and alarms will not survive a restart: {error.strerror}."
             self._set_trouble("lots", f"{cause} Check the state folder and its disk.")

@@ -16,7 +16,6 @@ from gradingd.control.recipe_sources import Sources
 from gradingd.errors import InputError
 from gradingd.protocol import frame_file, sockets
 from gradingd.protocol.stages import LAUNCH, Launch
-from gradingd.service.journal import Journal
 from gradingd.service.parent import runtime, systemd
 from gradingd.service.parent.desk import Desk
 from gradingd.service.parent.line_store import LineStore
@@ -36,6 +35,7 @@ _SLOW_START_TICKS = 50
 _SAME_SIGNAL_S = 0.3
 _EXIT_S = 5  # for a process to finish by itself
 _LAST_RECORDS_S = 15  # enough to replace a recorder that hangs
+_UNFINISHED = "The recorder did not finish, so the last fruit may be on no record."
 
 
 def run_service(
@@ -158,7 +158,7 @@ class _Parent:
     def _end_children(self) -> None:
         recorder = self._children.pop(RECORDER)
         self._children[SUPERVISOR].kill()
-        Journal(self._folder / sockets.PRIVATE).end()
+        self._desk.journal.end()
         for child in self._children.values():
             child.terminate()
         self._desk.save()
@@ -168,6 +168,7 @@ class _Parent:
         give_up_s = time.monotonic() + (_EXIT_S if self._hurry else _LAST_RECORDS_S)
         while recorder.tick() != CLEAN_EXIT:
             if recorder.exhausted or time.monotonic() > give_up_s:
+                print(_UNFINISHED, file=sys.stderr)
                 break
             if recorder.due:
                 self._launch(recorder)
