@@ -179,7 +179,11 @@ def test_live_page_follows_the_service_to_its_end_and_nothing_moves(service, pag
     assert page.evaluate(PLACES)[: len(before)] == before
     expect(cards.first).to_be_focused()
 
-    page.check("#hold")
+    page.select_option("#choose-line", "1")
+    expect(cards).to_have_count(FRUIT_EACH + 8, **PATIENT)
+    page.click("#earlier")
+    expect(page.locator("#gallery-note")).to_contain_text("No earlier", **PATIENT)
+    assert page.is_checked("#hold")
     service.end(signal.SIGTERM)
     expect(page.locator("#heard")).to_be_in_viewport(**PATIENT)
     shown = page.inner_text("body")
