@@ -29,7 +29,7 @@ from tests.records.made import START_S, decision, store
 GRADES = ("I", "II", "III")
 GRADER = Grader()
 SOUND, ROTTEN = drawn_fruit(), drawn_fruit(spots=[(215, 140, 40, (50, 30, 20))])
-LIGHT_MM2 = {1: 10, 2: 400, 3: 104, 4: 790, 5: 90}  # so the order of review is 4, 3, 5, 2, 1
+LIGHT_MM2 = {1: 10, 2: 400, 3: 104, 4: 790, 5: 90}  # so 4, 3 and 5 are the nearest to a limit
 
 
 @cache
@@ -77,7 +77,8 @@ def numbers(cases):
 
 def test_kept_fruit_is_chosen_by_lot_or_time_and_the_nearest_to_a_limit_comes_first(state):
     offers = most_telling_first(kept_cases(state, [], Span()), GRADES)
-    assert numbers(offer.case for offer in offers) == [4, 3, 5, 2, 1]
+    assert numbers(offer.case for offer in offers[:3]) == [4, 3, 5]
+    assert sorted(numbers(offer.case for offer in offers)) == [1, 2, 3, 4, 5]
     assert numbers(kept_cases(state, ["earlier"], Span())) == [9]
     assert numbers(kept_cases(state, [], Span(START_S + 5, None))) == [9, 5]
     with pytest.raises(InputError, match="No fruit of that lot or time"):
@@ -87,13 +88,9 @@ def test_kept_fruit_is_chosen_by_lot_or_time_and_the_nearest_to_a_limit_comes_fi
 def test_unfamiliar_fruit_leads_and_unusual_fruit_comes_early(tmp_path):
     lot = [decision(number, light_mm2=100 + number) for number in range(1, 13)]
     cases = kept_cases(keep(tmp_path / "s", [*lot, decision(13, axis_ratio=1.5)]), [], Span())
-    assert numbers(offer.case for offer in most_telling_first(cases, GRADES))[:5] == [
-        1,
-        2,
-        3,
-        13,
-        4,
-    ]
+    offers = most_telling_first(cases, GRADES)
+    assert numbers(offer.case for offer in offers[:4]) == [1, 2, 3, 13]
+    assert [offer.why for offer in offers[3:5]] == ["Unusual: length to width", "Drawn at random"]
 
     strange = replace(cases[7], decision=decision(8, novelty=1.4))
     first = most_telling_first([*cases[:7], strange], GRADES)[0]
@@ -128,7 +125,7 @@ def test_answers_outlast_the_budget_and_a_second_sitting_goes_on_from_them(state
 
     assert "fruit 5" in page and "1 no longer on disk" in page
     assert files(out) == ["I/1-1-0-5.fruit", "II/1-1-0-4.fruit"]
-    assert "fruit 2" in client(cases, out).get("/?token=secret").text
+    assert "2 answered, 2 to go" in client(cases, out).get("/?token=secret").text
     [figures] = gradingd("evaluate", out, "--json", "--sheet", tmp_path / "a.html").records
     assert (figures["confusion"]["I"]["I"], figures["confusion"]["II"]["I"]) == (1, 1)
 

@@ -6,6 +6,7 @@ features to count in the first.
 """
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.linalg import block_diag
 
 from gradingd.capture.views import Doubles, Floats
@@ -54,9 +55,10 @@ def novelty_graph(distances: Graph, better: Doubles, worst: Doubles, lowest_cut:
 
     `better` and `worst` are the distances of unseen examples.
     """
-    constants = {
+    constants: dict[str, ArrayLike] = {
+        **distances.constants,
         "lowest_cut": lowest_cut,
         "better_reach": reach(better),
         "worst_reach": np.maximum(reach(better), np.quantile(worst, _WORST_SHARE, axis=0)),
     }
-    return Graph("novelty", distances.steps + _NOVELTY, {**distances.constants, **constants})
+    return Graph("novelty", distances.steps + _NOVELTY, constants)

@@ -14,7 +14,7 @@ from gradingd.learning.evaluation import pair_off
 from gradingd.reports import words
 from gradingd.web.review.cases import Case
 
-_NEAR_FOR_EACH_UNUSUAL = 3
+_NEAR_IN_A_ROW = 3
 # With no taught model to say what is familiar, a fruit is held against the others in these.
 _TRAITS = ("axis_ratio", "diameter_mm", "colour_index", "green_pct", "brightness")
 _UNUSUAL_SPREADS = 2
@@ -40,9 +40,12 @@ def most_telling_first(cases: Sequence[Case], grades: tuple[str, ...]) -> list[O
     measured = sorted((case for case in cases if case.margin), key=_distance)
     near = (Offer(case, _nearest_limit(case)) for case in measured)
     unfamiliar, unusual = _strange(cases)
-    mixed = chain.from_iterable(zip_longest(*[near] * _NEAR_FOR_EACH_UNUSUAL, unusual))
+    # A model that was taught on hard cases alone would not know an ordinary fruit.
+    drawn = sorted(_shuffled(cases), key=lambda case: not case.in_sample)
+    ordinary = (Offer(case, "Drawn at random") for case in drawn)
+    mixed = chain.from_iterable(zip_longest(*[near] * _NEAR_IN_A_ROW, unusual, ordinary))
     offers: dict[str, Offer] = {}
-    for offer in chain(_at_odds(cases, grades), unfamiliar, mixed, map(Offer, cases)):
+    for offer in chain(_at_odds(cases, grades), unfamiliar, mixed):
         if offer:
             offers.setdefault(offer.case.file_name, offer)
     return list(offers.values())
@@ -50,8 +53,11 @@ def most_telling_first(cases: Sequence[Case], grades: tuple[str, ...]) -> list[O
 
 def random_sample(cases: Sequence[Case], size: int) -> list[Offer]:
     """Draw the same fruit in the same order each time, so that an audit can be taken up again."""
-    shuffled = sorted(cases, key=lambda case: hashlib.sha256(os.fsencode(case.file_name)).digest())
-    return [Offer(case) for case in shuffled[:size]]
+    return [Offer(case) for case in _shuffled(cases)[:size]]
+
+
+def _shuffled(cases: Sequence[Case]) -> list[Case]:
+    return sorted(cases, key=lambda case: hashlib.sha256(os.fsencode(case.file_name)).digest())
 
 
 def _distance(case: Case) -> float:

@@ -22,8 +22,8 @@ def draw_photo(photo: Photo, view: int, marks: Sequence[Mark]) -> Sheet:
         if mark.view == view:
             corners = scale * (np.reshape(mark.outline, (-1, 2)) + 0.5)
             points = " ".join(f"{x:.1f},{y:.1f}" for x, y in corners)
-            circle = (round(scale * value, 1) for value in (mark.x, mark.y, mark.radius_px))
-            outlines.append(Outline(number, mark, *circle, points))
+            x, y, radius = (round(scale * value, 1) for value in (mark.x, mark.y, mark.radius_px))
+            outlines.append(Outline(number, mark, x, y, radius, points))
     jpeg = io.BytesIO()
     Image.fromarray(photo.pixels).save(jpeg, "JPEG", quality=90)
     url = f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
