@@ -13,7 +13,7 @@ from gradingd.protocol.machine import BeltReport, Trigger
 from gradingd.streams.stream_format import PackedFrame
 from gradingd.streams.stream_writer import StreamWriter, pack_frame
 from hwsim.fruit.body import Fruit
-from hwsim.mirrors.chamber import expose
+from hwsim.mirrors.chamber import as_capture, expose
 from hwsim.mirrors.impeller import Impeller, grown
 from hwsim.rig import Launch, Rig
 
@@ -59,7 +59,8 @@ def _shoot(rig: Rig, launch: Launch, labels: bool, ball: Fruit | None) -> _Shot:
     if not launch.imaged:
         return trigger, None, fruit.truth()
     picture = expose(rig, launch, labels, ball)
-    capture = MirrorCapture(picture.pixels, rig.config.chamber_of(launch.line))
+    capture = as_capture(rig, launch, picture.pixels)
     frame = describe_capture(capture, 0, launch.line, launch.fruit)
-    truth = None if ball else fruit.truth(picture.labels)
+    labelled = isinstance(capture, MirrorCapture) and not launch.frozen_on
+    truth = None if ball else fruit.truth(picture.labels if labelled else None)
     return trigger, pack_frame(frame, flatten_capture(capture)), truth

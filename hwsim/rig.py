@@ -1,5 +1,6 @@
 """One simulated machine: what it is, what befalls it, and the messages between its parts."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,7 @@ from gradingd.config.settings import Config
 from gradingd.fruit import NS_PER_S, Measurements, Vector
 from hwsim.belt import BeltTravel
 from hwsim.fruit.crop import Crop
-from hwsim.scenario import BeltFault, Fault, Scenario
+from hwsim.scenario import BeltFault, Fault, ProgramKilled, Scenario
 
 FLOOR = 0  # the "lane" of fruit that was blown too hard
 
@@ -47,6 +48,12 @@ class Rig:
                 yield fault
 
     @cached_property
+    def killed_s(self) -> float:
+        """When the machine's program dies, and its feed stops with it."""
+        kills = (fault for fault in self.scenario.faults if isinstance(fault, ProgramKilled))
+        return min((fault.start_s for fault in kills), default=math.inf)
+
+    @cached_property
     def belts(self) -> dict[int, BeltTravel]:
         faults = [fault for fault in self.scenario.faults if isinstance(fault, BeltFault)]
         speed_m_s = self.config.belt.speed_m_s
@@ -69,7 +76,8 @@ class Launch:
     """One fruit's whole way up to the jets. Vectors are in the chamber's axes."""
 
     line: int
-    fruit: int
+    fruit: int  # as the machine's counter has it
+    place: int  # in the line's feed, from 1
     at_ns: int  # of its trigger
     specimen: Specimen
     truth: Measurements
@@ -81,6 +89,7 @@ class Launch:
     length_m: float  # along the belt
     imaged: bool  # False if its frame is lost
     neighbours: tuple[tuple[Specimen, Vector], ...] = ()  # others in the chamber, with offsets
+    frozen_on: "Launch | None" = None  # the fruit whose frame the camera sends instead
 
 
 @dataclass(frozen=True, slots=True)

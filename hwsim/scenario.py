@@ -10,6 +10,7 @@ from gradingd.config.service import LineNumber
 from gradingd.config.table import Table, load_table
 from gradingd.errors import InputError
 from hwsim.fruit.crop import Crop, Share
+from hwsim.render.camera import Camera
 
 Gain = Annotated[float, Field(ge=0, le=10)]
 Seconds = Annotated[float, Field(gt=0, le=1e6)]
@@ -33,6 +34,7 @@ class Optics(Table):
 
     exposure_us: float = Field(default=100.0, ge=0, le=5000)
     lamp_colour: tuple[Gain, Gain, Gain] = (1.0, 1.0, 1.0)
+    camera: Camera | Literal["random"] | None = None  # "random": one for each line and seed
 
 
 class Fault(Table):
@@ -59,12 +61,16 @@ class Ramped(Fault):
     def acts(self, first_s: float, last_s: float) -> bool:
         return self.start_s <= last_s and first_s < self.end_s + self.ramp_s
 
-    def towards(self, factor: float, at_s: float) -> float:
-        """Return how far a quantity has gone from 1 towards a factor."""
+    def strength(self, at_s: float) -> float:
+        """Return how far it has built up, from 0 to 1."""
         risen, fallen = (
             min(max((at_s - since_s) / self.ramp_s, 0), 1) for since_s in (self.start_s, self.end_s)
         )
-        return 1 + (factor - 1) * (risen - fallen)
+        return risen - fallen
+
+    def towards(self, factor: float, at_s: float) -> float:
+        """Return how far a quantity has gone from 1 towards a factor."""
+        return 1 + (factor - 1) * self.strength(at_s)
 
 
 class StuckValve(Fault):
@@ -101,6 +107,35 @@ class DirtyMirror(Fault):
     dirt: Share = 0.5
 
 
+class FoggedMirrors(Ramped):
+    kind: Literal["fogged_mirrors"]
+    sides: tuple[Axis, ...] = Field(default=get_args(Axis), min_length=1)
+    fog: Share = 0.6  # of the light, which the mirror scatters
+
+
+class Defocus(Ramped):
+    kind: Literal["defocus"]
+    sigma_px: float = Field(default=4.0, ge=0, le=50)
+
+
+class LongExposure(Fault):
+    kind: Literal["long_exposure"]
+    exposure_us: float = Field(default=2000.0, ge=0, le=10_000)  # the gain makes up for it
+
+
+class SwappedChannels(Fault):
+    kind: Literal["swapped_channels"]
+
+
+class FrozenCamera(Fault):
+    kind: Literal["frozen_camera"]
+
+
+class WrongScale(Fault):
+    kind: Literal["wrong_scale"]
+    mm_per_px: float = Field(default=10.0, ge=1e-4, le=1e4)  # of one view, sent as a photo
+
+
 class DroppedFrames(Fault):
     kind: Literal["dropped_frames"]
     share: Share = 0.3
@@ -121,15 +156,45 @@ class BeltStop(Ramped):
     duration_s: Seconds = 3.0
 
 
+class BadEncoder(Fault):
+    """Only the reports are wrong. The belt runs as it did."""
+
+    kind: Literal["bad_encoder"]
+    position: float = Field(default=1.0, ge=-10, le=10)  # times its steps; 0 is frozen
+    speed: float = Field(default=1.0, ge=0, le=5)  # times the speed
+    jump_m: float = Field(default=0.0, ge=-1e6, le=1e6)
+    silent: bool = False
+
+
+class CounterWrap(Fault):
+    kind: Literal["counter_wrap"]
+    bits: int = Field(default=16, ge=8, le=61)  # the numbers start so that they wrap at start_s
+
+
+class CounterJump(Fault):
+    kind: Literal["counter_jump"]
+    by: int = Field(default=1_000_000, ge=1, le=1 << 50)
+
+
+class ProgramKilled(Fault):
+    kind: Literal["program_killed"]
+    line: None = None  # one program runs them all
+
+
 class BadFruit(Fault):
     kind: Literal["bad_fruit"]
     crop: Crop = Crop(shares=(0, 0.5, 0.5), every_view_blemished=True)
 
 
 ValveFault = StuckValve | SlowValve
-OpticalFault = LampFailure | LampDrift | DirtyMirror
+OpticalFault = LampFailure | LampDrift | DirtyMirror | FoggedMirrors | Defocus | LongExposure
+CameraFault = SwappedChannels | FrozenCamera | WrongScale | DroppedFrames
 BeltFault = BeltDrift | BeltStop
-AnyFault = ValveFault | LowPressure | OpticalFault | DroppedFrames | Doubles | BeltFault | BadFruit
+ProgramFault = BadEncoder | CounterWrap | CounterJump | ProgramKilled
+FeedFault = Doubles | BadFruit
+AnyFault = (
+    ValveFault | LowPressure | OpticalFault | CameraFault | BeltFault | ProgramFault | FeedFault
+)
 
 
 class Scenario(Table):

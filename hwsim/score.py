@@ -8,7 +8,7 @@ from gradingd.control.recipe import Recipe, judge
 from gradingd.fruit import Reason, ValveOutcome
 from gradingd.protocol.machine import Decided
 from hwsim.rig import FLOOR, Landing, Launch, Rig
-from hwsim.scenario import BeltFault, LowPressure, ValveFault
+from hwsim.scenario import BadEncoder, BeltFault, LowPressure, ValveFault
 
 
 @dataclass(slots=True)
@@ -111,7 +111,8 @@ class Score:
         seen_s, landed_s = self.rig.seconds(launch.at_ns), self.rig.seconds(landing.at_ns)
         exposures = []
         for fault, counts in zip(self.rig.scenario.faults, self.by_fault, strict=True):
-            last_s = landed_s if isinstance(fault, ValveFault | LowPressure | BeltFault) else seen_s
+            on_the_way = isinstance(fault, ValveFault | LowPressure | BeltFault | BadEncoder)
+            last_s = landed_s if on_the_way else seen_s
             if fault.line in (None, launch.line) and fault.acts(seen_s, last_s):
                 exposures.append(counts)
         return exposures

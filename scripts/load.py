@@ -174,7 +174,9 @@ def feed(
                 number, line = divmod(sent, lines)
                 # Our poll rounds up to a millisecond. Any further delay counts against the service.
                 link.send(Trigger(line + 1, number, min(now_ns, due_ns + NS_PER_MS)))
-                link.send(Frame(0, line + 1, number, _IMAGES, offset=offsets[sent % len(frames)]))
+                # Each line goes through all the frames, since a repeat would be stale.
+                offset = offsets[(number + line * max(len(frames) // lines, 1)) % len(frames)]
+                link.send(Frame(0, line + 1, number, _IMAGES, offset=offset))
                 sent += 1
                 due_ns = start_ns + sent * NS_PER_S // rate
             for message in link.exchange(due_ns if sent < outcome.fruit else now_ns + NS_PER_S):

@@ -1,5 +1,6 @@
 """From a capture of either layout to views. The camera needs no more of the cascade than this."""
 
+from gradingd.capture.checks import check_picture
 from gradingd.capture.images import Capture, MirrorCapture, Pixels
 from gradingd.capture.mirrors import extract_mirrors
 from gradingd.capture.views import Views
@@ -20,4 +21,7 @@ def extract(
         result = extract_photos(capture, density_g_cm3, out)
     if isinstance(result, Reason):
         return None, Inspection(Measurements(), unfit=result)
-    return result[0], Inspection(result[1])
+    views, size = result
+    if unfit := check_picture(capture, views, size):
+        return None, Inspection(Measurements(), unfit=unfit)
+    return views, Inspection(size)

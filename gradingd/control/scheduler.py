@@ -8,6 +8,8 @@ Tell it what has happened and when, then call `advance`, and send what that retu
 - Every queue is bounded, and what is shed is counted.
 """
 
+from dataclasses import replace
+
 from gradingd.config.settings import Config
 from gradingd.control.alarms import BELT_STOPPED, MACHINE_LOST, Alarms
 from gradingd.control.dealer import Dealer
@@ -114,7 +116,7 @@ class Scheduler:
             chamber = hello.chamber or self._config.chamber_of(number)
             line = self._lines[number] = Line(connection, number, hello, chamber, self._config)
             self._holders[number] = connection
-            self._watches[number] = Watch(line, self.alarms)
+            self._watches[number] = Watch(line, self.lots.lot(number), self.alarms)
             self._intake.open(line, now_ns)
             self.alarms.clear(MACHINE_LOST, number, now_ns)
         self._outputs.append(Reply(connection, Welcome(connection)))
@@ -190,8 +192,14 @@ class Scheduler:
 
     def finish(self, worker: str, result: Result, now_ns: int) -> None:
         """Take a worker's result."""
-        if fruit := self._dealer.take_back(worker, result.key, now_ns):
-            self._flight.take_result(fruit, result, now_ns)
+        fruit = self._dealer.take_back(worker, result.key, now_ns)
+        if fruit is None:
+            return
+        if result.look and result.inspection and fruit.line.attached:
+            watch = self._watches[fruit.line.number]
+            if unfit := watch.see_picture(fruit, result.look, now_ns):
+                result = replace(result, inspection=replace(result.inspection, unfit=unfit))
+        self._flight.take_result(fruit, result, now_ns)
 
     # Starting, stopping and status
 
@@ -208,8 +216,9 @@ class Scheduler:
     def acknowledge(self, now_ns: int) -> None:
         """Clear the alarms that wait for a person. A fault that lasts raises its alarm again."""
         self.alarms.acknowledge(now_ns)
-        for line in self._lines.values():
+        for number, line in self._lines.items():
             line.belt.forgive()
+            self._watches[number].accept_light()
 
     def close(self, now_ns: int) -> None:
         """Stop every feed, and finish the fruit in flight."""

@@ -1,16 +1,19 @@
-"""The faults that show in a line's decisions, one by one or in a run."""
+"""The faults that show in a line's pictures and decisions, one by one or in a run."""
 
 from collections import Counter, deque
 from typing import NamedTuple
 
 from gradingd.control.alarms import FEED_STOPPED, Alarms
+from gradingd.control.camera_watch import CameraWatch, LightWatch
 from gradingd.control.tracking import Fruit, Line
 from gradingd.fruit import NS_PER_S, UNFAMILIAR_ABOVE, Reason, ValveOutcome, Verdict
 from gradingd.hints import HINTS
+from gradingd.look import Look
 
 _RECENT_FRUIT = 20
 _OFTEN = 4  # of the recent fruit; a poor picture now and then is part of any feed
 _PROOF_FRUIT = 5  # sorted in a row, to show that a line that was stopped works again
+_MAX_TINT = 1.25  # the cascade allows for dimmer lamps, but a tint hides green peel and pale scars
 _RUN_OUT_NS = 2 * NS_PER_S  # fruit that comes sooner after a stop was already on its way
 
 
@@ -72,14 +75,35 @@ _OF_VALVE = {
 
 
 class Watch:
-    """Watches one line."""
+    """Watches one line for the length of one connection."""
 
-    def __init__(self, line: Line, alarms: Alarms) -> None:
+    def __init__(self, line: Line, lot: str | None, alarms: Alarms) -> None:
         self._line = line
         self._alarms = alarms
         self._symptoms: deque[list[_Symptom]] = deque(maxlen=_RECENT_FRUIT)
         self._misses: deque[str | None] = deque(maxlen=_RECENT_FRUIT)  # why each was not sorted
         self._proof = 0
+        self._camera = CameraWatch()
+        self._light, self._lot = LightWatch(), lot
+
+    def see_picture(self, fruit: Fruit, look: Look, now_ns: int) -> Reason | None:
+        """Hold a camera's picture against those before it. Return why it is refused, if it is."""
+        unfit = self._camera.check(look)
+        if unfit is Reason.FIXED_MARK:
+            view = self._camera.marked_view
+            where = f"view {view}"
+            if fruit.picture and fruit.picture.frame.layout == "mirrors":
+                where = f"the {self._line.chamber.windows[view].side} mirror ({where})"
+            text = f"A mark stays in one place in {where}, while the fruit changes. Clean it."
+            self._alarms.flash(unfit.value, self._line.number, text, now_ns)
+        if not unfit:
+            self._see_light(look, fruit.lot, now_ns)
+        return unfit
+
+    def accept_light(self) -> None:
+        """Take a colour that has drifted for the right one from now on."""
+        if self._light.drift:
+            self._light = LightWatch()
 
     def see(self, fruit: Fruit, verdict: Verdict, valve: ValveOutcome, now_ns: int) -> None:
         """Check one decision, and the run of those before it."""
@@ -96,6 +120,22 @@ class Watch:
             self._see_sorted(fruit, now_ns)
         elif self._line.attached:
             self._see_miss(f"valve={valve.value}", now_ns)
+
+    def _see_light(self, look: Look, lot: str | None, now_ns: int) -> None:
+        is_new_lot, had_drifted = lot != self._lot, self._light.drift
+        if is_new_lot:  # varieties differ
+            self._light, self._lot = LightWatch(), lot
+        self._light.see(look)
+        if drift := self._light.drift:
+            text = (
+                "Red, green and blue are at {:.0%}, {:.0%} and {:.0%} of this lot's first fruit. "
+                "Check the lamps, or start a new lot if the fruit has changed."
+            ).format(*drift)
+            self._alarms.latch("lamp_drift", self._line.number, text, now_ns)
+            if max(drift) > _MAX_TINT * min(drift):
+                self._alarms.stop_feed(self._line, text, now_ns)
+        elif is_new_lot or had_drifted:
+            self._alarms.clear("lamp_drift", self._line.number, now_ns)
 
     def _see_miss(self, cause: str, now_ns: int) -> None:
         self._proof = 0

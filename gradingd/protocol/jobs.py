@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from gradingd.inspection import Inspection
+from gradingd.look import Look
 from gradingd.protocol.events import Handle
 from gradingd.protocol.machine import Frame
 
@@ -44,6 +45,7 @@ class Result:
     inspection: Inspection | None
     views: Handle | None = None  # from the camera
     pixels: Handle | None = None  # from the camera, while streams are being recorded
+    look: Look | None = None  # from the camera
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ import numpy as np
 import zmq
 
 import gradingd.capture.photo_views  # noqa: F401  (or the first photo would wait for it to load)
+from gradingd.capture.checks import look_at
 from gradingd.capture.extraction import extract
 from gradingd.capture.images import Pixels
 from gradingd.capture.views import MAX_VIEWS_BYTES
@@ -55,8 +56,10 @@ class Camera:
         capture = rebuild_capture(job.frame, pixels, _chamber(job.chamber_json))
         room = self._views.reserve(MAX_VIEWS_BYTES)
         views, inspection = extract(capture, self._child.config.density_g_cm3, room)
-        handle = None if views is None else self._views.commit(views.buffer.size)
-        return Result(job.key, inspection, handle, kept)
+        if views is None:
+            return Result(job.key, inspection, None, kept)
+        look = look_at(capture, views, job.frame.source)
+        return Result(job.key, inspection, self._views.commit(views.buffer.size), kept, look)
 
     def spool(self, socket: sockets.Socket) -> None:
         """Keep the frames that came over the socket, until the supervisor has work done on them."""

@@ -13,17 +13,24 @@ import numpy as np
 from gradingd.fruit import NS_PER_MS, Vector
 from gradingd.protocol.machine import BeltReport
 from hwsim.fruit.body import Fruit, grow
+from hwsim.mirrors.encoder import belt_reports, is_silent
 from hwsim.mirrors.flight import GRAVITY_M_S2, Array, Flight, State, Step, accelerate
 from hwsim.rig import Launch, Rig, Specimen
-from hwsim.scenario import BadFruit, BeltStop, Doubles, DroppedFrames
+from hwsim.scenario import (
+    BadFruit,
+    BeltStop,
+    CounterJump,
+    CounterWrap,
+    Doubles,
+    DroppedFrames,
+    FrozenCamera,
+)
 
 # Fruit is in the impeller, beyond recall, this long before its trigger.
 COMMITTED_NS = 400 * NS_PER_MS
 
 FIRST_TRIGGER_S = 0.5
 _IN_SIGHT_M = 0.2  # a neighbour that is any nearer shows in a mirror
-_ENCODER_S = 0.01
-_STEADY_READINGS = 10  # a belt that keeps its speed reports only one reading in so many
 _FRICTION_M_S2 = 0.6 * GRAVITY_M_S2  # of peel on the landing belt
 _LINE_TO_CHAMBER = np.array([[1, -1, 0], [1, 1, 0], [0, 0, math.sqrt(2)]]) / math.sqrt(2)
 
@@ -52,7 +59,7 @@ class Impeller:
         self._rig = rig
         sources = [self._launches(line) for line in rig.lines]
         self._events = heapq.merge(
-            *sources, *(_belt_reports(rig, line) for line in rig.lines), key=lambda one: one.at_ns
+            *sources, *(belt_reports(rig, line) for line in rig.lines), key=lambda one: one.at_ns
         )
         self._next = next(self._events)
 
@@ -69,10 +76,13 @@ class Impeller:
         """Yield what has become certain by now."""
         while self.next_ns <= now_ns:
             event, self._next = self._next, next(self._events)
-            if isinstance(event, BeltReport):
-                yield event
+            if self._rig.seconds(event.at_ns) >= self._rig.killed_s:
+                self.feeding.clear()
+            elif isinstance(event, BeltReport):
+                if not is_silent(self._rig, event):
+                    yield event
             elif event.line in self.feeding:
-                if event.fruit == self._rig.count:
+                if event.place == self._rig.count:
                     self.stop(event.line)
                 yield event
 
@@ -83,28 +93,22 @@ class Impeller:
 
     def _launches(self, line: int) -> Iterator[Launch | BeltReport]:
         throws = islice(_throws(self._rig, line), self._rig.count)
-        ahead, launch = None, next(throws, None)
+        ahead, launch, shown = None, next(throws, None), None
         while launch and line in self.feeding:
             behind = next(throws, None)
             sightings = (_sighting(launch, other) for other in (ahead, behind) if other)
-            yield replace(launch, neighbours=tuple(filter(None, sightings)))
+            seen = replace(launch, neighbours=tuple(filter(None, sightings)))
+            if shown and any(self._rig.faults(FrozenCamera, line, self._rig.seconds(seen.at_ns))):
+                yield replace(seen, frozen_on=shown)
+            else:
+                yield (shown := seen)
             ahead, launch = launch, behind
-
-
-def _belt_reports(rig: Rig, line: int) -> Iterator[Launch | BeltReport]:
-    belt, last_m_s = rig.belts[line], None
-    for reading in count():
-        at_s = reading * _ENCODER_S
-        speed_m_s = belt.speed_m_s(at_s)
-        if speed_m_s != last_m_s or reading % _STEADY_READINGS == 0:
-            yield BeltReport(line, rig.time_ns(at_s), belt.position_m(at_s), speed_m_s)
-        last_m_s = speed_m_s
 
 
 def _throws(rig: Rig, line: int) -> Iterator[Launch]:
     """The feed and the impeller are geared to the belt, so places are belt positions."""
     settings, mechanics, belt = rig.config.belt, rig.scenario.mechanics, rig.belts[line]
-    pitch_m = settings.speed_m_s / settings.fruit_per_s
+    pitch_m = settings.pitch_m
     phase = rig.random("phase", line).random() if line != rig.lines[0] else 0
     slots_m = count(belt.position_m(FIRST_TRIGGER_S) + phase * pitch_m, pitch_m)
     # The feed is switched off while the belt stops, stands and starts.
@@ -187,7 +191,8 @@ def _throw(
     drops = rig.faults(DroppedFrames, line, seen.at_s)
     return Launch(
         line=line,
-        fruit=number,
+        fruit=_counted(rig, line, number, seen.at_s),
+        place=number,
         at_ns=rig.time_ns(seen.at_s),
         specimen=specimen,
         truth=fruit.measurements,
@@ -199,6 +204,16 @@ def _throw(
         length_m=length_m,
         imaged=not any(rng.random() < fault.share for fault in drops),
     )
+
+
+def _counted(rig: Rig, line: int, place: int, at_s: float) -> int:
+    """Return the number that the machine gives to a fruit."""
+    number = place + sum(jump.by for jump in rig.faults(CounterJump, line, at_s))
+    for wrap in rig.scenario.faults:
+        if isinstance(wrap, CounterWrap) and wrap.line in (None, line):
+            before = round((wrap.start_s - FIRST_TRIGGER_S) * rig.config.belt.fruit_per_s)
+            number = (number - 1 - before) % (1 << wrap.bits)
+    return number
 
 
 def _sighting(launch: Launch, other: Launch) -> tuple[Specimen, Vector] | None:

@@ -23,7 +23,7 @@ def main() -> None:
                 rig = replace(rig, start_ns=at_ns)
             case Launch() as launch if time.monotonic_ns() < launch.at_ns + _STALE_NS:
                 pixels = expose(rig, launch).pixels
-                station.send("sorter", Exposed(launch.line, launch.fruit), pixels.data)
+                station.send("sorter", Exposed(launch.line, launch.place), pixels.data)
 
 
 if __name__ == "__main__":

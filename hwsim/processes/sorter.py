@@ -1,5 +1,6 @@
 """The sorter process: it holds the link to the service, works the valves and prints the score."""
 
+import os
 import signal
 import sys
 import time
@@ -8,13 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradingd.capture.images import MirrorCapture
 from gradingd.control.recipe import parse_recipe
 from gradingd.errors import InputError
 from gradingd.fruit import NS_PER_MS, NS_PER_S
 from gradingd.protocol import sockets
 from gradingd.protocol.link import Link
 from gradingd.protocol.machine import BeltReport, Hello, StopFeeding
+from hwsim.mirrors.chamber import as_capture
 from hwsim.mirrors.conveyor import Conveyor
 from hwsim.mirrors.sorter import Sorter
 from hwsim.processes.station import MESSAGES, Exposed, FeedEnded, Start, Station
@@ -40,7 +41,7 @@ class Shift:
         self.score = Score(rig, recipes)
         self._conveyor = Conveyor(Sorter(rig), self.score)
         self._frames: dict[tuple[int, int], memoryview] = {}  # that await their triggers
-        self._behind: deque[tuple[int, int]] = deque(maxlen=1000)  # triggers that await frames
+        self._behind: deque[Launch] = deque(maxlen=1000)  # triggers that await frames
         self._feeding = True
         self._give_up_ns: int | None = None
         self._interrupted = False
@@ -49,7 +50,7 @@ class Shift:
     def run(self) -> None:
         """Work until all fruit has landed and been decided."""
         self._station.send("impeller", Start(self._rig.start_ns))
-        while self._goes_on():
+        while self._goes_on() and not self.is_killed:
             soon_ns = time.monotonic_ns() + _GLANCE_NS
             orders = self._link.exchange(min(self._conveyor.next_ns or soon_ns, soon_ns))
             now_ns = time.monotonic_ns()
@@ -70,6 +71,11 @@ class Shift:
         deque(self._conveyor.sort(sys.maxsize), maxlen=0)
         self.score.close()
 
+    @property
+    def is_killed(self) -> bool:
+        """Whether the scenario has killed the machine's program."""
+        return self._rig.seconds(time.monotonic_ns()) >= self._rig.killed_s
+
     def _goes_on(self) -> bool:
         now_ns = time.monotonic_ns()
         landed = not self._feeding and self._conveyor.is_empty
@@ -86,24 +92,26 @@ class Shift:
             match MESSAGES.decode(head):
                 case Launch() | BeltReport() as event:
                     self._conveyor.expect(event)
-                case Exposed(line, fruit) if (line, fruit) in self._behind:
-                    self._send_frame(line, fruit, pixels[0])
-                case Exposed(line, fruit):
-                    self._frames[line, fruit] = pixels[0]
+                case Exposed(line, place):
+                    late = (one for one in self._behind if (one.line, one.place) == (line, place))
+                    if launch := next(late, None):
+                        self._send_frame(launch, pixels[0])
+                    else:
+                        self._frames[line, place] = pixels[0]
                 case FeedEnded():
                     self._feeding = False
 
     def _image(self, launch: Launch) -> None:
-        if pixels := self._frames.pop((launch.line, launch.fruit), None):
-            self._send_frame(launch.line, launch.fruit, pixels)
+        if pixels := self._frames.pop((launch.line, launch.place), None):
+            self._send_frame(launch, pixels)
         elif launch.imaged:
-            self._behind.append((launch.line, launch.fruit))
+            self._behind.append(launch)
             self.score.frames_behind += 1
 
-    def _send_frame(self, line: int, fruit: int, pixels: memoryview) -> None:
-        chamber = self._rig.config.chamber_of(line)
+    def _send_frame(self, launch: Launch, pixels: memoryview) -> None:
+        chamber = self._rig.config.chamber_of(launch.line)
         frame = np.frombuffer(pixels, np.uint8).reshape(chamber.height, chamber.width, 3)
-        self._link.send_capture(line, fruit, MirrorCapture(frame, chamber))
+        self._link.send_capture(launch.line, launch.fruit, as_capture(self._rig, launch, frame))
 
     def _interrupt(self, *_: object) -> None:
         self._interrupted = True
@@ -125,6 +133,8 @@ def main() -> None:
         finally:
             shift.end()
             print_summary(shift.score, orders.as_json)
+        if shift.is_killed:
+            os._exit(0)  # with no Goodbye
 
 
 if __name__ == "__main__":

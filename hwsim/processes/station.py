@@ -52,7 +52,7 @@ class Exposed:
     """Goes before a frame's pixels."""
 
     line: int
-    fruit: int
+    place: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +71,7 @@ class Station:
     def __init__(self) -> None:
         self.orders = ORDERS.validate_json(sys.stdin.buffer.readline())
         threading.Thread(target=self._end_with_parent, daemon=True).start()
+        self._folder = os.open(self.orders.folder, os.O_PATH)
         self.inbox = sockets.open_socket(zmq.PULL)
         self.inbox.bind(self._address(sys.argv[1]))
         self._outboxes: dict[str, sockets.Socket] = {}
@@ -88,7 +89,8 @@ class Station:
         return MESSAGES.decode(self.inbox.recv())
 
     def _address(self, name: str) -> str:
-        return f"ipc://{self.orders.folder / name}"
+        # A socket's path ends at 107 characters, and that of the folder may be longer.
+        return f"ipc:///proc/self/fd/{self._folder}/{name}"
 
     def _end_with_parent(self) -> None:
         os.read(sys.stdin.fileno(), 1)

@@ -24,6 +24,8 @@ _EXPOSURE_SCATTER = 0.03
 _BALANCE_SCATTER = 0.012
 _STALK_ROOM = 1.3  # the longest stalk ends within this many of the fruit's longest semi-axes
 _DUST = 70.0  # the brightness of the haze on a dirty mirror
+_FOG = 90.0  # the brightness of the lamps' light in a fogged mirror
+_FOG_SPREAD = 1 / 8  # of a window's width
 # Two diffusers flank each mirror. They are given in the view's axes.
 _DIFFUSERS = ((0.55, -0.35, 0.758), (-0.5, 0.42, 0.757))
 _DIFFUSER = {"strength": 0.16, "wrap": 0.0, "glare": 0.045, "spread": 0.17, "sheen": 0.012}
@@ -39,6 +41,8 @@ class Conditions:
     blur_mm: Vector = (0.0, 0.0, 0.0)  # how far the fruit moves while the shutter is open
     dirty_mirrors: Mapping[Axis, float] = field(default_factory=dict)  # 0 is clean, 1 is caked
     failed_lamps: tuple[Axis, ...] = ()  # each side of the fruit has a lamp
+    fogged_mirrors: Mapping[Axis, float] = field(default_factory=dict)  # the share scattered
+    defocus_px: float = 0.0  # σ
 
 
 def render(
@@ -70,11 +74,18 @@ def render(
         if boxes and len(smear) > 1:
             moving = frame[Box(*np.min(boxes, 0)[:2], *np.max(boxes, 0)[2:]).slices]
             moving[:] = cv2.filter2D(moving, -1, smear)
+        view = frame[window.y : window.y + window.height, window.x : window.x + window.width]
+        if fog := conditions.fogged_mirrors.get(window.side):
+            glow = cv2.blur(view, (round(_FOG_SPREAD * window.width),) * 2)
+            view[:] = cv2.addWeighted(
+                view, 1 - fog, glow, fog * 0.7, fog * _FOG * conditions.lamp_gain
+            )
         if dirt := conditions.dirty_mirrors.get(window.side):
-            view = frame[window.y : window.y + window.height, window.x : window.x + window.width]
             veil = dirt * _smudges(window)
             haze = np.full_like(view, min(_DUST * conditions.lamp_gain, 255))
             view[:] = cv2.blendLinear(view, haze, 1 - veil, veil)
+    if conditions.defocus_px:
+        cv2.GaussianBlur(frame, (0, 0), conditions.defocus_px, dst=frame)
     shift = rng.integers(_NOISE_SHIFTS)
     noise = _sensor_noise(frame.size)[shift : shift + frame.size].reshape(frame.shape)
     cv2.addWeighted(frame, 1, noise, 1, -_NOISE_ZERO, dst=frame)

@@ -3,19 +3,20 @@
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
+from gradingd.capture.checks import look_at
 from gradingd.capture.extraction import extract
-from gradingd.capture.images import MirrorCapture
 from gradingd.inspection import next_step
 from gradingd.vision.cascade import take_step
 from gradingd.vision.model import Model
-from hwsim.mirrors.chamber import conditions_at, expose
+from hwsim.mirrors.chamber import as_capture, conditions_at, expose
 from hwsim.rig import Launch, Rig
+from hwsim.scenario import LongExposure, SwappedChannels, WrongScale
 from hwsim.study.virtual import Trace, Worked
 
-_REPEATS = 3
 _GAP_STEP_MM = 20
 _LAMP_STEPS = 50  # lamps that differ by less than one part in so many give the same frame
 
@@ -23,14 +24,19 @@ T = TypeVar("T")
 
 
 class Tracer:
-    """Renders and inspects each specimen once for each state of the optics."""
+    """Renders and inspects each specimen once for each state of the optics.
 
-    def __init__(self, model: Model) -> None:
+    A step's cost is the least processor time of `tries`, so that other programs do not count.
+    """
+
+    def __init__(self, model: Model, tries: int = 3) -> None:
         self._model = model
+        self._tries = tries
         self._known: dict[object, Trace] = {}
 
     def __call__(self, rig: Rig, launch: Launch) -> Trace:
-        optics = conditions_at(rig, launch)
+        launch = launch.frozen_on or launch
+        optics, where = conditions_at(rig, launch), (launch.line, rig.seconds(launch.at_ns))
         gaps_mm = (math.hypot(*offset_mm) for _, offset_mm in launch.neighbours)
         key = (
             launch.specimen,
@@ -38,27 +44,36 @@ class Tracer:
             round(min(gaps_mm, default=0) / _GAP_STEP_MM),
             tuple(round(_LAMP_STEPS * optics.lamp_gain * gain) for gain in optics.lamp_colour),
             tuple(optics.dirty_mirrors.items()),
+            tuple(optics.fogged_mirrors.items()),
             optics.failed_lamps,
+            optics.defocus_px,
+            *(
+                tuple(rig.faults(kind, *where))
+                for kind in (LongExposure, SwappedChannels, WrongScale)
+            ),
         )
         if key not in self._known:
             self._known[key] = self._inspect(rig, launch)
-        return self._known[key]
+        first, *rest = self._known[key]
+        if rig.specimens and first.look:
+            # A specimen that comes again stands for another fruit, in a frame of its own.
+            first = first._replace(look=replace(first.look, fingerprint=launch.place))
+        return (first, *rest)
 
     def _inspect(self, rig: Rig, launch: Launch) -> Trace:
-        capture = MirrorCapture(expose(rig, launch).pixels, rig.config.chamber_of(launch.line))
-        (views, inspection), cost_ns = _timed(partial(extract, capture, rig.config.density_g_cm3))
-        trace = [Worked(inspection, cost_ns)]
+        capture = as_capture(rig, launch, expose(rig, launch).pixels)
+        density_g_cm3 = rig.config.density_g_cm3
+        (views, inspection), cost_ns = self._timed(partial(extract, capture, density_g_cm3))
+        trace = [Worked(inspection, cost_ns, views and look_at(capture, views, None))]
         while views and next_step(inspection):
-            inspection, cost_ns = _timed(partial(take_step, self._model, views, inspection))
+            inspection, cost_ns = self._timed(partial(take_step, self._model, views, inspection))
             trace.append(Worked(inspection, cost_ns))
         return tuple(trace)
 
-
-def _timed(work: Callable[[], T]) -> tuple[T, int]:
-    """The least processor time of a few tries, so that other programs do not count."""
-    costs_ns = []
-    for _ in range(_REPEATS):
-        start_ns = time.thread_time_ns()
-        result = work()
-        costs_ns.append(time.thread_time_ns() - start_ns)
-    return result, min(costs_ns)
+    def _timed(self, work: Callable[[], T]) -> tuple[T, int]:
+        costs_ns = []
+        for _ in range(self._tries):
+            start_ns = time.thread_time_ns()
+            result = work()
+            costs_ns.append(time.thread_time_ns() - start_ns)
+        return result, min(costs_ns)

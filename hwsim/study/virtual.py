@@ -10,6 +10,7 @@ from gradingd.control.outputs import Assignment, Reply
 from gradingd.control.recipe import Recipe
 from gradingd.control.scheduler import Scheduler
 from gradingd.inspection import Inspection
+from gradingd.look import Look
 from gradingd.protocol.events import Handle, Notice, Rules
 from gradingd.protocol.jobs import ExtractJob, Result, Stage
 from gradingd.protocol.machine import Frame, Hello, Image, StopFeeding
@@ -29,6 +30,7 @@ class Worked(NamedTuple):
 
     inspection: Inspection
     cost_ns: int
+    look: Look | None = None
 
 
 Trace = tuple[Worked, ...]
@@ -111,7 +113,11 @@ class VirtualRun:
     def _run_machine(self, now_ns: int) -> None:
         for coming in self._impeller.advance(now_ns):
             self._conveyor.expect(coming)
-        for event in self._conveyor.advance(now_ns):
+        events = list(self._conveyor.advance(now_ns))
+        if self._rig.seconds(now_ns) >= self._rig.killed_s:
+            self._lose_machine(now_ns)
+            return
+        for event in events:
             if not isinstance(event, Launch):
                 self._scheduler.handle(_CONNECTION, event, now_ns)
             elif event.imaged:
@@ -120,6 +126,11 @@ class VirtualRun:
                 images = (Image(chamber.width, chamber.height),)
                 frame = Frame(_CONNECTION, event.line, event.fruit, images, offset=0)
                 self._scheduler.handle(_CONNECTION, frame, now_ns)
+
+    def _lose_machine(self, now_ns: int) -> None:
+        if self._scheduler.holder(self._rig.lines[0]):
+            self._scheduler.note_absence(_CONNECTION, "has gone", now_ns)
+            self._scheduler.disconnect(_CONNECTION, "has gone", now_ns)
 
     def _run_scheduler(self, now_ns: int) -> bool:
         """Deliver the scheduler's outputs, and tell whether it got answers to think about."""
@@ -130,9 +141,9 @@ class VirtualRun:
                     if isinstance(job, ExtractJob):
                         trace = self._by_frame.pop((job.frame.line, job.frame.fruit))
                         self._by_job[job.key] = iter(trace)
-                    inspection, cost_ns = next(self._by_job[job.key])
+                    inspection, cost_ns, look = next(self._by_job[job.key])
                     cost_ns = round(cost_ns * self._grader.slowdown)
-                    result = Result(job.key, inspection, _NO_PIXELS)
+                    result = Result(job.key, inspection, _NO_PIXELS, look=look)
                     self._computer.waiting.append((worker, result, cost_ns))
                 case Reply(_, message):
                     if isinstance(message, StopFeeding):

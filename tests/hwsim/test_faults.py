@@ -7,9 +7,12 @@ import pytest
 
 from gradingd.errors import InputError
 from gradingd.inspection import Inspection
+from gradingd.vision.model import load_model
+from hwsim.mirrors.impeller import launches
 from hwsim.scenario import Scenario, load_scenario
 from hwsim.study.command import load_grader
-from hwsim.study.virtual import Worked
+from hwsim.study.costs import Tracer
+from hwsim.study.virtual import VirtualRun, Worked
 from hwsim.summary import print_summary
 from tests.hwsim.rigs import KNOWING, rig, run
 
@@ -35,7 +38,7 @@ def test_fruit_of_every_size_lands_in_the_commanded_lane():
 )
 def test_a_valve_fault_raises_an_alarm_and_stops_that_lines_feed(fault, alarm, words):
     score, alarms = run(rig(fault | {"start_s": 2, "line": 2}, lines=(1, 2)))
-    assert alarms == {alarm}
+    assert alarms == {alarm, "feed_stopped"}
     assert list(score.feed_stops) == [2]
     assert words in score.feed_stops[2]
     assert 115 < score.total.fruit < 160
@@ -80,14 +83,14 @@ def test_abrupt_stops_send_nothing_too_high():
 def test_fruit_with_no_frame_rolls_to_the_default_lane():
     score, alarms = run(rig({"kind": "dropped_frames", "share": 1, "start_s": 2, "duration_s": 2}))
     [dropped] = score.by_fault
-    assert alarms == {"no_frame"}
+    assert alarms == {"no_frame", "unsorted"}
     assert 19 <= dropped.fruit == dropped.ungraded == score.total.ungraded <= 21
     assert dropped.too_high == 0
 
 
 def test_no_pulse_for_one_of_two_touching_fruit_takes_the_other():
     score, alarms = run(rig({"kind": "doubles", "share": 0.3}, count=400))
-    assert alarms == {"feed"}
+    assert "feed" in alarms
     assert score.total.too_low > 30
     assert (score.total.too_high, score.total.as_commanded) == (0, 400)
 
@@ -109,29 +112,77 @@ def test_a_grader_that_passes_everything_is_scored_as_too_high(capsys):
 
 @pytest.fixture(scope="module")
 def seeing():
-    return load_grader(rig(), None, None, cores=2)
+    return replace(load_grader(rig(), None, None, cores=2), trace=Tracer(load_model(None), tries=1))
 
 
 @pytest.mark.parametrize(
-    "fault",
+    ("fault", "alarm", "stops"),
     [
-        {"kind": "lamp_failure"},
-        {"kind": "lamp_failure", "sides": ["+x"]},
-        {"kind": "dirty_mirror", "dirt": 0.9},
-        {"kind": "doubles", "share": 1},
+        ({"kind": "lamp_failure"}, "unsorted", False),
+        ({"kind": "lamp_failure", "sides": ["+x"]}, "unsorted", False),
+        ({"kind": "dirty_mirror", "dirt": 1}, "unsorted", False),
+        ({"kind": "doubles", "share": 1}, "unsorted", False),
+        ({"kind": "defocus", "start_s": 0, "ramp_s": 0.1}, "blurred", False),
+        ({"kind": "long_exposure"}, "blurred", False),
+        ({"kind": "fogged_mirrors", "sides": ["+z"], "fog": 0.7, "ramp_s": 0.1}, "blurred", False),
+        ({"kind": "swapped_channels"}, "swapped_channels", False),
+        ({"kind": "wrong_scale"}, "wrong_size", False),
+        ({"kind": "frozen_camera"}, "stale", True),
     ],
 )
-def test_spoilt_frames_raise_an_alarm_and_send_nothing_too_high(seeing, fault):
-    score, alarms = run(rig(fault | {"start_s": 4}, count=75, specimens=12), seeing)
-    assert alarms
-    assert score.by_fault[0].fruit >= 35
-    assert score.by_fault[0].too_high == 0
+def test_spoilt_frames_get_no_grade_and_raise_their_alarm(seeing, fault, alarm, stops):
+    score, alarms = run(rig(fault, count=16, specimens=4), seeing)
+    assert alarm in alarms
+    assert score.total.ungraded >= score.total.fruit - 1 >= 5
+    assert bool(score.feed_stops) == stops
 
 
-def test_lamp_drift_raises_an_alarm_that_steady_lamps_do_not(seeing):
-    drift = {"kind": "lamp_drift", "factor": 0.7, "start_s": 4, "ramp_s": 0.1}
-    assert "lamp_drift" in run(rig(drift, count=75, specimens=12), seeing)[1]
-    assert run(rig(count=75, specimens=12), seeing)[1] == set()
+def test_dirty_mirror_is_named_within_thirty_fruit_and_sends_none_to_the_rot_lane_after(seeing):
+    virtual = VirtualRun(rig({"kind": "dirty_mirror", "side": "-z"}, count=30), seeing)
+    assert virtual.run().total.ungraded >= 10
+    texts = {n.fields["name"]: n.fields["text"] for n in virtual.notices if n.event == "alarm"}
+    assert "the -z mirror" in texts["fixed_mark"]
+
+
+@pytest.mark.parametrize(
+    ("drift", "alarms"),
+    [
+        ({"factor": 0.97}, set()),
+        ({"factor": 0.7}, {"lamp_drift"}),
+        ({"factor": 1, "colour": (1, 0.75, 0.7)}, {"lamp_drift", "feed_stopped"}),
+    ],
+)
+def test_lamps_that_dim_raise_an_alarm_and_a_tint_stops_the_feed(seeing, drift, alarms):
+    fault = {"kind": "lamp_drift", "start_s": 5.4, "ramp_s": 0.01} | drift
+    ripe = {"shares": (1, 0, 0)}
+    assert run(rig(fault, count=80, specimens=12, crop=ripe), seeing)[1] == alarms
+
+
+@pytest.mark.parametrize(
+    ("fault", "alarm"),
+    [
+        ({"kind": "bad_encoder", "position": 1.25}, "encoder"),
+        ({"kind": "bad_encoder", "position": 1.25, "speed": 1.25}, "encoder"),
+        ({"kind": "bad_encoder", "position": -1}, "encoder"),
+        ({"kind": "bad_encoder", "jump_m": 0.4}, "encoder"),
+        ({"kind": "bad_encoder", "silent": True}, "encoder"),
+        ({"kind": "program_killed"}, "machine_lost"),
+    ],
+)
+def test_machine_that_cannot_be_believed_ends_the_run_with_nothing_too_high(fault, alarm):
+    score, alarms = run(rig(fault | {"start_s": 3.05}, crop={"shares": (0.5, 0, 0.5)}))
+    assert alarm in alarms
+    assert score.total.too_high == 0
+    assert 24 <= score.total.fruit <= 45
+
+
+@pytest.mark.parametrize("fault", [{"kind": "counter_wrap"}, {"kind": "counter_jump"}])
+def test_counter_may_wrap_or_jump(fault):
+    machine = rig(fault | {"start_s": 3}, count=50)
+    score, alarms = run(machine)
+    numbers = [launch.fruit for launch in launches(machine)]
+    assert max(numbers) - min(numbers) > 65_000
+    assert (score.total.right, alarms) == (50, set())
 
 
 def test_the_reference_scenario_states_the_defaults():
