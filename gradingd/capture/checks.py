@@ -28,8 +28,9 @@ _MIN_EDGE = 40  # in R + G + B; a fainter edge says nothing
 # The steepest step's share of the edge. This is a blur of σ 1.1 mm, or 3.5 mm of motion, past which
 # the smallest defect that a recipe counts has lost half of its contrast.
 _MIN_STEEPNESS = 0.25
-_MAX_HALO = 0.1  # the fruit's light just outside it, in a chamber that should be dark
+_MAX_HALO = 0.08  # the fruit's light just outside it, in a chamber that should be dark
 _MAX_VEIL = 0.6  # the level of that chamber, over the peel's
+_CLEAR_RAYS = 2  # with neither, in a mirror that is not fogged
 # Each row has the rays that may speak for one direction, since a stalk or a shadow can spoil some.
 _ANGLES = np.pi * (np.arange(4)[:, None] / 4 + [0, 1, 1 / 12, 1 - 1 / 12])
 _COSINES, _SINES = np.cos(_ANGLES), np.sin(_ANGLES)
@@ -88,8 +89,8 @@ def _is_blurred(image: Pixels, poses: Records, scale: float, windows: Indices) -
     """Tell whether any outline is soft in any direction, or fogged if it lies in a window."""
     ray = np.empty((2 * _REACH + 1, 3), np.int64)
     for view in range(len(poses)):
-        dark, fogged = 0.0, len(windows) > 0
-        if fogged:
+        dark, clear = 0.0, 0
+        if len(windows):
             x, y, width, height = windows[view]
             for corner in range(4):
                 row, column = y + (height - 1) * (corner // 2), x + (width - 1) * (corner % 2)
@@ -99,13 +100,14 @@ def _is_blurred(image: Pixels, poses: Records, scale: float, windows: Indices) -
             for each in range(4):
                 u, v = _COSINES[direction, each], _SINES[direction, each]
                 steepness, inside, outside = _cross(image, poses[view], scale, u, v, ray)
-                fogged &= outside - dark > _MAX_HALO * (inside - dark) or dark > _MAX_VEIL * inside
+                has_halo = outside - dark > _MAX_HALO * (inside - dark)
+                clear += not has_halo and dark <= _MAX_VEIL * inside
                 best = max(best, steepness)
                 if best >= _MIN_STEEPNESS:
                     break
             if 0 <= best < _MIN_STEEPNESS:
                 return True
-        if fogged:
+        if len(windows) and clear < _CLEAR_RAYS:
             return True
     return False
 

@@ -18,6 +18,7 @@ def check(
     from gradingd.vision.model_header import read_header
 
     machine, given = load_config(config), Sources(model, recipe)
+    machine.require_room_between_fruit(config)
     own = [
         (line.number, given.on_line(line)) for line in machine.lines if line.model or line.recipe
     ]

@@ -4,6 +4,7 @@ The chamber's z axis points up. Its x and y axes point at the side mirrors, whic
 across the flight path, so fruit flies along (1, 1, 0)/√2.
 """
 
+import math
 from itertools import combinations
 from typing import Annotated, Literal, Self
 
@@ -41,6 +42,15 @@ class Window(Table):
         if len({self.side[1], self.right[1], self.down[1]}) != 3:
             raise ValueError("side, right and down must lie along three different axes.")
         return self
+
+    def shows(self, centre_mm: Vector, radius_mm: float) -> bool:
+        """Tell whether any of a ball shows in it. The chamber's centre is in its middle."""
+        beyond_mm = (
+            abs(sum(a * b for a, b in zip(unit_vector(axis), centre_mm, strict=True)))
+            - size_px * self.mm_per_px / 2
+            for axis, size_px in ((self.right, self.width), (self.down, self.height))
+        )
+        return math.hypot(*(max(each, 0) for each in beyond_mm)) < radius_mm
 
     def overlaps(self, other: "Window") -> bool:
         """Tell whether two windows share a pixel."""

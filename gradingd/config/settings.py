@@ -10,6 +10,8 @@ from gradingd.config.machine import Machine
 from gradingd.config.records import Monitor, Records
 from gradingd.config.service import Line, Service
 from gradingd.config.table import load_table
+from gradingd.errors import InputError
+from gradingd.fruit import NOMINAL_DIAMETER_MM
 
 
 class Config(Machine):
@@ -29,6 +31,23 @@ class Config(Machine):
     def chamber_of(self, number: int) -> Chamber:
         """Return one line's calibration."""
         return self.line(number).chamber or self.chamber
+
+    def require_room_between_fruit(self, path: Path | None) -> None:
+        """Refuse a feed so dense that every frame would show a neighbour.
+
+        A file like that still loads, since it may only set the rate at which photos are fed.
+        """
+        along_mm = 1000 * self.belt.pitch_m / 2**0.5
+        chambers = (self.chamber, *(line.chamber for line in self.lines if line.chamber))
+        windows = (window for chamber in chambers for window in chamber.windows)
+        if any(
+            window.shows((along_mm, along_mm, 0), NOMINAL_DIAMETER_MM / 2) for window in windows
+        ):
+            raise InputError(
+                f"{path}: belt.speed_m_s and belt.fruit_per_s put fruit "
+                f"{1000 * self.belt.pitch_m:.0f} mm apart, so its neighbours would show in the "
+                "mirrors, and none could be graded. Speed the belt up, or feed less."
+            )
 
     @model_validator(mode="after")
     def _lines_differ(self) -> Self:

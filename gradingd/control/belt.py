@@ -13,6 +13,7 @@ MAX_SLIP_M = LARGEST_FRUIT_M / 2  # on the way to the jets; with more, a pulse m
 _MAX_READINGS = 1024
 _REGULAR_REPORTS = 20  # a machine that has sent so many is one that keeps reporting
 _SILENCE_NS = NS_PER_S
+_NEXT_REPORT_S = 0.15  # by then, a machine that keeps reporting has borne out a new speed
 _STANDING_TRIGGERS = 3
 
 # The feed's beat. Distances are in pitches, and a stride runs from one trigger to the next.
@@ -29,12 +30,13 @@ class Belt:
 
     def __init__(self, machine: Machine) -> None:
         self.motion = BeltMotion(0, 0.0, machine.belt.speed_m_s)
-        self.slip_m = 0.0  # how far position and speed have parted, within one fruit's ride
+        self._slip_m = 0.0  # how far position and speed have parted, within one fruit's ride
         self._nominal_m_s = machine.belt.speed_m_s
         self._ride_m = machine.jets[-1].distance_m
         self._beat = _Beat(machine) if machine.belt.geared_feed else None
         self._report: BeltReport | None = None
         self._reports = 0
+        self._speed_change_m_s = 0.0  # in the last report, which no position has borne out yet
         self._ran_back = False
         self._travels_m = deque([0.0], maxlen=_MAX_READINGS)  # by the speed, over the last ride
         self._slips_m = deque([0.0], maxlen=_MAX_READINGS)  # how far the position ran ahead of it
@@ -53,6 +55,11 @@ class Belt:
         """Whether it is said to stand still."""
         return self.motion.time_at_ns(0) is None
 
+    def error_m(self, at_ns: int) -> float:
+        """Return how far off the position may be at a time, if a fault has only just begun."""
+        ahead_s = abs(at_ns - self.motion.at_ns) / NS_PER_S
+        return self._slip_m + (self._speed_change_m_s * ahead_s if ahead_s < _NEXT_REPORT_S else 0)
+
     def follow(self, report: BeltReport) -> str | None:
         """Take a reading of the encoder, unless we have a later one."""
         last = self._report
@@ -62,6 +69,7 @@ class Belt:
         # An encoder's zero is arbitrary, so only its steps count.
         position_m, doubt = self.motion.position_at_m(report.at_ns), None
         if last:
+            self._speed_change_m_s = abs(report.speed_m_s - last.speed_m_s)
             step_m = self._step_m(last, report)
             doubt = self._compare(step_m, last, report) or self._recall(report.speed_m_s)
             if not doubt:
@@ -113,8 +121,8 @@ class Belt:
         while travels_m[-1] - travels_m[1] > self._ride_m:
             travels_m.popleft()
             slips_m.popleft()
-        self.slip_m = max(slips_m) - min(slips_m)
-        if self.slip_m <= MAX_SLIP_M:
+        self._slip_m = max(slips_m) - min(slips_m)
+        if self._slip_m <= MAX_SLIP_M:
             self._proof_m -= travel_m
             return None
         by_speed_m = travels_m[-1] - travels_m[0]

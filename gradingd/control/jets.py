@@ -89,14 +89,14 @@ def plan_pulse(
     return Pulse(fire_ns - round(jet.lead_ms * NS_PER_MS), fire_ns, length_ns)
 
 
-def swept_by(machine: Machine, lane: int, belt: BeltMotion, pulse: Pulse, slip_m: float) -> Sweep:
-    """Return what a pulse might blow on, with the belt's position uncertain by `slip_m`."""
+def swept_by(machine: Machine, lane: int, belt: BeltMotion, pulse: Pulse, error_m: float) -> Sweep:
+    """Return what a pulse might blow on, with the belt's position uncertain by `error_m`."""
     jet = machine.jets[lane - 1]
     air_ns = pulse.fire_ns + round(jet.delay_ms * NS_PER_MS)
     first_m = belt.position_at_m(air_ns) - jet.distance_m
     last_m = belt.position_at_m(air_ns + pulse.length_ns) - jet.distance_m
     sigma_m = math.hypot(machine.belt.scatter_mm, jet.jitter_ms * belt.speed_m_s) / 1000
-    doubt_m = _SAFE_SIGMAS * sigma_m + slip_m
+    doubt_m = _SAFE_SIGMAS * sigma_m + error_m
     return Sweep(first_m - doubt_m, last_m + doubt_m)
 
 

@@ -22,11 +22,6 @@ class Lots:
         """The lines that have a lot or rules of their own."""
         return self._lots.keys() | self._choice.keys()
 
-    @property
-    def rules(self) -> list[Rules]:
-        """All the rules in force."""
-        return [grading.rules for grading in self._gradings]
-
     def lot(self, line: int) -> str | None:
         """Return a line's lot."""
         return self._lots.get(line)

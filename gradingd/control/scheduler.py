@@ -195,10 +195,11 @@ class Scheduler:
         fruit = self._dealer.take_back(worker, result.key, now_ns)
         if fruit is None:
             return
-        if result.look and result.inspection and fruit.line.attached:
-            watch = self._watches[fruit.line.number]
-            if unfit := watch.see_picture(fruit, result.look, now_ns):
+        if result.look and result.inspection:
+            if unfit := fruit.line.camera.check(result.look):
                 result = replace(result, inspection=replace(result.inspection, unfit=unfit))
+            if fruit.line.attached:
+                self._watches[fruit.line.number].see_picture(fruit, result.look, unfit, now_ns)
         self._flight.take_result(fruit, result, now_ns)
 
     # Starting, stopping and status

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from gradingd.config.chamber import Chamber
 from gradingd.config.machine import Machine
 from gradingd.control.belt import Belt
+from gradingd.control.camera_watch import CameraWatch
 from gradingd.control.jets import LONGEST_FRUIT_M, Pulse, Sweep, decision_deadline_ns
 from gradingd.control.recipe import Recipe
 from gradingd.fruit import NS_PER_S, Decision, FruitId, Measurements, ValveOutcome, Verdict
@@ -104,6 +105,7 @@ class Line:
         self.chamber_json = chamber.model_dump_json()
         self.attached = True  # False once no command can be trusted to reach a valve in time
         self.belt = Belt(machine)
+        self.camera = CameraWatch()
         self.known_from_m = -math.inf  # before this position, fruit may lie that we never saw
         self.triggers: deque[tuple[int, int]] = deque(maxlen=_REMEMBERED_TRIGGERS)  # number, time
         self.in_flight: deque[Fruit] = deque()  # in the order of the triggers

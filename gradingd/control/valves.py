@@ -103,7 +103,8 @@ class Valves:
 
     def _is_crowded(self, fruit: Fruit, lane: int, pulse: Pulse) -> bool:
         belt = fruit.line.belt
-        sweep = swept_by(self._machine, lane, belt.motion, pulse, belt.slip_m)
+        air_ns = pulse.fire_ns + round(self._machine.jets[lane - 1].delay_ms * NS_PER_MS)
+        sweep = swept_by(self._machine, lane, belt.motion, pulse, belt.error_m(air_ns))
         return fruit.line.touches_another(fruit, sweep)
 
     def _await_answer(self, fruit: Fruit, pulse: Pulse, now_ns: int) -> int | None:

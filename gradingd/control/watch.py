@@ -4,7 +4,7 @@ from collections import Counter, deque
 from typing import NamedTuple
 
 from gradingd.control.alarms import FEED_STOPPED, Alarms
-from gradingd.control.camera_watch import CameraWatch, LightWatch
+from gradingd.control.camera_watch import LightWatch
 from gradingd.control.tracking import Fruit, Line
 from gradingd.fruit import NS_PER_S, UNFAMILIAR_ABOVE, Reason, ValveOutcome, Verdict
 from gradingd.hints import HINTS
@@ -34,6 +34,7 @@ _FEED = _Symptom(
     "Check the feed, the lamps and the mirrors.",
     _OFTEN,
 )
+_VALVE_HINT = "Check the valves and the air."
 _BAD_RUN = _Symptom("bad_run", "Most fruit is in the worst grade. Check the fruit.", 15)
 _UNFAMILIAR = _refusal(Reason.UNFAMILIAR, 8)
 # Whoever finds a fixed mark, a belt in doubt or a restart raises that alarm, knowing more of it.
@@ -83,14 +84,12 @@ class Watch:
         self._symptoms: deque[list[_Symptom]] = deque(maxlen=_RECENT_FRUIT)
         self._misses: deque[str | None] = deque(maxlen=_RECENT_FRUIT)  # why each was not sorted
         self._proof = 0
-        self._camera = CameraWatch()
         self._light, self._lot = LightWatch(), lot
 
-    def see_picture(self, fruit: Fruit, look: Look, now_ns: int) -> Reason | None:
-        """Hold a camera's picture against those before it. Return why it is refused, if it is."""
-        unfit = self._camera.check(look)
+    def see_picture(self, fruit: Fruit, look: Look, unfit: Reason | None, now_ns: int) -> None:
+        """Follow a camera's picture, which its line has accepted or refused."""
         if unfit is Reason.FIXED_MARK:
-            view = self._camera.marked_view
+            view = self._line.camera.marked_view
             where = f"view {view}"
             if fruit.picture and fruit.picture.frame.layout == "mirrors":
                 where = f"the {self._line.chamber.windows[view].side} mirror ({where})"
@@ -98,7 +97,6 @@ class Watch:
             self._alarms.flash(unfit.value, self._line.number, text, now_ns)
         if not unfit:
             self._see_light(look, fruit.lot, now_ns)
-        return unfit
 
     def accept_light(self) -> None:
         """Take a colour that has drifted for the right one from now on."""
@@ -115,11 +113,11 @@ class Watch:
                     self._alarms.stop_feed(self._line, symptom.text, now_ns)
         if verdict.grade is None:
             if verdict.reason not in (Reason.STOPPING, Reason.RESTART):
-                self._see_miss(verdict.reason.value, now_ns)
+                self._see_miss(HINTS[verdict.reason], now_ns)
         elif valve in (ValveOutcome.NONE, ValveOutcome.CONFIRMED):
             self._see_sorted(fruit, now_ns)
         elif self._line.attached:
-            self._see_miss(f"valve={valve.value}", now_ns)
+            self._see_miss(_OF_VALVE[valve].text if valve in _OF_VALVE else _VALVE_HINT, now_ns)
 
     def _see_light(self, look: Look, lot: str | None, now_ns: int) -> None:
         is_new_lot, had_drifted = lot != self._lot, self._light.drift
@@ -137,14 +135,14 @@ class Watch:
         elif is_new_lot or had_drifted:
             self._alarms.clear("lamp_drift", self._line.number, now_ns)
 
-    def _see_miss(self, cause: str, now_ns: int) -> None:
+    def _see_miss(self, hint: str, now_ns: int) -> None:
         self._proof = 0
-        self._misses.append(cause)
-        causes = Counter(filter(None, self._misses))
-        if causes.total() >= max(_OFTEN, len(self._misses) / 2):
+        self._misses.append(hint)
+        hints = Counter(filter(None, self._misses))
+        if hints.total() >= max(_OFTEN, len(self._misses) / 2):
+            [(commonest, _)] = hints.most_common(1)
             text = (
-                f"{causes.total()} of the last {len(self._misses)} fruit went unsorted, mostly "
-                f"as {causes.most_common(1)[0][0]}. Mend that, and run the fruit again."
+                f"{hints.total()} of the last {len(self._misses)} fruit went unsorted. {commonest}"
             )
             self._alarms.flash("unsorted", self._line.number, text, now_ns)
 

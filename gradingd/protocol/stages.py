@@ -95,7 +95,7 @@ class Launch:
 FromChild = Ready | Result | Spooled | Dropped | Taken | Trouble
 FromParent = Stages | Setup | LotStarted | Notice | Trouble | Acknowledge
 ToSupervisor = FromChild | FromParent
-ToParent = Status | Checkpoint | LotStarted
+ToParent = Status | LotStarted
 
 LAUNCH: Codec[Launch] = Codec(Launch)
 TO_SUPERVISOR: Codec[ToSupervisor] = Codec(*get_args(ToSupervisor))

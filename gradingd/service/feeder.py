@@ -58,14 +58,14 @@ class Feeder:
     def feed(self, path: Path, config: Config, mm_per_px: float | None) -> None:
         """Play a stream, a photo or a folder, and return when its last fruit is decided."""
         if is_stream(path):
-            self._feed_stream(path)
+            self._feed_stream(path, config)
         else:
             self._feed_files(path, config, mm_per_px)
         if self._stop_reason:
             self.problems.add(f"The feed was stopped early. {self._stop_reason}")
 
-    def _feed_stream(self, path: Path) -> None:
-        with StreamReader(path) as reader:
+    def _feed_stream(self, path: Path, config: Config) -> None:
+        with StreamReader(path, config.chamber_of) as reader:
             chamber, *others = set(reader.chambers.values())
             if others:
                 raise InputError(f"{path}: its lines' chambers differ. Record them one by one.")
@@ -122,7 +122,7 @@ class Feeder:
             while link.undecided:
                 self._listen(link, time.monotonic_ns() + NS_PER_S)
             if link.lost:
-                self.problems.add(f"{link.lost} fruit got no decision: the supervisor restarted.")
+                self.problems.add(f"{link.lost} fruit got no decision: the service restarted.")
 
     def _send_when_due(self, link: Link, arrival: Arrival) -> None:
         now_ns, after_ns = time.monotonic_ns(), round(arrival.at_ns / self._speed)

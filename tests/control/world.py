@@ -13,6 +13,7 @@ from gradingd.control.scheduler import Scheduler
 from gradingd.fruit import NS_PER_MS as MS
 from gradingd.fruit import Measurements, Reason
 from gradingd.inspection import Inspection, Step, next_step
+from gradingd.look import Look
 from gradingd.protocol.events import Graded, Handle, Notice, Provisional, Rules
 from gradingd.protocol.jobs import ExtractJob, Result, Stage
 from gradingd.protocol.machine import (
@@ -41,12 +42,12 @@ def rules(text=None):
 CONFIG, SETUP = Config(), Setup((rules(),))
 
 
-def inspect_step(kind, inspection, brightness=0.6):
+def inspect_step(kind, inspection):
     """Stand in for the cascade: the scheduler sees only inspections."""
     if inspection is None:
         if kind == "empty":
             return Inspection(Measurements(), unfit=Reason.NO_FRUIT)
-        size = Measurements(diameter_mm=75, mass_g=200, axis_ratio=1.05, brightness=brightness)
+        size = Measurements(diameter_mm=75, mass_g=200, axis_ratio=1.05)
         return Inspection(size)
     known = replace(inspection.measurements, green_pct=0, light_mm2=0, severe_mm2=0, decay_mm2=0)
     step = next_step(inspection)
@@ -64,13 +65,11 @@ class World:
         self.scheduler = Scheduler(self.config, SETUP)
         self.now_ns = 0
         self.costs_ms = costs_ms
-        self.brightness = 0.6
         self.one_core = False
         self.answers = True  # whether the machine acknowledges commands
         self.outputs = []  # (time, output)
-        self.kinds = {}  # by (line, number)
         self.armed = {}  # the commands that stand, by (connection, line, number)
-        self.steps = defaultdict(list)  # those that were finished, by (line, number)
+        self.steps = defaultdict(list)  # those that were finished, by the frame's source
         self.frozen = set()
         self.undecided = {}  # what would be on record if the supervisor died now
         self._fruit_of = {}
@@ -114,8 +113,10 @@ class World:
         self.say(Trigger(line, number, self.now_ns))
 
     def frame(self, number, kind="sound", line=1, image=None):
-        self.kinds[line, number] = kind
-        self.say(Frame(self.connection, line, number, (image or Image(1024, 768),), offset=0))
+        """A kind may be followed by a name for the picture, which is otherwise like no other."""
+        source = kind if " " in kind else f"{kind} {next(self._order)}"
+        images = (image or Image(1024, 768),)
+        self.say(Frame(self.connection, line, number, images, source=source, offset=0))
 
     def fruit(self, ms, number, kind="sound", line=1):
         self.at(ms, self.trigger, number, line)
@@ -179,7 +180,7 @@ class World:
 
     def _work(self, worker, job):
         if isinstance(job, ExtractJob):
-            self._fruit_of[job.key] = job.frame.line, job.frame.fruit
+            self._fruit_of[job.key] = job.frame.source
             before, step = None, None
         else:
             before, step = job.inspection, next_step(job.inspection)
@@ -190,8 +191,9 @@ class World:
         def finish():
             if life == self._lives[worker] and worker not in self.frozen:
                 self.steps[fruit].append(step)
-                after = inspect_step(self.kinds[fruit], before, self.brightness)
+                after = inspect_step(fruit.split()[0], before)
                 views = None if before or after.unfit else VIEWS
-                self.scheduler.finish(worker, Result(job.key, after, views), self.now_ns)
+                look = views and Look(hash(fruit), 90.0, (200.0, 120.0, 30.0), b"")
+                self.scheduler.finish(worker, Result(job.key, after, views, look=look), self.now_ns)
 
         self.at(self._free_ns[worker] / MS, finish)

@@ -1,6 +1,7 @@
 """`hwsim run` as real processes, against a real service."""
 
 import json
+import os
 import signal
 import subprocess
 from contextlib import contextmanager
@@ -18,11 +19,11 @@ def service():
 
 
 @contextmanager
-def machine(service, lot, *arguments):
+def machine(service, lot, *arguments, env=None):
     """Start hwsim, and afterwards see that none of its processes is left."""
     command = [PROGRAMS / "hwsim", "run", "--json", "--seed", "3", "--config", service.config]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*command, "--lot", lot, *arguments], **pipes) as process:
+    with subprocess.Popen([*command, "--lot", lot, *arguments], env=env, **pipes) as process:
         try:
             wait_for(lambda: service.events("lot", lot=lot) or process.poll() is not None)
             children = {one.cmdline()[-1]: one for one in psutil.Process(process.pid).children()}
@@ -69,6 +70,16 @@ def test_a_stuck_valve_ends_the_run(service, tmp_path):
     assert "did not open" in landings["feed_stops"]["1"]
     assert landings["lanes"]["I"]["1"] == 0
     assert landings["faults"][0]["fruit"] == landings["fruit"]
+
+
+def test_a_killed_program_is_an_alarm_and_a_long_tmpdir_is_no_trouble(service, tmp_path):
+    scenario, deep = tmp_path / "killed.toml", tmp_path / ("long" * 30)
+    scenario.write_text('faults = [{kind = "program_killed", start_s = 1}]')
+    deep.mkdir()
+    env = os.environ | {"TMPDIR": str(deep)}
+    with machine(service, "killed", "--scenario", scenario, env=env) as (process, _):
+        assert score(process)["faults"][0]["kind"] == "program_killed"
+    wait_for(lambda: "machine_lost" in service.alarms(), 30)
 
 
 def test_a_dead_chamber_is_named_and_leaves_no_process(service):

@@ -18,7 +18,7 @@ from PIL import Image
 from gradingd.capture.images import MirrorCapture
 from gradingd.config.chamber import Chamber
 from gradingd.fruit import Reason
-from gradingd.protocol.machine import BeltReport, ValveCommand
+from gradingd.protocol.machine import BeltReport, StopFeeding, ValveCommand
 from gradingd.streams.stream_reader import StreamReader
 from hwsim.fruit.body import grow
 from hwsim.render.optics import Conditions, render
@@ -227,6 +227,46 @@ def test_frame_file_that_is_too_short_is_a_bad_frame(service, plain):
     assert plain.expect("Decided")["reason"] == "bad_frame"
     assert not service.events("stage_died")
     short.unlink()
+
+
+def test_hello_whose_frame_file_is_missing_is_refused(service, plain):
+    plain.send("Hello", lines=[8], frame_file="gone")
+
+    assert "frame file" in plain.expect("Goodbye")["reason"]
+
+
+def test_frozen_camera_and_lost_machine_show_in_the_status_until_acknowledged(service, plain):
+    def line(*options):
+        status = json.loads(gradingd("status", "--json", *options).stdout)
+        [health] = [each["health"] for each in status["lines"] if each["line"] == 9]
+        return health, {alarm["name"] for alarm in status["alarms"] if alarm["line"] == 9}
+
+    with Machine(9) as machine:
+        for _ in range(4):
+            machine.throw(capture(0, (1, 0, 0)))
+        reasons = sorted(decided.reason for decided in machine.finish())
+        machine.listen_until(lambda: machine.told(StopFeeding))
+    assert reasons == [Reason.SOUND, Reason.STALE, Reason.STALE, Reason.STALE]
+
+    connection = machine.link.connection
+    wait_for(lambda: service.events("disconnected", connection=connection), 60)
+    plain.send("Hello", lines=[9])
+    plain.expect("Welcome")
+    plain.socket.close(linger=0)
+    health, alarms = wait_for(lambda: (seen := line()) and "machine_lost" in seen[1] and seen, 60)
+    assert health == "faulty" and "feed_stopped" in alarms
+    assert not line("--acknowledge")[1] & {"feed_stopped", "machine_lost"}
+
+
+def test_feed_plays_a_stream_whose_numbers_wrap(service, tmp_path):
+    scenario, path = tmp_path / "wrap.toml", tmp_path / "wrap.mcap"
+    scenario.write_text('faults = [{kind = "counter_wrap", start_s = 0.7}]')
+    command = [PROGRAMS / "hwsim", "record", "--count=4", "--seed=9", "--scenario", scenario]
+    subprocess.run([*command, "--out", path], check=True)
+
+    assert gradingd("feed", path, "--lot", "wrap", "--line", 10).returncode == 0
+    assert [each["fruit"] for each in service.decisions(4, lot="wrap")] == [65534, 65535, 0, 1]
+    wait_for(lambda: service.ledger("SELECT count(*) FROM decisions WHERE lot = 'wrap'") == [(4,)])
 
 
 def test_feed_plays_a_folder_of_frames_with_the_calibration_of_their_line(service, tmp_path):
