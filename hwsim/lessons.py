@@ -23,8 +23,10 @@ from hwsim.fruit.body import MIN_DECAY_MM2, Fruit, build
 from hwsim.fruit.crop import RIPE_VARIETIES, Crop
 from hwsim.fruit.growth import NOMINAL_AREA_MM2, STEM_END, Array, draw_defect, near
 from hwsim.fruit.traits import Drawn, Log, draw_one
+from hwsim.render.backgrounds import Image, background, over, shaded
 from hwsim.render.camera import random_camera
 from hwsim.render.optics import Conditions, render
+from hwsim.render.sprites import leaf
 from hwsim.render.studio import photograph
 
 # Far more blemished than any crop, since sound peel teaches little. Each is a class, the chance of
@@ -41,16 +43,17 @@ _CROP = Crop(varieties=(*Crop().varieties * 3, *RIPE_VARIETIES))
 _UNRIPE_SHARE, _BY_THE_STEM_SHARE = 0.1, 0.08
 # The rest keep the reference machine's own camera.
 _OTHER_CAMERA_SHARE = {"frame": 0.45, "photo": 0.93}
-# Some photos are picked for what looks like a stem or crowds round it, and for a defect that no
-# crop has, which looks much like a harmless fold.
+# Some photos are picked for small spots, for what looks like a stem or crowds round it, and for
+# a defect that no crop has, which looks much like a harmless fold.
 _PICKED = (
     ("blemish", "canker"),
-    ("blemish", "stem mimic"),
+    ("blemish", "black spot"),
     ("blemish", "fresh split"),
     ("stem", "black spot"),
     *[(None, None)] * 26,
 )
-_OUTLINE_ERROR_PX = 1.5
+_OUTLINE_ERROR_PX = Log(1.0, 3.0)
+_LEAF_SHARE = 0.05  # of photos, have a leaf that the finder is taken to have missed
 
 
 def _blemished_fruit(rng: Random) -> Fruit:
@@ -76,6 +79,23 @@ def _frame(seed: int, number: int) -> Example | None:
     return None if isinstance(found, Reason) or labels is None else label_views(found[0], labels)
 
 
+def _under_leaf(image: Image, labels: Pixels, noise: np.random.Generator) -> Image:
+    """Lay a leaf and its shadow over the fruit's edge, and take what it hides out of the labels."""
+    sprite, side = leaf(noise), len(labels)
+    middle, zoom = len(sprite.alpha) / 2, noise.uniform(0.4, 1) * side / len(sprite.alpha)
+    place = cv2.getRotationMatrix2D((middle, middle), noise.uniform(0, 360), zoom)
+    towards = noise.normal(size=2)
+    place[:, 2] += (
+        side / 2 - middle + towards / np.hypot(*towards) * side * noise.uniform(0.25, 0.45)
+    )
+    colours, alpha = (
+        cv2.warpAffine(each, place, labels.shape) / np.float32(255) for each in sprite
+    )
+    labels[(alpha > 0.5) & (labels > 0)] = Label.PEEL
+    shadow = cv2.GaussianBlur(np.roll(alpha, noise.integers(-8, 9, 2), (0, 1)), (0, 0), 4)
+    return over(shaded(1 - noise.uniform(0, 0.5) * shadow, image), colours, alpha)
+
+
 def _photo(seed: int, number: int) -> Example | None:
     """No outline is found exactly, so this one strays into some background and out of it."""
     rng = Random(f"photo {seed} {number}")
@@ -84,12 +104,15 @@ def _photo(seed: int, number: int) -> Example | None:
     pixels, labels = photograph(seed, number, facing, kind=kind)
     assert labels is not None
     inside = np.float32(255) * (labels > 0)
-    colours = noise.choice([0, 90, 180, 255]) + noise.normal(0, 20, (3, 3, 3))
-    behind = cv2.resize(colours.clip(0, 255).astype(np.uint8), labels.shape)
-    pixels = np.where(labels[..., None] > 0, pixels, behind)
+    behind = cv2.resize(background(64, noise), labels.shape)
+    image = over(behind, pixels / np.float32(255), cv2.blur(cv2.erode(inside, None), (2, 2)) / 255)
+    if rng.random() < _LEAF_SHARE:
+        image = _under_leaf(image, labels, noise)
+    pixels = (255 * image).clip(0, 255).astype(np.uint8)
     pixels = random_camera(rng, lowest_resolution=0.45).sample(pixels, noise)
     stray = cv2.resize(noise.normal(0, 0.12, (7, 7)).astype(np.float32), labels.shape)
-    mask = cv2.GaussianBlur(inside, (0, 0), 2 * _OUTLINE_ERROR_PX) > 255 * (0.5 + stray).clip(0.1)
+    blurred = cv2.GaussianBlur(inside, (0, 0), 2 * draw_one(_OUTLINE_ERROR_PX, rng))
+    mask = blurred > 255 * (0.5 + stray).clip(0.1)
     views = Views.blank(1)
     fill_view(views, 0, Photo(pixels), mask.astype(np.uint8) * np.uint8(255))
     return label_views(views, labels)
@@ -101,7 +124,7 @@ def _draw(seed: int, job: tuple[str, int]) -> tuple[Pixels, Pixels] | None:
     return example and (example.views.buffer, example.labels)
 
 
-def recolour(share: float, rng: Random, planes: Pixels) -> Pixels:
+def recolour(share: float, planes: Pixels, rng: Random) -> Pixels:
     """Give views × RGB × rows × columns the colours of a random camera, so often."""
     if rng.random() >= share:
         return planes
@@ -112,11 +135,8 @@ def recolour(share: float, rng: Random, planes: Pixels) -> Pixels:
 def lessons(seed: int, frames: int, photos: int) -> Iterator[Example]:
     """Yield the examples of so many frames and photos, drawn on all cores."""
     jobs = [*(("frame", k) for k in range(frames)), *(("photo", k) for k in range(photos))]
-    rng = Random(f"cameras {seed}")
     with get_context("fork").Pool() as pool:
         for (kind, _), drawn in zip(jobs, pool.imap(partial(_draw, seed), jobs, 8), strict=True):
             if drawn:
                 buffer, labels = drawn
-                yield Example(
-                    Views(buffer), labels, partial(recolour, _OTHER_CAMERA_SHARE[kind], rng)
-                )
+                yield Example(Views(buffer), labels, partial(recolour, _OTHER_CAMERA_SHARE[kind]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from random import Random
 
 import cv2
 import numpy as np
@@ -26,15 +27,15 @@ class Example:
 
     views: Views
     labels: Pixels
-    # Gives the planes of some views as another camera would, and differently each time.
-    recolour: Callable[[Pixels], Pixels] | None = None
+    # Gives the planes of some views as another camera would, chosen by chance.
+    recolour: Callable[[Pixels, Random], Pixels] | None = None
 
-    def recoloured(self) -> "Example":
+    def recoloured(self, rng: Random) -> "Example":
         """Return the fruit as some other camera shows it, if that is known."""
         if self.recolour is None:
             return self
         views = Views(self.views.buffer.copy())
-        views.pixels[:] = self.recolour(views.pixels)
+        views.pixels[:] = self.recolour(views.pixels, rng)
         return Example(views, self.labels)
 
     def cover(self, view: int) -> Floats:

@@ -1,6 +1,7 @@
 """The network that clears sound views by their histograms, and its training."""
 
 from collections.abc import Sequence
+from random import Random
 
 import numpy as np
 import torch
@@ -37,11 +38,11 @@ class HistogramNetwork(nn.Module):
 
 def train_histogram(examples: Sequence[Example], seed: int) -> tuple[bytes, float]:
     """Return the graph, and the log odds below which a view is cleared."""
-    inputs, truth, unseen = [], [], []
+    rng, inputs, truth, unseen = Random(seed), [], [], []
     for number, example in enumerate(examples):
         blemished = [example.is_blemished(view) for view in range(example.views.count)]
         for _ in range(_CAMERAS if example.recolour else 1):
-            inputs.append(histogram_inputs(example.recoloured().views))
+            inputs.append(histogram_inputs(example.recoloured(rng).views))
             truth += blemished
             unseen += [number % _HELD_OUT_EVERY == 0] * len(blemished)
     rows = {

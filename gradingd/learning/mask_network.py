@@ -1,6 +1,7 @@
 """The mask network, a small U-Net over one view, and its training."""
 
 from collections.abc import Sequence
+from random import Random
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +21,10 @@ _EPOCHS = 20
 _RATE, _DECAY = 0.004, 0.02
 _SOUND_VIEW_CHANCE = 0.3  # against a blemished one, of a frame: the histograms clear most of them
 _BEYOND_SEAM_WEIGHT = 0.4
-_WIDE_BLEMISH_TILES = 40  # each tile of a wider one counts for less
+_WIDE_BLEMISH_TILES = 30  # each tile of a wider one counts for less
 _AREA_WEIGHT, _AREA_FLOOR_MM2 = 3.0, 12.0
+_PRESENCE_WEIGHT = 0.5
+_DECISIVENESS = 2.5  # times the log odds that a tile is blemished at all
 
 
 def _layer(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Module:
@@ -35,6 +38,9 @@ class MaskNetwork(nn.Module):
 
     It reads pixels as differences from the view's own colour. That colour only tells it how strong
     a difference this camera would give, and whether it can be peel at all.
+
+    It says whether a tile is blemished apart from how much of it is. Otherwise a small chance of a
+    wide blemish, as under glare, would count as a sure thin one.
     """
 
     def __init__(self) -> None:
@@ -47,17 +53,17 @@ class MaskNetwork(nn.Module):
         self.whole = nn.Sequential(_layer(48 + 16, 48, 1), nn.Conv2d(48, 48, 1))
         self.to_patches = nn.Sequential(_layer(48, 64, 1), nn.Conv2d(64, 32, 1))
         self.to_tiles = nn.Sequential(_layer(32, 48, 1), nn.Conv2d(48, 16, 1))
-        last = nn.Conv2d(24, 1 + len(KINDS), 1)
-        last.bias = nn.Parameter(torch.tensor([5.0] + [0.0] * len(KINDS)))  # most peel is sound
+        last = nn.Conv2d(24, 2 + len(KINDS), 1)
+        last.bias = nn.Parameter(torch.tensor([-3.0] + [0.0] * (1 + len(KINDS))))  # most is sound
         self.classes = nn.Sequential(_layer(16, 24), last)
 
     def logits(self, pixels: Tensor) -> Tensor:
-        """Return views × classes × rows × columns of tiles."""
+        """Return planes of tiles: whether each is blemished, how much of it, and by which kind."""
         levels = pixels.float()
         mean = functional.adaptive_avg_pool2d(levels, 1)
         bright = mean.mean(1, keepdim=True) + 8
         camera = self.camera(torch.cat([3 * (mean / bright - 1), 2 * (bright / 110).log()], 1))
-        tiles = self.tiles((levels - mean) * (3 * torch.sigmoid(self.gains(camera)) * 2 / bright))
+        tiles = self.tiles((levels - mean) * (6 * torch.sigmoid(self.gains(camera)) / bright))
         patches = self.patches(tiles)
         regions = self.regions(patches)
         whole = torch.cat([functional.adaptive_avg_pool2d(regions, 1), camera], 1)
@@ -66,7 +72,16 @@ class MaskNetwork(nn.Module):
         return logits
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.logits(pixels).softmax(1)
+        covered = _covered(self.logits(pixels))
+        return torch.cat([1 - covered.sum(1, keepdim=True), covered], 1)
+
+
+def _covered(logits: Tensor) -> Tensor:
+    """Return each tile's share under each of KINDS."""
+    # ONNX Runtime's own softmax is five times slower across planes.
+    odds = logits[:, 2:].clamp(-30, 30).exp()
+    cover = torch.sigmoid(_DECISIVENESS * logits[:, :1]) * torch.sigmoid(logits[:, 1:2])
+    return odds * (cover / odds.sum(1, keepdim=True))
 
 
 def _doubled(planes: Tensor) -> Tensor:
@@ -82,15 +97,15 @@ class _Lesson(NamedTuple):
     edge: int
     counts: Pixels  # classes × tiles: the pixels under each
 
-    def turned(self, rng: np.random.Generator) -> tuple[Pixels, Floats]:
+    def turned(self, rng: Random) -> tuple[Pixels, Floats]:
         """Return its pixels, and its tiles' shares, weights and areas, in any of eight ways up."""
         views, inner = self.example.views, slice(self.edge, TILES - self.edge)
         pixels = mask_inputs(views, np.array([self.view]), self.edge)["pixels"]
-        pixels = self.example.recolour(pixels) if self.example.recolour else pixels
+        pixels = self.example.recolour(pixels, rng) if self.example.recolour else pixels
         area_mm2, searched = views.area_mm2[self.view], views.facing[self.view] > 0
         weights = np.where(area_mm2 > 0, 1, _BEYOND_SEAM_WEIGHT * searched)
         truth = np.concatenate([self.counts / TILE_PX**2, [weights, area_mm2]], dtype=np.float32)
-        down, across, swap = rng.integers(2, size=3).tolist()
+        down, across, swap = (rng.getrandbits(1) for _ in range(3))
         turned = [
             planes[:, :: 1 - 2 * down, :: 1 - 2 * across].swapaxes(1, 1 + swap)
             for planes in (pixels[0], truth[:, inner, inner])
@@ -101,18 +116,24 @@ class _Lesson(NamedTuple):
 def _loss(network: MaskNetwork, pixels: Tensor, truth: Tensor) -> Tensor:
     """Return the tiles' cross-entropy, and the error of the areas by which the fruit is graded."""
     shares, weights, area_mm2 = truth[:, :-2], truth[:, -2:-1], truth[:, -1:]
-    logs = network.logits(pixels).log_softmax(1)
-    blemished = 1 - shares[:, :1]
-    dilution = (1 + (blemished * weights).sum((2, 3), keepdim=True) / _WIDE_BLEMISH_TILES) ** -0.7
-    weights = weights * (1 + (blemished > 0) * (dilution - 1))
+    logits, cover = network.logits(pixels).contiguous(), 1 - shares[:, :1]
+    present = (cover > 0).float()
+    dilution = (1 + (cover * weights).sum((2, 3), keepdim=True) / _WIDE_BLEMISH_TILES) ** -0.7
+    weights = weights * (1 + present * (dilution - 1))
+    entropy = functional.binary_cross_entropy_with_logits
+    tile_error = (
+        _PRESENCE_WEIGHT * entropy(logits[:, :1], present, weights, reduction="sum")
+        + entropy(logits[:, 1:2], cover, weights * present, reduction="sum")
+        - (weights * shares[:, 1:] * logits[:, 2:].log_softmax(1)).sum()
+    )
     # The defects' areas by class and together, and then the stem's.
-    found, true = ((each[:, 1:] * area_mm2).sum((2, 3)) for each in (logs.exp(), shares))
+    found, true = ((each * area_mm2).sum((2, 3)) for each in (_covered(logits), shares[:, 1:]))
     found, true = (
         (torch.cat([each[:, : STEM + 1], each[:, :STEM].sum(1, True)], 1) + _AREA_FLOOR_MM2).log()
         for each in (found, true)
     )
     area_error = functional.smooth_l1_loss(found, true, reduction="sum", beta=0.15)
-    return _AREA_WEIGHT * area_error - (weights * shares * logs).sum()
+    return tile_error + _AREA_WEIGHT * area_error
 
 
 def train_masks(
@@ -136,16 +157,17 @@ def train_masks(
     load = sum(each.sum() * (TILES - 2 * edge) ** 2 for edge, each in chances.items())
     sizes = {edge: round(each.sum() * _BATCH_TILES / load) for edge, each in chances.items()}
     ladders = {edge: np.cumsum(each) / each.sum() for edge, each in chances.items() if sizes[edge]}
-    rng = np.random.default_rng(seed)
+    rng = Random(seed)
     torch.manual_seed(seed)
     network = MaskNetwork()
 
     def batch_loss() -> Tensor:
         total = torch.zeros(())
         for edge, ladder in ladders.items():
-            chosen = ladder[:-1].searchsorted(rng.random(sizes[edge]))
+            chosen = ladder[:-1].searchsorted([rng.random() for _ in range(sizes[edge])])
             pixels, truth = zip(*(by_edge[edge][k].turned(rng) for k in chosen), strict=True)
-            total = total + _loss(network, _batch(pixels), _batch(truth))
+            interleaved = _batch(pixels).contiguous(memory_format=torch.channels_last)
+            total = total + _loss(network, interleaved, _batch(truth))
         return total / sum(sizes.values())
 
     fit(network, batch_loss, steps or round(_EPOCHS * load / _BATCH_TILES), _RATE, _DECAY, report)
@@ -159,4 +181,4 @@ def _chance(lesson: _Lesson) -> float:
 
 
 def _batch(planes: Sequence[Pixels | Floats]) -> Tensor:
-    return torch.from_numpy(np.array(planes)).contiguous(memory_format=torch.channels_last)
+    return torch.from_numpy(np.array(planes))

@@ -9,7 +9,7 @@ from gradingd.learning.mask_network import train_masks
 from gradingd.learning.stem_network import train_stem
 from gradingd.learning.torch_training import Report
 from gradingd.network import Network
-from gradingd.vision.colour import GREEN_BELOW
+from gradingd.vision.colour import GREEN_RULES
 from gradingd.vision.defects import DefectRules
 from gradingd.vision.masks import find_tiles
 from gradingd.vision.model import Model, make_model
@@ -25,6 +25,7 @@ DEFECT_RULES = DefectRules(
     decay_weight=2.0,
     min_decay_share=0.6,
     min_decay_mm2=45.0,
+    min_joining_cover=0.15,
 )
 END_RULES = EndRules(
     min_candidate_mm2=0.4,
@@ -55,6 +56,6 @@ def train_networks(
         "masks": masks,
         "stem": train_stem(examples, candidates_of, seed),
     }
-    thresholds = {"sound_below": sound_below, "green_below": GREEN_BELOW}
+    thresholds = {"sound_below": sound_below} | GREEN_RULES._asdict()
     thresholds |= DEFECT_RULES._asdict() | END_RULES._asdict()
     return make_model(StoredModel("default", tuple(networks.items()), tuple(thresholds.items())))

@@ -18,7 +18,7 @@ from gradingd.learning.search import rank_features, select_four
 from gradingd.learning.torch_training import Report, export, fit
 from gradingd.network import Network
 from gradingd.perceptron import perceptron_graph
-from gradingd.vision.colour import GREEN_BELOW
+from gradingd.vision.colour import GREEN_RULES
 from gradingd.vision.model import Model, make_model
 from gradingd.vision.model_header import StoredModel
 from gradingd.vision.papers import calyx, histogram, masks, stem
@@ -207,7 +207,7 @@ class PaperModels:
 
     def _model(self, method: str, third: bytes, **more: float) -> Model:
         networks = ("histogram", self._histogram), ("masks", self._masks), ("stem", third)
-        limits = THRESHOLDS | {"sound_below": self._sound_below, "green_below": GREEN_BELOW} | more
+        limits = THRESHOLDS | {"sound_below": self._sound_below} | GREEN_RULES._asdict() | more
         return make_model(StoredModel(method, networks, tuple(limits.items())))
 
     @cached_property

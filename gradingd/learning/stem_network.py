@@ -1,6 +1,7 @@
 """The network that tells the fruit's ends by their Zernike moments, and its training."""
 
 from collections.abc import Callable, Sequence
+from random import Random
 
 import numpy as np
 import torch
@@ -39,10 +40,10 @@ class StemNetwork(nn.Module):
         return odds[:, 0], odds[:, 1]
 
 
-def _strayed(candidates: Records, rng: np.random.Generator) -> Records:
+def _strayed(candidates: Records, rng: Random) -> Records:
     moved, spread = candidates.copy(), rng.choice(_STRAYS) / np.sqrt(2)
     for axis in ("u", "v"):
-        moved[axis] += rng.normal(0, spread, len(moved))
+        moved[axis] += [rng.gauss(0, spread) for _ in moved]
     return moved
 
 
@@ -50,10 +51,10 @@ def train_stem(
     examples: Sequence[Example], candidates_of: Callable[[Views], Records], seed: int
 ) -> bytes:
     """Return the graph. A fruit's candidates compete for each end, and so does "none of them"."""
-    rng, inputs, ends, contests = np.random.default_rng(seed), [], [], []
+    rng, inputs, ends, contests = Random(seed), [], [], []
     for original in examples:
         for _ in range(_CAMERAS if original.recolour else 1):
-            example = original.recoloured()
+            example = original.recoloured(rng)
             candidates = candidates_of(example.views)
             body = body_cues(example.views.poses, _strayed(candidates, rng))
             inputs.append(stem_inputs(example.views, candidates) | {"body": body})

@@ -26,7 +26,7 @@ def take_step(model: Model, views: Views, inspection: Inspection) -> Inspection:
     known = inspection.measurements
     match next_step(inspection):
         case Step.HISTOGRAM:
-            green_pct, index = measure_colour(views, model.green_below)
+            green_pct, index = measure_colour(views, model.green_rules)
             known = replace(known, green_pct=green_pct, colour_index=index)
             if flagged := model.steps.flag_views(views):
                 return Inspection(known, flagged_views=flagged)

@@ -12,6 +12,7 @@ from gradingd.vision.tiles import (
     CANDIDATE,
     DECAY,
     END_REACH_MM,
+    KINDS,
     LIGHT,
     SEVERE,
     STEM,
@@ -46,6 +47,7 @@ class DefectRules(NamedTuple):
     # Any decay condemns a fruit, so what is less sure or smaller than this counts as severe.
     min_decay_share: float
     min_decay_mm2: float
+    min_joining_cover: float = 0.0  # a fainter tile never joins two defects into one
 
 
 class Defects(NamedTuple):
@@ -65,17 +67,23 @@ def _root(links: Indices, k: int) -> int:
 
 
 @inlined
-def _link_within_views(tiles: Records, links: Indices, views: int) -> None:
-    """Link tiles that touch, at a side or at a corner."""
+def _link_within_views(tiles: Records, links: Indices, views: int, joining: float) -> None:
+    """Link plain tiles that touch at a side or a corner, and each faint one to its plainest."""
     grid = np.full((views, TILES + 2, TILES + 2), -1, np.int32)
     for k, tile in enumerate(tiles):
         if not (0 <= tile["view"] < views and 0 <= tile["row"] | tile["column"] < TILES):
             raise ValueError("a tile lies outside the views")
+        grid[tile["view"], tile["row"] + 1, tile["column"] + 1] = k
+    covers = [cover(tile) for tile in tiles]
+    for k, tile in enumerate(tiles):
+        plainest = k
         for down, across in np.ndindex(3, 3):
             other = grid[tile["view"], tile["row"] + down, tile["column"] + across]
-            if other >= 0:
+            if other >= 0 and covers[other] >= covers[plainest]:
+                plainest = other
+            if other > k and min(covers[k], covers[other]) >= joining:
                 links[_root(links, k)] = _root(links, other)
-        grid[tile["view"], tile["row"] + 1, tile["column"] + 1] = k
+        links[_root(links, k)] = _root(links, plainest)
 
 
 @inlined
@@ -116,19 +124,19 @@ def _join(
 ) -> tuple[Records, Records, Indices]:
     tiles = found[np.array([cover(tile) >= rules.min_tile_cover for tile in found], np.bool_)]
     links = np.arange(len(tiles))
-    _link_within_views(tiles, links, len(poses))
+    _link_within_views(tiles, links, len(poses), rules.min_joining_cover)
     if len(tiles) and tiles[0]["view"] != tiles[-1]["view"]:
         _link_across_views(tiles, links, poses)
     numbers = np.cumsum(links == np.arange(len(tiles))) - 1
     owners = np.array([numbers[_root(links, k)] for k in range(len(tiles))], np.int64)
     count = numbers[-1] + 1 if len(tiles) else 0
-    by_view, seen = np.zeros((count, len(poses))), np.zeros((count, STEM), np.float32)
+    by_view, seen = np.zeros((count, len(poses))), np.zeros((count, len(KINDS)), np.float32)
     peaks = np.zeros(count)
     for k, tile in enumerate(tiles):
         place, share = (tile["view"], tile["row"], tile["column"]), cover(tile)
         by_view[owners[k], tile["view"]] += share * area_mm2[place]
         peaks[owners[k]] = max(peaks[owners[k]], share)
-        for kind in range(STEM):
+        for kind in range(len(KINDS)):
             seen[owners[k], kind] += tile["shares"][kind] * facing[place]
     out = np.empty(count, DEFECT)
     for k in range(count):

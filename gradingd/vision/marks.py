@@ -17,7 +17,7 @@ MAX_CORNERS = 32
 _CLASSES = get_args(DefectClass)
 _STEM_CORNERS = 10
 _MIN_STEM_RADIUS_MM = 2.5
-_OUTLINED = 0.25  # of a defect's plainest tile; fainter tiles lie outside its outline
+_OUTLINED_COVER = 0.15  # fainter tiles lie outside an outline, unless the whole defect is faint
 _STEPS = ((0, 1), (1, 0), (0, -1), (-1, 0))  # rows and columns, clockwise
 
 _MARK = np.dtype(
@@ -45,7 +45,7 @@ def _trace(grid: Floats, row: int, column: int, out: Doubles) -> int:
     y, x, outwards, count = row, column, 3, 0
     while count < len(out):
         (down, across), (ahead_y, ahead_x) = _STEPS[outwards], _STEPS[(outwards + 1) % 4]
-        reach = 0.2 + 0.4 * np.sqrt(min(grid[y, x], 1.0))  # a fuller tile reaches further
+        reach = 0.05 + 0.5 * np.sqrt(min(grid[y, x], 1.0))  # a fuller tile reaches further
         out[count, 0] = tile_centre(x - 1 + reach * across)
         out[count, 1] = tile_centre(y - 1 + reach * down)
         count += 1
@@ -63,9 +63,9 @@ def _trace(grid: Floats, row: int, column: int, out: Doubles) -> int:
 @inlined
 def _longest_outline(tiles: Records, grid: Floats, scratch: Doubles, out: Doubles) -> int:
     """Write the outline of the largest piece of these tiles, and return its number of corners."""
-    peak, longest = max([cover(tile) for tile in tiles]), 0
+    least, longest = min(max([cover(tile) for tile in tiles]) / 2, _OUTLINED_COVER), 0
     for tile in tiles:
-        grid[tile["row"] + 1, tile["column"] + 1] = cover(tile) * (cover(tile) >= _OUTLINED * peak)
+        grid[tile["row"] + 1, tile["column"] + 1] = cover(tile) * (cover(tile) >= least)
     for tile in tiles:
         y, x = tile["row"] + 1, tile["column"] + 1
         if grid[y, x] > 0 and grid[y, x - 1] + grid[y - 1, x - 1 : x + 2].sum() == 0:
@@ -88,7 +88,7 @@ def _place(pose: np.void, corners: Doubles, mark: np.void, outline: Indices) -> 
     y = sum([point[1] for point in points]) / len(points)
     spread = sum([(point[0] - x) ** 2 + (point[1] - y) ** 2 for point in points]) / len(points)
     for k, point in enumerate(points):
-        outline[2 * k], outline[2 * k + 1] = round(point[0]), round(point[1])
+        outline[2 * k], outline[2 * k + 1] = int(point[0]), int(point[1])
     mark["x"], mark["y"], mark["radius_px"] = round(x, 1), round(y, 1), round(np.sqrt(spread), 1)
     mark["corners"] = len(points)
 

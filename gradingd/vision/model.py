@@ -12,6 +12,7 @@ from gradingd.errors import InputError
 from gradingd.fruit import Measurements, TaughtGrades
 from gradingd.network import Network
 from gradingd.vision import histogram, masks, stem
+from gradingd.vision.colour import GreenRules
 from gradingd.vision.defects import DefectRules
 from gradingd.vision.model_header import (
     DEFAULT_MODEL,
@@ -34,7 +35,7 @@ class Model:
     hash: str
     steps: Steps
     defect_rules: DefectRules
-    green_below: float  # the colour index under which peel is green
+    green_rules: GreenRules
     head: Network | None  # gives the taught score
 
     @property
@@ -93,7 +94,7 @@ def _prepare(header: ModelHeader, name: str) -> Model:
             header.hash,
             _steps(stored.method, networks, limits),
             DefectRules(*(limits[name] for name in DefectRules._fields)),
-            limits["green_below"],
+            GreenRules(*(limits[name] for name in GreenRules._fields)),
             networks["score"] if stored.taught else None,
         )
         _try_out(model)

@@ -121,7 +121,7 @@ LIGHT: dict[str, Traits] = {
 
 SEVERE: dict[str, Traits] = {
     "black spot": {
-        "weight": 3.0, "spot_mm2": Log(1.2, 8.0), "scatter": (0.3, 1.4), "aspect": (1.0, 1.4),
+        "weight": 3.0, "spot_mm2": Log(0.8, 8.0), "scatter": (0.3, 1.4), "aspect": (1.0, 1.4),
         "ragged": (0.04, 0.18), "soft": (0.35, 0.9),
         "rim": BROWNS + BLACKS, "body": BLACKS, "core": BLACKS + CORKS[1:2], "opacity": (0.75, 1),
         "halo": HALOS[1:] + BROWNS, "halo_opacity": Sometimes(0.7, 0.1, 0.45),

@@ -128,6 +128,8 @@ END: Traits = {
     "lines": (0.1, 0.5),  # the darkness of the lines between the parts
     "grain": (0.05, 0.16),
     "shadow": (0.1, 0.55),
+    "soot": Sometimes(0.25, 0.1, 0.55),  # dust and sooty mould settle in the hollow
+    "soot_mm": (5.0, 11.0),
     "stalk_mm": Sometimes(0.2, 1.5, 7.0),
     "ripening": (-0.9, 0.1),  # added to the ripeness of the peel around it
     "hollow": (-0.1, 0.5),
@@ -215,6 +217,8 @@ STEM_SHARES = {
 _BLOSSOM: Traits = {
     "notch": 0.0,
     "lines": 0.0,
+    "soot": Sometimes(0.1, 0.1, 0.3),
+    "soot_mm": (3.0, 6.0),
     "stalk_mm": 0.0,
     "ripening": (-0.4, 0.4),
     "hollow": (-0.15, 0.3),
@@ -285,5 +289,5 @@ BLOSSOM_SHARES = {
 # A matt grey ball, for calibration.
 BALL: Traits = {name: float(name.endswith("_mm")) for name in PEEL}
 BALL |= {"polar_ratio": 1.0, "ripeness": 4.0, "pallor": 1.0, "tone": 0.8}
-NO_END: Traits = dict.fromkeys(("opacity", "lines", "shadow", "stalk_mm", "ripening"), 0.0)
+NO_END: Traits = dict.fromkeys(("opacity", "lines", "shadow", "soot", "stalk_mm", "ripening"), 0.0)
 NO_END |= {"radius_mm": 1e-9, "hollow": 0.0, "grooves": 0.0, "areole": 0.0}

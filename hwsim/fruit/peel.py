@@ -13,7 +13,14 @@ from numpy.typing import NDArray
 from gradingd.capture.images import Label
 from gradingd.fruit import Vector
 from gradingd.kernel import inlined, kernel, reads
-from gradingd.vision.colour import GREEN_BELOW, colour_index, light
+from gradingd.vision.colour import (
+    GREEN_RULES,
+    INDEX_BINS,
+    colour_index,
+    index_bin,
+    light,
+    share_of_green,
+)
 from hwsim.fruit import defects, looks
 from hwsim.fruit.noise import CLOUDS, DOTS, texture
 from hwsim.fruit.traits import Record, Records, record_type
@@ -34,7 +41,7 @@ END_REACH_MM = 30.0
 
 _RIPENING = np.array(looks.RIPENING)
 _ORANGE = looks.RIPENING[6]
-_BLUSH = (196.0, 58.0, 28.0)
+_BLUSH, _SOOT = (196.0, 58.0, 28.0), (80.0, 72.0, 45.0)
 _COARSEST_MM = 30.0
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 
@@ -123,7 +130,7 @@ def _end_outline_mm(end: Record, point: Vector) -> float:
 
 @inlined
 def shape_around_end(skin: Skin, end: Record, point: Vector, radius_mm: float) -> Skin:
-    """Add the hollow, the grooves and the areole."""
+    """Add the hollow, the grooves, the areole and the soot."""
     outwards = (point[0] / radius_mm, point[1] / radius_mm, 0.0)
     bowl = radius_mm / (1.5 * end.hollow_mm)
     ring = (radius_mm - end.areole_mm) / 2.5
@@ -137,7 +144,8 @@ def shape_around_end(skin: Skin, end: Record, point: Vector, radius_mm: float) -
         around = (-outwards[1], outwards[0], 0.0)
         slope = plus(slope, around, 1.5 * strength * dot(rise, around))
         depth += 0.7 * strength * max(-height - 0.3, 0.0)
-    return Skin(_darker(skin.colour, depth), slope, skin.gloss)
+    colour = mix(skin.colour, _SOOT, end.soot * _hump(radius_mm / end.soot_mm))
+    return Skin(_darker(colour, depth), slope, skin.gloss)
 
 
 @inlined
@@ -251,17 +259,15 @@ def _turned(x: float, y: float) -> tuple[float, float]:
 def green_share(peel: Record, ends: Records) -> float:
     """Return the share of the surface whose peel is green, under any blemishes too."""
     samples, axes = 1500, triple(peel.semi_axes)
-    x, y, unripe, whole = 1.0, 0.0, 0.0, 0.0
+    x, y, areas = 1.0, 0.0, np.zeros(INDEX_BINS)
     for sample in range(samples):
         x, y = _turned(x, y)
         z = 1.0 - (2 * sample + 1) / samples
         on_sphere = (x * math.sqrt(1.0 - z * z), y * math.sqrt(1.0 - z * z), z)
         red, green, blue = sound_skin(peel, ends[int(z < 0.0)], times(on_sphere, axes)).colour
         index = colour_index(light(min(red, 255)), light(min(green, 255)), light(min(blue, 255)))
-        weight = _stretch(axes, on_sphere)
-        whole += weight
-        unripe += weight * (index < GREEN_BELOW)
-    return unripe / whole
+        areas[index_bin(index)] += _stretch(axes, on_sphere)
+    return share_of_green(areas, GREEN_RULES)
 
 
 @kernel(*SURFACE_TYPES)

@@ -47,7 +47,9 @@ VARIETY_SHARES = {
 }
 _UNRIPE_SHARE = 0.1
 _ROUGHNESS = Log(0.7, 1.9)  # times the variety's fine relief
-_STEM_SHARE, _BLOSSOM_SHARE = 0.4, 0.17  # of photographs, where the caller leaves it to chance
+# Of photographs, where the caller leaves it to chance. A long fruit rests on its side, with both
+# ends at the limb.
+_STEM_SHARE, _BLOSSOM_SHARE, _RESTING_SHARE = 0.36, 0.17, 0.6
 _SOUND_SHARE = 0.3
 # For each class, how many defects a blemished fruit has on average, and their areas in mm².
 _DEFECTS = {
@@ -68,6 +70,10 @@ _RING: Traits = {"opacity": (0.15, 0.6), "lines": (0.2, 0.45), "shadow": (0.1, 0
 _SMALL: Traits = {"radius_mm": (2.0, 3.4), "centre_share": (0.25, 0.5), "stalk_mm": 0.0}
 _BLURRED: Traits = {"edge_mm": (0.8, 2.5), "ragged": (0.08, 0.25), "opacity": (0.6, 1.0)}
 _SMUDGE: Traits = {"radius_mm": (1.0, 2.8), "edge_mm": (1.0, 3.0), "grooves": (0.05, 0.25)}
+_CLOSED_NAVEL: Traits = {"radius_mm": (1.8, 4.0), "opacity": (0.5, 0.9), "ragged": (0.08, 0.2)}
+_CLOSED_NAVEL |= dict.fromkeys(
+    ("outer", "tips", "ring"), looks.DARK_GREENS[::2] + looks.GREENS[::2]
+)
 _ODD_ENDS = (
     (0, 0.07, looks.STEMS["green"] | _SMALL),
     (0, 0.07, looks.STEMS["pale"] | _SMALL),
@@ -81,6 +87,7 @@ _ODD_ENDS = (
         looks.STEMS["brown socket"] | _SMUDGE | {"radius_mm": (2.2, 3.6), "grooves": (0.1, 0.3)},
     ),
     (1, 0.3, looks.BLOSSOMS["dot"] | _SMUDGE),
+    (1, 0.12, looks.BLOSSOMS["dot"] | _SMUDGE | _CLOSED_NAVEL),
     (1, 0.1, looks.BLOSSOMS["dot"] | {"ripening": (-3.0, -0.8), "hollow": (-0.5, 0.1)}),
 )
 
@@ -114,7 +121,7 @@ _SCENE: Traits = {
 }
 SCENES: dict[str, Traits] = {
     "light box": {
-        "weight": 2.5,
+        "weight": 3.0,
         "lamps": (2, 5),
         "length": Sometimes(0.7, 0.1, 0.7),
         "ring": Sometimes(0.3, 0.15, 0.6),
@@ -266,6 +273,8 @@ def _pose(variety: str, facing: Facing | None, kind: str | None, rng: Random) ->
         front = near(-STEM_END, rng.uniform(0, 0.8), rng)
     else:
         front = direction(rng)
+    if facing is None and peel["polar_ratio"] > 1.1 and rng.random() < _RESTING_SHARE:
+        front = near(direction(rng) * (1, 1, 0.01), 0.2, rng)
     if kind and not any(kind in kinds for kinds in KINDS.values()):
         raise KeyError(kind)
     blemishes: list[Drawn] = []

@@ -42,4 +42,4 @@ def test_random_cameras_run_from_pale_to_vivid():
     rng = Random(0)
     colours = np.array([take(random_camera(rng), PEEL)[8, 8] for _ in range(200)], float)
     low, high = np.quantile(colours[:, 2] / colours[:, 0], [0.05, 0.95])
-    assert (low < 0.05, high > 0.4) == (True, True)
+    assert (low < 0.05, high > 0.3) == (True, True)

@@ -5,6 +5,7 @@ from gradingd.capture.views import SIDE_PX
 from gradingd.fruit import Mark
 from gradingd.learning.examples import Example
 from gradingd.perceptron import perceptron_graph
+from gradingd.vision.colour import GREEN_RULES
 from gradingd.vision.model import make_model
 from gradingd.vision.model_header import StoredModel
 from gradingd.vision.papers.stem import MOMENTS
@@ -27,7 +28,7 @@ def plain_model(clears_views, sees_stems, **thresholds):
         ("masks", line("responses", 10, [-20, 0], slope=-1000)),
         ("stem", line("moments", len(MOMENTS), [not sees_stems, sees_stems])),
     )
-    limits = THRESHOLDS | {"green_below": -7.0} | thresholds
+    limits = THRESHOLDS | GREEN_RULES._asdict() | thresholds
     return make_model(StoredModel("recce", networks, tuple(limits.items())))
 
 

@@ -6,7 +6,7 @@ from scipy.ndimage import convolve
 
 from gradingd.capture.views import SIDE_PX, TILE_PX, TILES
 from gradingd.vision import histogram
-from gradingd.vision.colour import GREEN_BELOW, measure_colour
+from gradingd.vision.colour import GREEN_RULES, measure_colour
 from tests.vision.literal import ball_views, simulated
 
 
@@ -24,14 +24,21 @@ def literal_index(rgb):
     ids=["orange", "lemon", "olive", "green"],
 )
 def test_the_index_is_that_of_hunter_lab(rgb, green_pct):
-    found = measure_colour(ball_views(np.reshape(rgb, (3, 1, 1))), GREEN_BELOW)
+    found = measure_colour(ball_views(np.reshape(rgb, (3, 1, 1))), GREEN_RULES)
     assert found == pytest.approx((green_pct, literal_index(rgb)), rel=0.01)
 
 
 def test_two_green_faces_of_six_are_a_third():
     views = ball_views(np.reshape((140, 115, 15), (3, 1, 1)))
     views.pixels[:2] = np.reshape((95, 95, 15), (3, 1, 1))
-    assert measure_colour(views, GREEN_BELOW)[0] == pytest.approx(100 / 3, abs=1)
+    assert measure_colour(views, GREEN_RULES)[0] == pytest.approx(100 / 3, abs=1)
+
+
+@pytest.mark.parametrize(("rest", "green_pct"), [((234, 160, 20), 100 / 6), ((205, 190, 60), 0)])
+def test_yellow_green_is_green_on_an_orange_but_not_on_a_lemon(rest, green_pct):
+    views = ball_views(np.reshape(rest, (3, 1, 1)))
+    views.pixels[0] = np.reshape((184, 176, 22), (3, 1, 1))
+    assert measure_colour(views, GREEN_RULES)[0] == pytest.approx(green_pct, abs=1)
 
 
 def test_histograms_are_the_literal_counts_of_differences():

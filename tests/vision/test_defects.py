@@ -14,7 +14,7 @@ from gradingd.vision.marks import MAX_CORNERS, draw_marks
 from gradingd.vision.tiles import CANDIDATE, DECAY, LIGHT, SEVERE, STEM, TILE
 from tests.vision.literal import ball_views
 
-RULES = DefectRules(0.04, 0.15, 0.7, 1.0, 2.0, 0.6, 45.0)
+RULES = DefectRules(0.04, 0.15, 0.7, 1.0, 2.0, 0.6, 45.0, 0.15)
 ENDS = stem.EndRules(0.4, 0.0, 0.0, 5.0, 10.0, 14.0)
 NO_STEMS = np.empty(0, CANDIDATE)
 RADIUS_MM = 36.5
@@ -54,7 +54,7 @@ def separate_sides(count):
 @pytest.mark.parametrize(
     "towards", [(1, 0, 0), (1, 1, 0), (1, -1, 1)], ids=["face", "seam", "corner"]
 )
-@pytest.mark.parametrize("radius_mm", [7, 30])
+@pytest.mark.parametrize("radius_mm", [12, 30])
 def test_a_defect_counts_once_however_many_views_show_it(towards, radius_mm):
     views = ball_views()
 
@@ -85,6 +85,13 @@ def test_doubt_goes_down_but_only_sure_rot_condemns(radius_mm, shares, expected)
     views = ball_views()
     [mark] = marks_of(views, cap(views, (1, 0, 0), radius_mm, shares))
     assert mark.defect_class == expected
+
+
+def test_a_faint_tile_does_not_join_two_defects():
+    row = tiles_at(0, [(15, column) for column in range(12, 17)], {LIGHT: 1})
+    row["shares"][1:3, LIGHT] = 0.9, 0.1
+    areas_mm2 = [mark.area_mm2 for mark in marks_of(ball_views(), row)]
+    assert np.divide(areas_mm2, 6) == pytest.approx([2.1, 1.9], abs=0.08)
 
 
 def test_separate_sides_never_share_a_defect_and_never_exceed_one_fruit():

@@ -9,6 +9,7 @@ from pydantic import NonNegativeInt, TypeAdapter
 
 from gradingd.perceptron import Layer, perceptron_graph
 from gradingd.vision import score
+from gradingd.vision.colour import GreenRules
 from gradingd.vision.model_header import ModelHeader, StoredModel
 from gradingd.vision.papers import calyx
 from gradingd.vision.papers.stem import MOMENTS
@@ -102,7 +103,7 @@ def _as_earlier(old: _Earlier, screen: _Weights, review: _Weights) -> tuple[str,
 def upgrade(header: ModelHeader) -> StoredModel:
     """Return the same networks as ONNX graphs, with the thresholds that were once in the code."""
     old = TypeAdapter(_Earlier).validate_python(msgpack.unpackb(header.body)[1])
-    thresholds = THRESHOLDS | {"green_below": _GREEN_BELOW}
+    thresholds = THRESHOLDS | GreenRules(_GREEN_BELOW, _GREEN_BELOW, 0.0)._asdict()
     if old.screen and old.review:
         method, networks = _as_earlier(old, old.screen, old.review)
         thresholds["min_tile_cover"] = 0.01  # the review has already said which tiles count
