@@ -35,6 +35,8 @@ class Live:
         self._board = Board(state_dir)
         self._recent = Recent(state_dir, rings)
         self._board_lock = threading.Lock()
+        # Many threads at work would keep the interpreter from the board and the heartbeat.
+        self._recent_lock = threading.Lock()
         self._drawing = asyncio.Lock()
         self._drawn = b""
         self._drawings = 0
@@ -75,7 +77,8 @@ class Live:
     def _fruit(self, request: Request) -> Response:
         try:
             given = {name: value for name, value in request.query_params.items() if value}
-            shown, newest = self._recent.find(Wanted.model_validate(given))
+            with self._recent_lock:
+                shown, newest = self._recent.find(Wanted.model_validate(given))
         except ValidationError as error:
             return PlainTextResponse(describe(error), 400)
         except InputError as error:

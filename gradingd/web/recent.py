@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -23,6 +23,7 @@ NO_GRADE = " "  # in a filter, since no grade can have this name
 _REACH = 100_000  # rows that one search goes back
 _SPARE_ROWS = 30  # read beyond those wanted, for fruit whose picture has gone
 _HANDLES = 2048
+_SHEETS = 128  # open pages mostly ask for the same fruit
 
 _Number = Annotated[int, Field(ge=0, lt=1 << 62)]
 
@@ -56,17 +57,18 @@ class Recent:
         self._state_dir = state_dir
         self._rings = rings
         self._handles: dict[FruitId, Handle] = {}
+        self._sheets: dict[FruitId, tuple[Sheet, Sheet]] = {}
 
     def note(self, latest: Iterable[Graded]) -> None:
         """Remember where the latest fruit's views lie. Call it from one thread only."""
         self._handles.update((each.decision.fruit, each.views) for each in latest if each.views)
-        while len(self._handles) > _HANDLES:
-            del self._handles[next(iter(self._handles))]
+        _forget_oldest(self._handles, _HANDLES)
 
     def find(self, wanted: Wanted) -> tuple[list[Shown], int]:
         """Return the latest fruit that fits, oldest first, and the id up to which it looked.
 
         Fruit whose picture has gone is passed over, as long as there is enough other fruit.
+        Only one thread may search at a time.
         """
         with ledger.read_ledger(self._state_dir) as connection:
             newest: int = connection.execute("SELECT max(id) FROM decisions").fetchone()[0] or 0
@@ -83,15 +85,13 @@ class Recent:
 
     def _show(self, row_id: int, entry: ledger.Entry) -> Shown:
         decision, verdict = entry.decision, entry.decision.verdict
-        views, marks = self._views(decision), decision.measurements.marks
-        return Shown(
-            row_id,
-            entry,
-            lane_reached(verdict.lane, decision.valve, entry.default_lane),
-            HINTS.get(verdict.reason),
-            draw_worst_view(views, marks) if views else None,
-            draw_sheet(views, marks) if views else None,
-        )
+        lane = lane_reached(verdict.lane, decision.valve, entry.default_lane)
+        if decision.fruit not in self._sheets and (views := self._views(decision)):
+            marks = decision.measurements.marks
+            self._sheets[decision.fruit] = (draw_worst_view(views, marks), draw_sheet(views, marks))
+            _forget_oldest(self._sheets, _SHEETS)
+        small, large = self._sheets.get(decision.fruit, (None, None))
+        return Shown(row_id, entry, lane, HINTS.get(verdict.reason), small, large)
 
     def _views(self, decision: Decision) -> Views | None:
         handle = self._handles.get(decision.fruit)
@@ -101,6 +101,11 @@ class Recent:
             if path := views_path(self._state_dir, decision):
                 return Views(read_views(path))
         return None
+
+
+def _forget_oldest(by_fruit: dict[FruitId, Any], keep: int) -> None:
+    while len(by_fruit) > keep:
+        del by_fruit[next(iter(by_fruit))]
 
 
 def _search(connection: sqlite3.Connection, wanted: Wanted, newest: int) -> list[sqlite3.Row]:

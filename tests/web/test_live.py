@@ -7,6 +7,7 @@ import threading
 import time
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import httpx
 import pytest
@@ -161,6 +162,19 @@ def test_wrong_query_and_missing_ledger_get_a_message(tmp_path):
         response = get(f"/fruit?{query}")
         assert (response.status_code, query.split("=")[0] in response.text) == (400, True)
     assert "no ledger yet" in get("/fruit").text
+
+
+def test_pages_that_ask_together_share_one_drawing(tmp_path):
+    live = Live(tmp_path, rings=None)
+    transport = httpx.ASGITransport(serving.make_app(live.routes))
+    client = httpx.AsyncClient(transport=transport, base_url="http://localhost")
+
+    async def ask_together():
+        return await asyncio.gather(*(client.get("/board") for _ in range(10)))
+
+    with patch("gradingd.web.live.page", wraps=serving.page) as drawn:
+        boards = asyncio.run(ask_together())
+    assert drawn.call_count == 1 and all("Starting" in board.text for board in boards)
 
 
 def test_slow_clients_lock_nobody_out_and_are_dropped(tmp_path, monkeypatch):
