@@ -38,13 +38,18 @@ class Handover(NamedTuple):
     """The supervisor's note, with its parts still packed."""
 
     packed_checkpoint: bytes = b""
-    provisional: Sequence[tuple[Place, bytes]] = ()
     shed: Sequence[tuple[Place, int]] = ()  # decisions that are not yet in a Gap
+    provisional: Sequence[tuple[Place, bytes]] = ()
 
     @classmethod
     def unpack(cls, note: bytes) -> "Handover":
         """Read a note, which is empty before the first supervisor's first turn."""
-        return cls(*msgpack.unpackb(note, use_list=False)) if note else cls()
+        if not note:
+            return cls()
+        parts = msgpack.Unpacker(use_list=False)
+        parts.feed(note)
+        checkpoint, shed = next(parts)
+        return cls(checkpoint, shed, tuple(parts))
 
     @property
     def checkpoint(self) -> Checkpoint | None:
@@ -76,7 +81,7 @@ class Outbox:
         self._position = journal.written.read()[0]
         self._shed = Counter(dict(recall(journal).shed))
         self._taken = self._journal.taken.read()[0]
-        self._provisional: dict[FruitId, tuple[Place, bytes]] = {}
+        self._provisional: dict[FruitId, bytes] = {}  # packed once, since each turn copies them all
         self._provisional_bytes = 0
         self._awaited: tuple[int, int] | None = None  # a decision's end, and when it was added
         self._due_ns = 0
@@ -91,8 +96,7 @@ class Outbox:
         queued = self._put(event, MAX_FRUIT_BYTES if is_bulk else QUEUE_BYTES)
         if isinstance(event, Graded):
             decision = event.decision
-            _, packed = self._provisional.pop(decision.fruit, (None, b""))
-            self._provisional_bytes -= len(packed)
+            self._provisional_bytes -= len(self._provisional.pop(decision.fruit, b""))
             self._awaited = self._awaited or (self._position, now_ns)
             if not queued:
                 self._shed[decision.fruit.line, decision.lot] += 1
@@ -107,9 +111,8 @@ class Outbox:
         for (line, lot), count in list(self._shed.items()):
             if self._put(Gap(now_ns, "recorder_behind", count, line, lot), MAX_FRUIT_BYTES // 2):
                 del self._shed[line, lot]
-        provisional, shed = list(self._provisional.values()), list(self._shed.items())
-        handover = Handover(_CHECKPOINTS.encode(checkpoint()), provisional, shed)
-        self._journal.written.move(self._position, msgpack.packb(handover))
+        head = msgpack.packb((_CHECKPOINTS.encode(checkpoint()), list(self._shed.items())))
+        self._journal.written.move(self._position, b"".join([head, *self._provisional.values()]))
         if self._awaited and self._taken >= self._awaited[0]:
             self._awaited = None
         elif self._awaited and now_ns - self._awaited[1] > _STALL_NS:
@@ -127,10 +130,11 @@ class Outbox:
         decision = graded.decision
         if decision.measurements.marks:  # too bulky to copy at every turn
             decision = replace(decision, measurements=replace(decision.measurements, marks=()))
-        packed = _GRADED.encode(replace(graded, decision=decision))
-        more_bytes = len(packed) - len(self._provisional.get(decision.fruit, (None, b""))[1])
+            graded = replace(graded, decision=decision)
+        packed = msgpack.packb(((decision.fruit.line, decision.lot), _GRADED.encode(graded)))
+        more_bytes = len(packed) - len(self._provisional.get(decision.fruit, b""))
         if self._provisional_bytes + more_bytes < NOTE_BYTES // 4:  # thousands of fruit
-            self._provisional[decision.fruit] = ((decision.fruit.line, decision.lot), packed)
+            self._provisional[decision.fruit] = packed
             self._provisional_bytes += more_bytes
 
 

@@ -115,7 +115,7 @@ def test_models_own_lanes_apply_where_the_recipe_is_only_the_reference(
     (tmp_path / "default.toml").write_text(recipe("edited"))
     with pytest.raises(InputError, match="was taught sell"):
         store.reload()
-    with pytest.raises(InputError, match=r"was taught sell.*Lines 1 keep.*lines\.json"):
+    with pytest.raises(InputError, match=r"line 1's model .* was taught sell.*lines\.json"):
         open_store()
 
 

@@ -60,9 +60,10 @@ class LineStore:
             self.setup = self._load(self._choices)
         except InputError as error:
             self._load({})  # the fault may lie in the service's own files
+            lines = ", ".join(map(str, self.lines_with_uploads))
             raise InputError(
-                f"{error} Lines {', '.join(map(str, self.lines_with_uploads))} keep what gradingd "
-                f"lot gave them: to drop that, set their model and recipe to null in {self._path}."
+                f"{self._explain(error, {})} To drop what gradingd lot gave to line {lines}, set "
+                f"the model and recipe to null in {self._path}."
             ) from error
 
     @property
@@ -98,6 +99,8 @@ class LineStore:
         self._loaded, self._headers = {}, {}
         try:
             done = self._adopt(self._choices)
+        except InputError as error:
+            raise InputError(self._explain(error, {})) from error
         finally:
             if not done:
                 self._loaded, self._headers = before
@@ -111,14 +114,11 @@ class LineStore:
         for kind, upload in (("model", request.model), ("recipe", request.recipe)):
             if upload:
                 changes[kind] = name = self._keep(kind, upload)
-                uploads[str(self._uploads / name)] = upload.name
+                uploads[name] = upload.name
         try:
             return self._adopt(self._changed(request.lines, changes))
         except InputError as error:
-            message = str(error)
-            for ours, theirs in uploads.items():
-                message = message.replace(ours, theirs)
-            raise InputError(message) from error
+            raise InputError(self._explain(error, uploads)) from error
 
     def name_lot(self, lines: tuple[int, ...], lot: str) -> None:
         """Start a lot with the models and recipes in force."""
@@ -136,6 +136,19 @@ class LineStore:
                 if path.name not in used:
                     path.unlink()
         self._unsaved = False
+
+    def _explain(self, error: InputError, given: dict[str, str]) -> str:
+        """Call our copies in a message what the operator would. `given` has the newest ones."""
+        earlier = {
+            name: f"line {line}'s {kind} (kept until gradingd lot --reset)"
+            for line, choice in self._choices.items()
+            for kind, name in (("model", choice.model), ("recipe", choice.recipe))
+            if name
+        }
+        message = str(error)
+        for name, theirs in sorted((earlier | given).items(), reverse=True):  # longer names first
+            message = message.replace(str(self._uploads / name), theirs)
+        return message
 
     def _changed(
         self, lines: tuple[int, ...], changes: dict[str, str | None]
