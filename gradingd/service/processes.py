@@ -42,7 +42,7 @@ PROCESSES = (
     Process(
         RECORDER, "gradingd.service.recorder", essential=False, disk_wait_s=5, outlives_parent=True
     ),
-    Process(MONITOR, "gradingd.service.monitor", essential=False),
+    Process(MONITOR, "gradingd.service.monitor", essential=False, disk_wait_s=5),
 )
 
 
