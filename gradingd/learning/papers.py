@@ -75,7 +75,7 @@ class Perceptron(nn.Module):
 
         def batch_loss() -> Tensor:
             batch = torch.randint(len(rows), (_BATCH,))
-            logits = self(rows[batch])
+            logits = self.forward(rows[batch])
             if targets.shape[1] == 2:
                 chances = logits.log_softmax(1)
             else:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from gradingd.errors import InputError
 from gradingd.fruit import Measurements
 from gradingd.inspection import Inspection
+from gradingd.perceptron import perceptron_graph
 from gradingd.vision.cascade import finish
 from gradingd.vision.model import load_model, make_model
 from gradingd.vision.model_header import MAX_MODEL_BYTES, encode_model, read_header
@@ -19,6 +20,7 @@ from tests.vision.literal import ball_views
 SAMPLE = Path(__file__).parents[1] / "samples" / "model-v4.model"
 STORED = load_model(SAMPLE).stored
 DATA = encode_model(STORED)
+NO_NUMBERS = perceptron_graph([(np.zeros((10, 2)), np.full(2, np.nan))], "responses", "logits")
 
 
 @pytest.fixture(scope="module")
@@ -77,10 +79,19 @@ def test_refusals_give_their_cause(path, data, message):
         {"networks": STORED.networks[1:]},
         {"networks": (*STORED.networks, ("stem", b"no graph"))},
         {"networks": (*STORED.networks, ("stem", dict(STORED.networks)["masks"]))},
+        {"networks": (*STORED.networks, ("masks", NO_NUMBERS))},
         {"thresholds": STORED.thresholds[1:]},
         {"thresholds": (*STORED.thresholds, ("sound_below", np.nan))},
     ],
-    ids=["method", "no network", "no graph", "wrong graph", "no threshold", "not a number"],
+    ids=[
+        "method",
+        "no network",
+        "no graph",
+        "wrong graph",
+        "diverged",
+        "no threshold",
+        "not a number",
+    ],
 )
 def test_a_model_that_does_not_fit_the_cascade_is_refused(change):
     with pytest.raises(InputError, match="does not fit"):

@@ -63,7 +63,7 @@ def _reviewed(regions: Regions, logits: Floats) -> Records:
     stem = (tiles["shares"][:, STEM] / regions.cover).clip(max=0.999)
     tiles["shares"][:, :STEM] = classes * (cover * (1 - stem) / classes.sum(axis=1))[:, None]
     tiles["shares"][:, STEM] = cover * stem
-    return tiles[factor >= _MIN_FACTOR]
+    return tiles.compress(factor >= _MIN_FACTOR)
 
 
 def find_tiles(networks: Networks, views: Views, flagged: tuple[int, ...]) -> Records:

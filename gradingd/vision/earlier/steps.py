@@ -9,7 +9,7 @@ from gradingd.vision.tiles import Steps
 
 
 def earlier_steps(networks: screen.Networks, limits: Mapping[str, float]) -> Steps:
-    """Return the steps of a model whose method is "earlier"."""
+    """Return the steps of the method "earlier"."""
     rules = StemRules(*(limits[name] for name in StemRules._fields))
     return Steps(
         partial(screen.flag_views, networks, limits["sound_below"]),

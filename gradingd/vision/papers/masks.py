@@ -45,7 +45,7 @@ def block_places(pitch: int, origin: float, step: int) -> Indices:
     blocks = np.indices((N, N)).reshape(2, 1, 1, -1) - (N - 1) / 2
     turned = np.where(abs(outwards[1]) >= abs(outwards[0]), blocks, blocks[::-1])
     places = origin + pitch * tiles + step * np.sign(outwards) * turned
-    return np.moveaxis(places, 0, 2).astype(np.intp)
+    return np.asarray(np.moveaxis(places, 0, 2), np.intp)
 
 
 def respond(grids: Floats, blocks: Indices, masks: Floats, places: Places) -> Floats:
@@ -72,6 +72,8 @@ def mask_inputs(views: Views, places: Places) -> Floats:
 
 def as_tiles(places: Places, shares: Floats) -> Records:
     """Return tiles as the cascade's records, given their shares under the first KINDS."""
+    if np.isnan(shares).any():  # it would pass for sound peel
+        raise ValueError("the mask network gave no number")
     tiles = np.zeros(len(shares), TILE)
     tiles["view"], tiles["row"], tiles["column"] = places
     tiles["shares"][:, : shares.shape[1]] = shares
@@ -88,4 +90,4 @@ def find_tiles(
     shares[:, LIGHT], shares[:, SEVERE] = defect * (1 - severe), defect * severe
     # Faint tiles only add to a region that has a clear one.
     regions = Regions(views, as_tiles(places, shares)[defect >= least_cover])
-    return regions.tiles[regions.most(regions.cover)[regions.owners] >= clear_cover]
+    return regions.tiles.compress(regions.most(regions.cover)[regions.owners] >= clear_cover)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 
+import numpy as np
+
 from gradingd.capture.views import Floats, Records, Views
 from gradingd.network import Network
 from gradingd.vision.defects import DefectRules
@@ -11,8 +13,10 @@ from gradingd.vision.papers.calyx import calyx_features
 from gradingd.vision.papers.stem import StemRules
 from gradingd.vision.tiles import Steps
 
-# What a new model of these methods is given. Its masks have no class for decay.
 CLEAR_COVER = 0.3  # of a tile that is plainly blemished
+
+# The thresholds that new models of these methods are given. Upgraded models get them too, so a
+# change here moves the grades of released models.
 DEFECT_RULES = DefectRules(
     min_tile_cover=0.06,
     min_peak_cover=0.0,
@@ -47,12 +51,12 @@ def stem_odds(
 
     def by_moments(views: Views, candidates: Records) -> Floats:
         defect, found = network(moments=stem.zernike_inputs(views, candidates))["logits"].T
-        return found - defect
+        return np.asarray(found - defect)
 
     def by_calyx(views: Views, candidates: Records) -> Floats:
         features = calyx_features(views, candidates, round(limits["crowding"]))
         defect, found = network(calyx=features)["logits"].T
-        return found - defect
+        return np.asarray(found - defect)
 
     return {"recce": by_moments, "fisher": by_moments, "ingrassia": by_calyx}[method]
 
