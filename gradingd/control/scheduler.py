@@ -195,7 +195,7 @@ class Scheduler:
         fruit = self._dealer.take_back(worker, result.key, now_ns)
         if fruit is None:
             return
-        if result.look and result.inspection:
+        if result.look and result.inspection and not fruit.is_from_a_file:
             if unfit := fruit.line.camera.check(result.look):
                 result = replace(result, inspection=replace(result.inspection, unfit=unfit))
             if fruit.line.attached:

@@ -76,6 +76,11 @@ class Fruit:
         """What is known of it so far."""
         return self.inspection.measurements if self.inspection else _UNMEASURED
 
+    @property
+    def is_from_a_file(self) -> bool:
+        """Whether its machine says that no camera took its picture just now."""
+        return bool(self.line.hello.from_files and self.picture and self.picture.frame.source)
+
     def record(self, verdict: Verdict, valve: ValveOutcome) -> Graded:
         """Return its record, if it ends in this way."""
         decision = Decision(

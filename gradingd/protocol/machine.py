@@ -34,6 +34,7 @@ class Hello:
     lot: LotName | None = None  # None: the lines stay in their lots
     reports_valves: bool = False  # whether a ValveReport follows every accepted command
     frame_file: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")] | None = None
+    from_files: bool = False  # frames that name a source are files, which may well be copies
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,7 +15,7 @@ class Ready:
 
 @dataclass(frozen=True, slots=True)
 class Taken:
-    """The recorder or the monitor has dealt with its batch, and can have the next."""
+    """The monitor has dealt with its batch, and can have the next."""
 
 
 @dataclass(frozen=True, slots=True)

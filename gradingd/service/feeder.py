@@ -110,7 +110,7 @@ class Feeder:
                 return
 
     def _play(self, lines: tuple[int, ...], chamber: Chamber, arrivals: Iterator[Arrival]) -> None:
-        with Link(Hello(lines, chamber=chamber, lot=self._lot)) as link:
+        with Link(Hello(lines, chamber=chamber, lot=self._lot, from_files=True)) as link:
             self._lot = self._origin_ns = None
             with closing(_read_ahead(arrivals, self.problems)) as decoded:
                 for arrival in decoded:

@@ -1,6 +1,7 @@
 import pytest
 
 from gradingd.config.machine import Machine
+from gradingd.config.settings import Config
 from gradingd.config.table import parse_table
 from gradingd.errors import InputError
 
@@ -21,6 +22,12 @@ from gradingd.errors import InputError
 def test_an_impossible_machine_gets_one_message(text, message):
     with pytest.raises(InputError, match=rf"^line\.toml: .*({message})"):
         parse_table(Machine, text, "line.toml")
+
+
+def test_feed_so_dense_that_neighbours_show_in_the_mirrors_is_refused_by_the_check():
+    Config(belt={"fruit_per_s": 20}).require_room_between_fruit(None)
+    with pytest.raises(InputError, match="100 mm apart"):
+        Config(belt={"speed_m_s": 1}).require_room_between_fruit(None)
 
 
 def test_the_default_lane_comes_after_the_last_jet():

@@ -200,6 +200,14 @@ def test_line_that_grades_little_is_not_healthy_but_one_with_bad_fruit_is(kind, 
     assert (world.logged("alarm", "name"), health(world)) == (alarms, state)
 
 
+@pytest.mark.parametrize(("from_files", "stale"), [(False, 9), (True, 0)])
+def test_frozen_camera_gets_no_grade_but_copies_of_a_file_do(from_files, stale):
+    world = feed(World(from_files=from_files), 10, "sound again").run()
+
+    assert reasons(world)[Reason.STALE] == stale == 10 - len(world.armed)
+    assert ("feed_stopped" in world.alarms) == bool(stale) == bool(world.sent(StopFeeding))
+
+
 def test_run_of_unfamiliar_fruit_raises_an_alarm(monkeypatch):
     usual = stand_ins.inspect_step
 
