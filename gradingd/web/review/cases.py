@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from gradingd.capture.extraction import extract
 from gradingd.capture.images import PhotoCapture
 from gradingd.capture.views import Views
 from gradingd.control.margin import Margin, margin
@@ -134,5 +135,5 @@ def _open_file(grader: Grader, fruit: Input, measured: Measurements) -> Opened:
     if isinstance(capture, PhotoCapture):
         photos = enumerate(capture.photos)
         return Opened([draw_photo(photo, view, measured.marks) for view, photo in photos], save)
-    views, _ = grader.inspect(capture or fruit)
+    views, _ = extract(capture, grader.config.density_g_cm3) if capture else read_fruit(fruit.path)
     return Opened([draw_sheet(views, measured.marks)] if views else [], save)
