@@ -2,21 +2,25 @@
 
 import copy
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
+from gradingd.capture.checks import look_at
 from gradingd.capture.extraction import extract
 from gradingd.capture.images import Capture, Pixels
 from gradingd.capture.views import Views
 from gradingd.config.settings import Config, load_config
+from gradingd.control.camera_watch import CameraWatch
 from gradingd.control.recipe import Recipe, judge
 from gradingd.control.recipe_sources import Sources
 from gradingd.errors import InputError
 from gradingd.fruit import Decision, FruitId, Measurements, Reason
 from gradingd.inspection import Inspection
+from gradingd.look import Look
 from gradingd.streams.inputs import (
     MAX_VIEWS,
     Input,
@@ -140,11 +144,18 @@ class Grader:
     ) -> Iterator[tuple[Input, Decision]]:
         """Yield each fruit's decision in order, by its line's rules, working on all cores."""
 
-        def decide(fruit: Input) -> Decision:
+        def inspect(fruit: Input) -> tuple[Inspection, Look | None]:
             own = self.on_line(fruit.fruit.line)
-            return own.decide(fruit, own.inspect(fruit)[1])
+            if not fruit.fruit.connection:  # only a stream's pictures followed each other
+                return own.inspect(fruit)[1], None
+            views, inspection = own.inspect(capture := fruit.capture())
+            return inspection, look_at(capture, views, fruit.source) if capture and views else None
 
-        return map_inputs(decide, inputs, problems)
+        cameras: defaultdict[tuple[int, int], CameraWatch] = defaultdict(CameraWatch)
+        for fruit, (inspection, look) in map_inputs(inspect, inputs, problems):
+            if look and (unfit := cameras[fruit.fruit[:2]].check(look)):
+                inspection = Inspection(Measurements(), unfit=unfit)
+            yield fruit, self.on_line(fruit.fruit.line).decide(fruit, inspection)
 
     def _decision(self, fruit: FruitId, source: str | None, inspection: Inspection) -> Decision:
         if inspection.unfit:

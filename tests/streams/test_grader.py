@@ -1,15 +1,18 @@
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from gradingd import Grader, InputError
+from gradingd import Grader, InputError, Reason
 from gradingd.capture.images import MirrorCapture
 from gradingd.config.chamber import Chamber
+from gradingd.protocol.machine import Frame, Image, Trigger
 from gradingd.streams.fruit_file import encode_fruit
+from gradingd.streams.stream_writer import StreamWriter, pack_frame
 from hwsim.fruit.body import ball
 from tests.calibration.rigs import frames
 from tests.cli.commands import save
@@ -83,3 +86,15 @@ def test_a_fruit_file_is_graded_as_its_frame_was_and_a_cut_off_one_is_named(tmp_
         (tmp_path / "a.fruit").write_bytes(whole[:length])
         with pytest.raises(InputError, match=r"a\.fruit: this is not a whole fruit"):
             GRADER.grade(tmp_path)
+
+
+def test_a_frozen_camera_in_a_stream_gets_no_grade_as_in_the_service(tmp_path):
+    frame = Frame(1, 1, 1, (Image(*FRAME.shape[1::-1]),))
+    with StreamWriter(tmp_path / "a.mcap", {1: Chamber()}) as writer:
+        for number in (1, 2):
+            packed = pack_frame(replace(frame, fruit=number), FRAME.ravel())
+            writer.write_fruit(Trigger(1, number, number * 10**8), packed)
+
+    first, second = GRADER.grade(tmp_path / "a.mcap")
+
+    assert first.verdict.grade and second.verdict == GRADER.recipe.no_grade(Reason.STALE)
