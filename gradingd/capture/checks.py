@@ -25,8 +25,8 @@ _STEP = 1 / 45
 _REACH = 10  # steps on either side of the outline
 _FLANK = 4  # steps on either side of its steepest one, which span the whole edge
 _MIN_EDGE = 40  # in R + G + B; a fainter edge says nothing
-# The steepest step's share of the edge. This is a blur of σ 1.1 mm, or 3.5 mm of motion, past which
-# the smallest defect that a recipe counts has lost half of its contrast.
+# The steepest step's share of the edge. This is a blur of about σ 1.1 mm, or 3.5 mm of motion,
+# which takes half of the contrast from a spot of 2.5 mm.
 _MIN_STEEPNESS = 0.25
 _MAX_HALO = 0.08  # the fruit's light just outside it, in a chamber that should be dark
 _MAX_VEIL = 0.6  # the level of that chamber, over the peel's

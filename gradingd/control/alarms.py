@@ -108,7 +108,8 @@ class Alarms:
         if standing := self._standing.get((name, line)):
             standing.alarm = replace(alarm, since_ns=standing.alarm.since_ns)
             return standing
-        fields = _naming(name, line) | {"text": alarm.text, "advice": alarm.is_advice}
+        fields = _naming(name, line)
+        fields.update(text=alarm.text, advice=alarm.is_advice)
         self._outputs.append(Notice(now_ns, "alarm", "error", fields))
         if name in _STOPPAGES and not self._is_stopped(line):
             fields = {"line": line, "cause": name, "text": alarm.fault}

@@ -195,11 +195,11 @@ class Scheduler:
         fruit = self._dealer.take_back(worker, result.key, now_ns)
         if fruit is None:
             return
-        if result.look and result.inspection and not fruit.is_from_a_file:
-            if unfit := fruit.line.camera.check(result.look):
+        if (look := result.look) and result.inspection and not fruit.is_from_a_file:
+            if unfit := fruit.line.camera.check(look):
                 result = replace(result, inspection=replace(result.inspection, unfit=unfit))
             if fruit.line.attached:
-                self._watches[fruit.line.number].see_picture(fruit, result.look, unfit, now_ns)
+                self._watches[fruit.line.number].see_picture(fruit, look, unfit, now_ns)
         self._flight.take_result(fruit, result, now_ns)
 
     # Starting, stopping and status

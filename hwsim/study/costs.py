@@ -64,7 +64,7 @@ class Tracer:
         capture = as_capture(rig, launch, expose(rig, launch).pixels)
         density_g_cm3 = rig.config.density_g_cm3
         (views, inspection), cost_ns = self._timed(partial(extract, capture, density_g_cm3))
-        trace = [Worked(inspection, cost_ns, views and look_at(capture, views, None))]
+        trace = [Worked(inspection, cost_ns, look_at(capture, views, None) if views else None)]
         while views and next_step(inspection):
             inspection, cost_ns = self._timed(partial(take_step, self._model, views, inspection))
             trace.append(Worked(inspection, cost_ns))
