@@ -33,13 +33,19 @@ def check(
         warnings += len(doubts)
         if as_json:
             names = {"line": line, "model": header.hash, "recipe": loaded.hash}
+            names |= {"model_name": header.stored.name, "recipe_name": loaded.name}
             print(json.dumps({"event": "check", **names, "grades": grades, "warnings": doubts}))
         else:
             whose = f"Line {line}" if line else "Other lines" if checked[1:] else "Every line"
-            print(f"{whose}: model {header.hash}, recipe {loaded.hash}")
+            shown = (_named(header.hash, header.stored.name), _named(loaded.hash, loaded.name))
+            print("{}: model {}, recipe {}".format(whose, *shown))
             print(*(f"  {grade}" for grade in grades), sep="\n")
             for doubt in doubts:
                 print(f"  Warning: {doubt}")
     if not as_json:
         ending = f"{warnings} warning{'s' * (warnings > 1)}" if warnings else "no warnings"
         print(f"OK, with {ending}. Lane {machine.default_lane} is the default lane.")
+
+
+def _named(content_hash: str, name: str | None) -> str:
+    return f"{content_hash} ({name!r})" if name else content_hash
