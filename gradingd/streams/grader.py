@@ -48,9 +48,10 @@ class Grader:
 
     def __init__(
         self,
-        config: PathLike | Config | None = None,
+        *,
         model: PathLike | Model | None = None,
         recipe: PathLike | Recipe | None = None,
+        config: PathLike | Config | None = None,
     ) -> None:
         self.config = config if isinstance(config, Config) else load_config(_path(config))
         given = Sources(
@@ -72,11 +73,6 @@ class Grader:
             if line.model or line.recipe:
                 own = self._lines[line.number] = copy.copy(self)
                 own.model, own.recipe = rules(given.on_line(line))
-
-    @classmethod
-    def load(cls, config: Path | None, model: Path | None, recipe: Path | None) -> "Grader":
-        """Return the grader of these files."""
-        return cls(config, model, recipe)
 
     @property
     def grades(self) -> tuple[str, ...]:

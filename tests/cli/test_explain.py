@@ -52,7 +52,7 @@ def test_a_photos_name_stays_text_and_an_empty_photo_shows_its_reason(tmp_path, 
 
 
 def test_kept_views_are_drawn_with_the_ledgers_verdict(stream, tmp_path, monkeypatch):
-    grader = Grader.load(None, None, None)
+    grader = Grader()
     fruit = next(read_inputs([stream], grader.config, Problems()))
     views, inspection = grader.inspect(fruit.capture())
     decision, rules = grader.decide(fruit, inspection), rules_of(grader.recipe)
