@@ -56,6 +56,8 @@ def make_app(
 def listen(host: IPv4Address, port: int) -> tuple[socket.socket, str]:
     """Return a listening socket and its address. A port that is taken raises OSError."""
     listener = socket.create_server((str(host), port))
+    # asyncio leaves this off for such a socket, and each reply would wait 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener, f"http://{host}:{listener.getsockname()[1]}/"
 
 
