@@ -24,7 +24,7 @@ _CELLS = LOOK_PX // 2
 _WIDTHS = (24, 32, 48)  # from the finest level to the coarsest
 _SWAPPED_SHARE = 0.06  # of pictures, have red and blue swapped
 # A core is a fruit, and a cover is no defect, only if its chance reaches this somewhere.
-_SURE_CORE, _SURE_COVER = 0.85, 0.9
+_SURE_CORE, _SURE_COVER = 0.85, 0.8
 
 
 class Examples(NamedTuple):

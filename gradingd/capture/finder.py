@@ -89,8 +89,12 @@ class _Sighting:
     """A fruit as one look of the network shows it, in the pixels of the whole picture."""
 
     rough: Found
-    centre: Point
     cell_px: float
+
+    @cached_property
+    def centre(self) -> Point:
+        x, y = self.rough.outline.mean(axis=0).tolist()
+        return x, y
 
     @property
     def is_close(self) -> bool:
@@ -162,12 +166,9 @@ class Finder:
         covers = tuple(origin + cell * each for each in _covers(maps))
         taken, sightings = np.maximum(maps["body"], maps["cover"]), []
         for x, y in _sure_patches(maps, "core")[1]:
-            outline = mend(trace(maps["body"], maps["core"], x, y), taken)
-            rough, centre = (
-                Found(origin + cell * outline, covers),
-                (left + x * cell_x, top + y * cell_y),
-            )
-            sightings.append(_Sighting(rough, centre, math.sqrt(cell_x * cell_y)))
+            for outline in mend(trace(maps["body"], maps["core"], x, y), taken):
+                rough = Found(origin + cell * outline, covers)
+                sightings.append(_Sighting(rough, math.sqrt(cell_x * cell_y)))
         return sorted(sightings, key=lambda seen: -seen.rough.area_px)
 
 

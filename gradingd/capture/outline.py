@@ -3,12 +3,15 @@
 An outline is a ring of points, x and y, where pixel k spans k to k + 1.
 """
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 from numba import float32, float64, uint8
 
 from gradingd.capture.images import Pixels
-from gradingd.capture.views import Floats, Indices
+from gradingd.capture.views import Doubles, Floats, Indices
 from gradingd.kernel import inlined, kernel, reads
 
 RAYS = 96
@@ -73,36 +76,57 @@ def trace(body: Floats, core: Floats, x: float, y: float) -> Floats:
     return points
 
 
-def mend(outline: Floats, taken: Floats) -> Floats:
-    """Carry an outline across the bites where rot or mould looks like the background.
+class _Bite(NamedTuple):
+    """A deep hollow in an outline."""
 
-    A bite is left where the map `taken` shows a leaf or another fruit just outside it.
+    points: Indices
+    deepest: int
+    arc: Doubles  # where those points would lie on a whole fruit
+
+
+def mend(outline: Floats, taken: Floats) -> list[Floats]:
+    """Return the one or two whole fruit that a traced outline stands for.
+
+    Two bites that face each other are the waist between two fruit. Any other is rot or mould that
+    looks like the background, unless the map `taken` shows a leaf or a neighbour just outside it.
     """
+    bites = list(_bites(outline, taken))
+    if len(bites) == 2:
+        first, second = sorted(bite.deepest for bite in bites)
+        if RAYS / 3 < second - first < 2 * RAYS / 3:
+            halves = np.split(np.roll(outline, -first, axis=0), [second - first])
+            return [
+                np.vstack([each, np.linspace(each[-1], each[0], RAYS // 4)[1:-1]])
+                for each in halves
+            ]
+    mended = outline.copy()
+    for bite in bites:
+        mended[bite.points] = bite.arc
+    return [mended]
+
+
+def _bites(outline: Floats, taken: Floats) -> Iterator[_Bite]:
     corners = np.sort(cv2.convexHull(outline, returnPoints=False).ravel())
     area = cv2.contourArea(outline)
     if len(corners) < 8 or cv2.contourArea(outline[corners]) < 1.01 * area:
-        return outline
+        return
     centre, axes, degrees = cv2.fitEllipseDirect(outline[corners])
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
     to_circle = np.array([[cos, -sin], [sin, cos]]) / np.maximum(axes, 1) * 2
-    mended, limit = outline.copy(), np.array(taken.shape[::-1])
-    for first, last in zip(corners, np.roll(corners, -1), strict=True):
-        bite = np.arange(first + 1, last + RAYS * (last < first)) % RAYS
-        if len(bite) < 3:
+    limit = np.array(taken.shape[::-1])
+    for first, last in zip(corners.tolist(), np.roll(corners, -1).tolist(), strict=True):
+        if (last - first) % RAYS <= 3:
             continue
+        points = np.arange(first + 1, last + RAYS * (last < first)) % RAYS
         dx, dy = outline[last] - outline[first]
-        depth = np.abs((outline[bite] - outline[first]) @ (dy, -dx)).max() / (
-            np.hypot(dx, dy) + 1e-6
-        )
-        if depth < _MIN_BITE * np.sqrt(area / np.pi):
+        depths = np.abs((outline[points] - outline[first]) @ (dy, -dx)) / (np.hypot(dx, dy) + 1e-6)
+        if depths.max() < _MIN_BITE * np.sqrt(area / np.pi):
             continue
-        chord = np.linspace(outline[first], outline[last], len(bite) + 2)[1:-1] - centre
-        reach = np.clip(np.hypot(*(chord @ to_circle).T), 0.6, 1)
-        arc = chord / reach[:, None]
+        chord = np.linspace(outline[first], outline[last], len(points) + 2)[1:-1] - centre
+        arc = chord / np.clip(np.hypot(*(chord @ to_circle).T), 0.6, 1)[:, None]
         x, y = np.clip(centre + 1.15 * arc, 0, limit - 1).astype(int).T
         if np.mean(taken[y, x] > 0.5) < 0.3:
-            mended[bite] = np.clip(centre + arc, 0, limit)
-    return mended
+            yield _Bite(points, int(points[depths.argmax()]), np.clip(centre + arc, 0, limit))
 
 
 @inlined
