@@ -25,7 +25,9 @@ from hwsim.fruit.growth import (
     draw_peel,
     facing_rotation,
 )
+from hwsim.render.camera import Camera
 from hwsim.render.optics import Conditions, render
+from tests.drawn import ellipse
 from tests.vision.literal import CHAMBER
 
 MODEL, RECIPE = load_model(None), load_recipe(None)
@@ -177,3 +179,54 @@ def test_a_photo_has_marks_in_its_source_pixels_and_millimetres_only_with_a_scal
     assert (plain.marks[0].x, plain.marks[0].y) == pytest.approx((3 * stem.x, 3 * stem.y), abs=6)
     assert (plain.diameter_mm, plain.mass_g) == (None, None)
     assert scaled.diameter_mm == pytest.approx(fruit.diameter_mm, rel=0.08)
+
+
+WHITE_MOULD, GREY_GREEN_MOULD = (222, 222, 216), (140, 160, 140)
+
+
+def painted(pixels, where, colour):
+    mould = np.random.default_rng(0).normal(0, 5, (*where.shape, 1)) + colour
+    return np.where(where[..., None], mould, pixels).clip(0, 255).astype(np.uint8)
+
+
+@pytest.mark.parametrize(("diameter_mm", "colour"), [(10, GREY_GREEN_MOULD), (20, WHITE_MOULD)])
+@pytest.mark.parametrize("seed", [11, 12, 13])
+def test_a_flat_patch_of_mould_in_the_chamber_is_never_grade_one(seed, diameter_mm, colour):
+    frame, window = capture_of(built(seed, stem_at=(0, 1, 0))).frame, CHAMBER.windows[0]
+    centre = window.x + window.width / 2 + 10, window.y + window.height / 2 - 15
+    patch = ellipse(frame.shape[1::-1], centre, [diameter_mm / 2 / window.mm_per_px] * 2) < 1
+
+    assert grade(measured(MirrorCapture(frame, CHAMBER))) == "I"
+    assert grade(measured(MirrorCapture(painted(frame, patch, colour), CHAMBER))) != "I"
+
+
+@pytest.mark.parametrize(("ground", "depth"), [(10, 0.22), (250, 0.1), (128, 0.1)])
+@pytest.mark.parametrize("seed", [11, 12, 13])
+def test_mould_at_the_limb_of_a_photo_is_never_grade_one(seed, ground, depth):
+    placed, rng = [(built(seed, stem_at=(0, 1, 0)), (0, 0, 0))], np.random.default_rng(0)
+    pixels, labels = (each[:384, :341] for each in render(placed, CHAMBER, Conditions(), rng, True))
+    photo = np.where(labels[..., None] > 0, pixels, np.uint8(ground))
+    left, right = np.flatnonzero(labels.any(axis=0))[[0, -1]]
+    cap = (labels > 0) & (np.arange(341) > right - depth * (right - left))
+
+    assert GRADER.grade(photo)[0].verdict.grade == "I"
+    assert GRADER.grade(painted(photo, cap, WHITE_MOULD))[0].verdict.grade != "I"
+
+
+@pytest.mark.parametrize(
+    "camera",
+    [
+        Camera(gamma=1, crosstalk=0.8, bayer=True),
+        Camera(saturation=0.6, flare=0.15),
+        Camera(white_balance=(0.85, 1, 1.15), gamma=2.8, jpeg_quality=50),
+    ],
+    ids=["linear", "pale", "cold"],
+)
+def test_no_camera_makes_sound_peel_rot_or_hides_a_scab(camera):
+    def graded(*defects):
+        frames = [capture_of(built(seed, *defects)).frame for seed in range(20, 25)]
+        taken = [camera.take(frame, np.random.default_rng(0)) for frame in frames]
+        return [grade(measured(MirrorCapture(frame, CHAMBER))) for frame in taken]
+
+    assert graded() == ["I"] * 5
+    assert "I" not in graded((Label.SEVERE, 90, "scab", (1, 0, 0)))
