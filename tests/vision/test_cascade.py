@@ -8,7 +8,6 @@ import pytest
 
 from gradingd.capture.extraction import extract
 from gradingd.capture.images import Label, MirrorCapture, Photo, PhotoCapture
-from gradingd.config.settings import Config
 from gradingd.control.recipe import judge, load_recipe
 from gradingd.fruit import Reason
 from gradingd.inspection import next_step
@@ -31,7 +30,7 @@ from tests.drawn import ellipse
 from tests.vision.literal import CHAMBER
 
 MODEL, RECIPE = load_model(None), load_recipe(None)
-GRADER = Grader(Config(), MODEL, RECIPE)
+GRADER = Grader(model=MODEL, recipe=RECIPE)
 
 
 def capture_of(*fruit, conditions=Conditions()):  # noqa: B008
