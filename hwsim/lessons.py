@@ -4,10 +4,10 @@ Drawing a fruit takes far longer than learning from it. So each is drawn once, w
 noise and resolution, and gets the colours of another camera each time that it is shown.
 """
 
-from collections.abc import Iterator
 from functools import partial
 from multiprocessing import get_context
 from random import Random
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -29,6 +29,8 @@ from hwsim.render.optics import Conditions, render
 from hwsim.render.sprites import leaf
 from hwsim.render.studio import photograph
 
+Kind = Literal["frame", "photo", "glare"]
+
 # Far more blemished than any crop, since sound peel teaches little. Each is a class, the chance of
 # one such defect, and its area in mm².
 _DEFECTS = (
@@ -42,7 +44,7 @@ _DEFECTS = (
 _CROP = Crop(varieties=(*Crop().varieties * 3, *RIPE_VARIETIES))
 _UNRIPE_SHARE, _BY_THE_STEM_SHARE = 0.1, 0.08
 # The rest keep the reference machine's own camera.
-_OTHER_CAMERA_SHARE = {"frame": 0.45, "photo": 0.93}
+_OTHER_CAMERA_SHARE = {"frame": 0.45, "photo": 0.93, "glare": 0.6}
 # Some photos are picked for small spots, for what looks like a stem or crowds round it, and for
 # a defect that no crop has, which looks much like a harmless fold.
 _PICKED = (
@@ -52,6 +54,8 @@ _PICKED = (
     ("stem", "black spot"),
     *[(None, None)] * 26,
 )
+# The light under which sound peel looks most like a scar or a soft patch.
+_GLARING = ("lit walls", "light box", "lit walls", "flash", "light box", "white tent", "hard lamp")
 _OUTLINE_ERROR_PX = Log(1.0, 3.0)
 _LEAF_SHARE = 0.05  # of photos, have a leaf that the finder is taken to have missed
 
@@ -96,12 +100,12 @@ def _under_leaf(image: Image, labels: Pixels, noise: np.random.Generator) -> Ima
     return over(shaded(1 - noise.uniform(0, 0.5) * shadow, image), colours, alpha)
 
 
-def _photo(seed: int, number: int) -> Example | None:
+def _photo(seed: int, number: int, scene: str | None = None) -> Example | None:
     """No outline is found exactly, so this one strays into some background and out of it."""
     rng = Random(f"photo {seed} {number}")
     noise = np.random.default_rng(rng.getrandbits(64))
     facing, kind = _PICKED[number % len(_PICKED)]
-    pixels, labels = photograph(seed, number, facing, kind=kind)
+    pixels, labels = photograph(seed, number, facing, scene, kind)
     assert labels is not None
     inside = np.float32(255) * (labels > 0)
     behind = cv2.resize(background(64, noise), labels.shape)
@@ -118,9 +122,11 @@ def _photo(seed: int, number: int) -> Example | None:
     return label_views(views, labels)
 
 
-def _draw(seed: int, job: tuple[str, int]) -> tuple[Pixels, Pixels] | None:
-    kind, number = job
-    example = (_frame if kind == "frame" else _photo)(seed, number)
+def _draw(seed: int, kind: Kind, number: int) -> tuple[Pixels, Pixels] | None:
+    if kind == "glare":
+        example = _photo(seed, -1 - number, _GLARING[number % len(_GLARING)])
+    else:
+        example = (_frame if kind == "frame" else _photo)(seed, number)
     return example and (example.views.buffer, example.labels)
 
 
@@ -132,11 +138,9 @@ def recolour(share: float, planes: Pixels, rng: Random) -> Pixels:
     return np.array([cv2.split(camera.tone(np.asarray(cv2.merge(list(view))))) for view in planes])
 
 
-def lessons(seed: int, frames: int, photos: int) -> Iterator[Example]:
-    """Yield the examples of so many frames and photos, drawn on all cores."""
-    jobs = [*(("frame", k) for k in range(frames)), *(("photo", k) for k in range(photos))]
+def lessons(seed: int, kind: Kind, count: int) -> list[Example]:
+    """Return the examples of so many pictures of one kind, drawn on all cores."""
+    colours = partial(recolour, _OTHER_CAMERA_SHARE[kind])
     with get_context("fork").Pool() as pool:
-        for (kind, _), drawn in zip(jobs, pool.imap(partial(_draw, seed), jobs, 8), strict=True):
-            if drawn:
-                buffer, labels = drawn
-                yield Example(Views(buffer), labels, partial(recolour, _OTHER_CAMERA_SHARE[kind]))
+        drawn = pool.imap(partial(_draw, seed, kind), range(count), chunksize=8)
+        return [Example(Views(buffer), labels, colours) for buffer, labels in filter(None, drawn)]

@@ -48,6 +48,7 @@ class DefectRules(NamedTuple):
     min_decay_share: float
     min_decay_mm2: float
     min_joining_cover: float = 0.0  # a fainter tile never joins two defects into one
+    area_gain: float = 1.0  # makes up for the faint edges that the masks leave out
 
 
 class Defects(NamedTuple):
@@ -141,7 +142,7 @@ def _join(
     out = np.empty(count, DEFECT)
     for k in range(count):
         defect = out[k]
-        whole_mm2 = by_view[k].sum()
+        whole_mm2 = by_view[k].sum() * rules.area_gain
         counts = peaks[k] >= rules.min_peak_cover and whole_mm2 >= rules.min_defect_mm2
         defect["kind"], defect["view"] = _classify(seen[k], whole_mm2, rules), by_view[k].argmax()
         defect["area_mm2"] = whole_mm2 * counts

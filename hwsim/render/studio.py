@@ -209,6 +209,16 @@ SCENES: dict[str, Traits] = {
         "mixed_light": Sometimes(0.3, 0.1, 0.5),
     },
 }
+# Wax mirrors whole walls as a wide, faint sheen with an edge. Drawn only on request.
+SCENES["lit walls"] = SCENES["light box"] | {
+    "weight": 0.0,
+    "lamps": (1, 4),
+    "tilt": (0.0, 0.8),
+    "spread": (0.25, 0.6),
+    "glare": Log(0.015, 0.14),
+    "sheen": (0.0, 0.02),
+    "relief": (0.4, 1.1),
+}
 
 _OVERSAMPLING = 1.1
 _MARGIN = 1.3
