@@ -18,22 +18,24 @@ from gradingd.vision.stem import EndRules, find_candidates
 
 # These were chosen on simulated fruit. The model file carries them.
 DEFECT_RULES = DefectRules(
-    min_tile_cover=0.04,
-    min_peak_cover=0.15,
+    min_tile_cover=0.03,
+    min_peak_cover=0.08,
     min_defect_mm2=0.7,
     severe_weight=1.0,
-    decay_weight=2.0,
+    decay_weight=1.5,
     min_decay_share=0.6,
     min_decay_mm2=45.0,
     min_joining_cover=0.15,
+    area_gain=1.05,
 )
 END_RULES = EndRules(
     min_candidate_mm2=0.4,
-    min_stem_odds=0.0,
+    min_stem_odds=-0.5,
     min_blossom_odds=0.0,
-    end_radius_mm=5.0,
-    end_odds_gain=10.0,
+    end_radius_mm=3.0,
+    end_odds_gain=10_000.0,
     end_reach_mm=14.0,
+    min_ring_mm2=40.0,
 )
 
 

@@ -27,15 +27,24 @@ class StemNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.shape = nn.Sequential(nn.Dropout(0.2), nn.Linear(PLANES * len(ORDERS), 32), nn.ReLU())
-        inputs = 32 + PLANES + len(KINDS) + BODY_CUES
+        inputs = 32 + PLANES + 2 * len(KINDS) + BODY_CUES
         self.layers = nn.Sequential(
             *(nn.Linear(inputs, 64), nn.ReLU(), nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 2))
         )
 
     def forward(
-        self, moments: Tensor, contrasts: Tensor, areas_mm2: Tensor, body: Tensor
+        self,
+        moments: Tensor,
+        contrasts: Tensor,
+        areas_mm2: Tensor,
+        elsewhere_mm2: Tensor,
+        body: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        seen = [self.shape(moments.flatten(1)), contrasts.log() + 3.5, (areas_mm2 + 0.5).log() / 2]
+        seen = [
+            self.shape(moments.flatten(1)),
+            contrasts.log() + 3.5,
+            (torch.cat([areas_mm2, elsewhere_mm2], 1) + 0.5).log() / 2,
+        ]
         odds = self.layers(torch.cat([*seen, body], 1))
         return odds[:, 0], odds[:, 1]
 

@@ -4,11 +4,10 @@ The masks see one view at a time, so they cannot know that a fruit has just one 
 end. Here the candidates compete, and whatever only looked like an end becomes a defect.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import float32, float64, int64
+from numba import float32, float64, int64, types
 
 from gradingd.capture import body
 from gradingd.capture.views import MIN_WEIGHED_FACING, POSE, Floats, Indices, Records, Views
@@ -17,6 +16,7 @@ from gradingd.network import Network
 from gradingd.vision.tiles import (
     BLOSSOM,
     CANDIDATE,
+    DECAY,
     END_REACH_MM,
     KINDS,
     STEM,
@@ -43,6 +43,7 @@ class EndRules(NamedTuple):
     end_radius_mm: float  # within about this of an end that is found, doubtful tiles go with it
     end_odds_gain: float  # by so many times their odds
     end_reach_mm: float  # beyond this, nothing belongs to it
+    min_ring_mm2: float  # so much rot around it stays rot
 
 
 @inlined
@@ -69,15 +70,18 @@ def _choose(tiles: Records, poses: Records, facing: Floats, least_mm2: float) ->
                     v += pull * body.tile_centre(tile["row"])
             found["u"], found["v"] = u / weight, v / weight
             centre = body.on_peel(poses, view, u / weight, v / weight)
-        found["view"], found["facing"], found["areas_mm2"][:] = view, cosines[peak], 0
+        found["view"], found["facing"] = view, cosines[peak]
+        found["areas_mm2"][:] = 0
+        found["elsewhere_mm2"][:] = 0
         side = body.side_of(poses, view)
         likeness[peak], tried[side] = 0, tried[side] + 1
         for k, tile in enumerate(tiles):
             near = apart_mm(points[k], centre) <= _CANDIDATE_MM
-            if near and tile["view"] == view:
+            if tile["view"] == view:
+                areas_mm2 = found["areas_mm2"] if near else found["elsewhere_mm2"]
                 tile_mm2 = body.flat_tile_mm2(poses[view]) / max(cosines[k], MIN_WEIGHED_FACING)
                 for kind in range(len(KINDS)):
-                    found["areas_mm2"][kind] += tile["shares"][kind] * tile_mm2
+                    areas_mm2[kind] += tile["shares"][kind] * tile_mm2
             if near or tried[body.side_of(poses, tile["view"])] == CANDIDATES_A_SIDE:
                 likeness[k] = 0
         count += found["areas_mm2"][STEM] + found["areas_mm2"][BLOSSOM] >= least_mm2
@@ -126,6 +130,7 @@ def stem_inputs(views: Views, candidates: Records) -> dict[str, Floats]:
         "moments": np.where(_ROUND, moments.real, moduli),
         "contrasts": moments.contrasts,
         "areas_mm2": np.ascontiguousarray(candidates["areas_mm2"]),
+        "elsewhere_mm2": np.ascontiguousarray(candidates["elsewhere_mm2"]),
         "body": body_cues(views.poses, candidates),
     }
 
@@ -143,24 +148,23 @@ def _likeliest(
     return best[best >= 0]
 
 
-@kernel(reads(TILE, 1), reads(POSE, 1), reads(CANDIDATE, 1), float64, float64, float64)
-def _excuse(
-    tiles: Records, poses: Records, ends: Records, radius_mm: float, gain: float, reach_mm: float
-) -> Records:
+@kernel(
+    *(reads(TILE, 1), reads(POSE, 1), reads(CANDIDATE, 1)),
+    types.NamedUniTuple(float64, len(EndRules._fields), EndRules),
+)
+def _excuse(tiles: Records, poses: Records, ends: Records, rules: EndRules) -> Records:
     """Take away what belongs to the ends, and leave all the rest to the defects."""
     out = tiles.copy()
     for k in range(len(out)):
         tile = out[k]
-        point, nearest = tile_point(poses, tile), math.inf
+        point, shares = tile_point(poses, tile), tile["shares"]
         for end in ends:
-            nearest = min(
-                nearest, apart_mm(point, body.on_peel(poses, end["view"], end["u"], end["v"]))
-            )
-        if nearest <= reach_mm:
-            whole, as_end = cover(tile), _end_share(tile)
-            gained = as_end * gain * np.exp(-((nearest / radius_mm) ** 2))
-            for kind in range(len(KINDS)):
-                tile["shares"][kind] *= (kind < STEM) * whole / (whole + gained)
+            away_mm = apart_mm(point, body.on_peel(poses, end["view"], end["u"], end["v"]))
+            if away_mm <= min(rules.end_reach_mm, END_REACH_MM) and cover(tile) > 0:
+                gain = rules.end_odds_gain * np.exp(-((away_mm / rules.end_radius_mm) ** 2))
+                if end["areas_mm2"][DECAY] < rules.min_ring_mm2:
+                    shares[:STEM] *= cover(tile) / (cover(tile) + gain * _end_share(tile))
+                shares[STEM:] = 0
     return out
 
 
@@ -172,5 +176,4 @@ def remove_ends(
     stems = _likeliest(*among, odds["stem"], rules.min_stem_odds, np.empty(0, np.int64))
     blossoms = _likeliest(*among, odds["blossom"], rules.min_blossom_odds, stems)
     ends = candidates.take(np.concatenate([stems, blossoms]))
-    reach = rules.end_radius_mm, rules.end_odds_gain, min(rules.end_reach_mm, END_REACH_MM)
-    return _excuse(tiles, views.poses, ends, *reach), ends[: len(stems)]
+    return _excuse(tiles, views.poses, ends, rules), ends[: len(stems)]

@@ -31,6 +31,7 @@ CANDIDATE = np.dtype(
         ("v", np.float64),
         ("facing", np.float32),
         ("areas_mm2", np.float32, len(KINDS)),  # what the masks saw there
+        ("elsewhere_mm2", np.float32, len(KINDS)),  # and in the rest of its view
     ]
 )
 

@@ -15,7 +15,7 @@ from gradingd.vision.tiles import CANDIDATE, DECAY, LIGHT, SEVERE, STEM, TILE
 from tests.vision.literal import ball_views
 
 RULES = DefectRules(0.04, 0.15, 0.7, 1.0, 2.0, 0.6, 45.0, 0.15)
-ENDS = stem.EndRules(0.4, 0.0, 0.0, 5.0, 10.0, 14.0)
+ENDS = stem.EndRules(0.4, 0.0, 0.0, 5.0, 10.0, 14.0, 40.0)
 NO_STEMS = np.empty(0, CANDIDATE)
 RADIUS_MM = 36.5
 
