@@ -133,7 +133,7 @@ class _Chances(nn.Module):
 def _batch(examples: Examples, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
     """Return some examples, turned, mirrored and in a slightly different light."""
     chosen = rng.integers(len(examples.pictures), size=_BATCH)
-    turns, mirror = rng.integers(4), rng.choice([1, -1])
+    turns, mirror = int(rng.integers(4)), rng.choice([1, -1])
     pictures, maps = (
         np.ascontiguousarray(np.rot90(each[chosen, ::mirror], turns, (1, 2))) for each in examples
     )
@@ -145,7 +145,7 @@ def _batch(examples: Examples, rng: np.random.Generator) -> tuple[Tensor, Tensor
 
 def _loss(logits: Tensor, maps: Tensor) -> Tensor:
     """Cross-entropy that stresses outlines, and Dice's loss, by which a small fruit counts too."""
-    body, _, cover = maps.split(1, dim=1)
+    body, cover = maps[:, :1], maps[:, 2:]
     nearby = functional.avg_pool2d(body, 3, 1, 1, count_include_pad=False)
     edge = 4 * nearby * (1 - nearby)
     # Peel that is left out is never searched, so it costs more than background that is taken in.

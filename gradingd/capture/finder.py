@@ -194,7 +194,9 @@ def _sure_patches(maps: Maps, name: str) -> tuple[Pixels, list[Point]]:
     likely = (maps[name] > 0.5).view(np.uint8)
     count, patches, _, centres = cv2.connectedComponentsWithStats(likely)
     sure = np.bincount(patches[maps[f"sure_{name}"]], minlength=count) > 0
-    return sure[patches].view(np.uint8), [(x, y) for x, y in (centres[sure] + 0.5).tolist()]
+    return sure[np.asarray(patches, np.int32)].view(np.uint8), [
+        (x, y) for x, y in (centres[sure] + 0.5).tolist()
+    ]
 
 
 def _covers(maps: Maps) -> list[Floats]:

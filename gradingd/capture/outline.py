@@ -106,7 +106,7 @@ def mend(outline: Floats, taken: Floats) -> list[Floats]:
 
 
 def _bites(outline: Floats, taken: Floats) -> Iterator[_Bite]:
-    corners = np.sort(cv2.convexHull(outline, returnPoints=False).ravel())
+    corners = np.sort(cv2.convexHull(outline, returnPoints=False).ravel().astype(int))
     area = cv2.contourArea(outline)
     if len(corners) < 8 or cv2.contourArea(outline[corners]) < 1.01 * area:
         return

@@ -92,7 +92,8 @@ def _keep_peel(views: Views, view: int, fruit: Found) -> float:
         cv2.polylines(inside, covers, True, 0, _COVER_RIM_PX, shift=_FRACTION_BITS)
         # The outline is only a guess around a scrap that leaves cut off.
         _, pieces, sizes, _ = cv2.connectedComponentsWithStats(inside)
-        peel_depth = _depth(inside * (sizes[:, cv2.CC_STAT_AREA] > _MIN_PIECE * whole)[pieces])
+        kept = sizes[:, cv2.CC_STAT_AREA] > _MIN_PIECE * whole
+        peel_depth = _depth(inside * kept[np.asarray(pieces, np.int32)])
     _repeat_peel(views.pixels[view], peel_depth)
 
     facing = np.sqrt(1 - np.clip(1 - _by_tile(depth) / RADIUS_PX, 0, 1) ** 2)

@@ -5,13 +5,14 @@ Images are square, in float RGB from 0 to 1 as a camera would show them.
 
 import colorsys
 import math
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-Image = NDArray[np.float32]
+Image = NDArray[np.floating[Any]]
 
 
 def clouds(side: int, cells: float, rng: Generator, stretch: float = 1.0) -> Image:
@@ -92,7 +93,7 @@ def _wood(side: int, rng: Generator) -> Image:
         light[joint:] *= rng.uniform(0.8, 1.2)
         light[joint : joint + 1 + side // 100] *= 0.4
     timber = hsv(rng.uniform(10, 42), rng.uniform(0.2, 0.85), rng.uniform(0.2, 1))
-    light = np.ascontiguousarray(np.rot90(light, rng.integers(2)))
+    light = np.ascontiguousarray(np.rot90(light, int(rng.integers(2))))
     return shaded(light, timber if rng.random() < 0.8 else any_colour(rng))
 
 
@@ -107,7 +108,7 @@ def _rollers(side: int, rng: Generator) -> Image:
     along, across = np.meshgrid(*[np.linspace(0, 1, side, dtype=np.float32) + rng.random()] * 2)
     barrel = np.abs(np.sin(along * rng.uniform(4, 28))) ** rng.uniform(0.4, 5)
     discs = np.clip(2 * np.sin(across * rng.uniform(8, 90)) + rng.uniform(0, 3), 0.3, 1)
-    light = np.ascontiguousarray(np.rot90(0.15 + barrel * discs, rng.integers(2)))
+    light = np.ascontiguousarray(np.rot90(0.15 + barrel * discs, int(rng.integers(2))))
     return shaded(light, any_colour(rng))
 
 

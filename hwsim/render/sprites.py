@@ -60,7 +60,7 @@ def studio_peel(seed: int, number: int) -> Pixels:
 
 def fruit(peel: Pixels, rng: Generator) -> Sprite:
     """Give a studio fruit a new outline and light, and sometimes more rot than a line would see."""
-    colours = peel / np.float32(255)
+    colours: Image = peel / np.float32(255)
     if rng.random() < 0.1:  # out of focus, or so evenly lit that it looks flat
         even = np.median(colours[_REACH < 0.8], axis=0) * rng.uniform(0.6, 1.2)
         colours = over(colours, even, np.full_like(_X, rng.uniform(0.5, 1)))
