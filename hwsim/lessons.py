@@ -27,9 +27,9 @@ from hwsim.render.backgrounds import Image, background, over, shaded
 from hwsim.render.camera import random_camera
 from hwsim.render.optics import Conditions, render
 from hwsim.render.sprites import leaf
-from hwsim.render.studio import photograph
+from hwsim.render.studio import Facing, photograph
 
-Kind = Literal["frame", "photo", "glare"]
+Kind = Literal["frame", "photo", "glare", "limb", "patch", "rare"]
 
 # Far more blemished than any crop, since sound peel teaches little. Each is a class, the chance of
 # one such defect, and its area in mm².
@@ -44,10 +44,17 @@ _DEFECTS = (
 _CROP = Crop(varieties=(*Crop().varieties * 3, *RIPE_VARIETIES))
 _UNRIPE_SHARE, _BY_THE_STEM_SHARE = 0.1, 0.08
 # The rest keep the reference machine's own camera.
-_OTHER_CAMERA_SHARE = {"frame": 0.45, "photo": 0.93, "glare": 0.6}
+_OTHER_CAMERA_SHARE = {
+    "frame": 0.45,
+    "photo": 0.93,
+    "glare": 0.6,
+    "limb": 0.7,
+    "patch": 0.6,
+    "rare": 0.3,
+}
 # Some photos are picked for small spots, for what looks like a stem or crowds round it, and for
 # a defect that no crop has, which looks much like a harmless fold.
-_PICKED = (
+_PICKED: tuple[tuple[Facing | None, str | None], ...] = (
     ("blemish", "canker"),
     ("blemish", "black spot"),
     ("blemish", "fresh split"),
@@ -56,13 +63,23 @@ _PICKED = (
 )
 # The light under which sound peel looks most like a scar or a soft patch.
 _GLARING = ("lit walls", "light box", "lit walls", "flash", "light box", "white tent", "hard lamp")
+# Mould at the limb must not pass for background, nor a rare defect in the chamber for a scar.
+_AT_THE_LIMB = ("felt", "felt", "felt", "white mould", "green mould", "dark rot", None)
+_RARE = (
+    (Label.SEVERE, "fresh split", Log(50, 300)),
+    (Label.SEVERE, "scab", Log(30, 250)),
+    (Label.DECAY, "felt", Log(MIN_DECAY_MM2, 2000)),
+    (Label.DECAY, "white mould", Log(MIN_DECAY_MM2, 2000)),
+)
 _OUTLINE_ERROR_PX = Log(1.0, 3.0)
 _LEAF_SHARE = 0.05  # of photos, have a leaf that the finder is taken to have missed
 
 
-def _blemished_fruit(rng: Random) -> Fruit:
+def _blemished_fruit(rng: Random, rare: bool) -> Fruit:
     def blemish(peel: Drawn, _: Array) -> list[Drawn]:
         blemishes = []
+        for label, kind, area_mm2 in rng.sample(_RARE, 2) if rare else ():
+            blemishes += draw_defect(label, draw_one(area_mm2, rng), peel, rng, kind)
         for label, chance, area_mm2 in _DEFECTS:
             if rng.random() < chance:
                 place = near(STEM_END, 0.2, rng) if rng.random() < _BY_THE_STEM_SHARE else None
@@ -72,10 +89,10 @@ def _blemished_fruit(rng: Random) -> Fruit:
     return build(_CROP, rng.random() < _UNRIPE_SHARE, blemish, rng)
 
 
-def _frame(seed: int, number: int) -> Example | None:
+def _frame(seed: int, number: int, rare: bool = False) -> Example | None:
     rng, chamber = Random(f"frame {seed} {number}"), Chamber()
     noise = np.random.default_rng(rng.getrandbits(64))
-    placed = [(_blemished_fruit(rng), noise.normal(0, 1.7, 3))]
+    placed = [(_blemished_fruit(rng, rare), noise.normal(0, 1.7, 3))]
     pixels, labels = render(placed, chamber, Conditions(blur_mm=(0.4, 0, 0)), noise, labels=True)
     if rng.random() < _OTHER_CAMERA_SHARE["frame"]:
         pixels = random_camera(rng).sample(pixels, noise)
@@ -100,16 +117,18 @@ def _under_leaf(image: Image, labels: Pixels, noise: np.random.Generator) -> Ima
     return over(shaded(1 - noise.uniform(0, 0.5) * shadow, image), colours, alpha)
 
 
-def _photo(seed: int, number: int, scene: str | None = None) -> Example | None:
+def _photo(
+    seed: int, number: int, facing: Facing | None, kind: str | None, scene: str | None = None
+) -> Example | None:
     """No outline is found exactly, so this one strays into some background and out of it."""
     rng = Random(f"photo {seed} {number}")
     noise = np.random.default_rng(rng.getrandbits(64))
-    facing, kind = _PICKED[number % len(_PICKED)]
     pixels, labels = photograph(seed, number, facing, scene, kind)
     assert labels is not None
     inside = np.float32(255) * (labels > 0)
-    behind = cv2.resize(background(64, noise), labels.shape)
-    image = over(behind, pixels / np.float32(255), cv2.blur(cv2.erode(inside, None), (2, 2)) / 255)
+    behind = np.asarray(cv2.resize(background(64, noise), labels.shape), np.float32)
+    alpha = np.asarray(cv2.blur(cv2.erode(inside, np.ones((3, 3))), (2, 2)), np.float32) / 255
+    image = over(behind, pixels / np.float32(255), alpha)
     if rng.random() < _LEAF_SHARE:
         image = _under_leaf(image, labels, noise)
     pixels = (255 * image).clip(0, 255).astype(np.uint8)
@@ -123,11 +142,25 @@ def _photo(seed: int, number: int, scene: str | None = None) -> Example | None:
 
 
 def _draw(seed: int, kind: Kind, number: int) -> tuple[Pixels, Pixels] | None:
-    if kind == "glare":
-        example = _photo(seed, -1 - number, _GLARING[number % len(_GLARING)])
-    else:
-        example = (_frame if kind == "frame" else _photo)(seed, number)
-    return example and (example.views.buffer, example.labels)
+    # The kinds for the second round count downwards, so that they are of other fruit.
+    match kind:
+        case "frame":
+            example = _frame(seed, number)
+        case "photo":
+            example = _photo(seed, number, *_PICKED[number % len(_PICKED)])
+        case "glare":
+            scene = _GLARING[number % len(_GLARING)]
+            example = _photo(seed, -1 - number, *_PICKED[(-1 - number) % len(_PICKED)], scene)
+        case "limb":
+            defect = _AT_THE_LIMB[number % len(_AT_THE_LIMB)]
+            example = _photo(seed, -(10**9) - number, "limb blemish", defect)
+        case "patch":
+            example = _photo(
+                seed, -2 * 10**9 - number, "blemish" if number % 3 else "limb blemish", "black rot"
+            )
+        case "rare":
+            example = _frame(seed, -1 - number, rare=True)
+    return (example.views.buffer, example.labels) if example else None
 
 
 def recolour(share: float, planes: Pixels, rng: Random) -> Pixels:

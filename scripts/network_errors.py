@@ -83,7 +83,7 @@ class NetworkErrors:
             self.defect.add([True], [square.sum() / _SQUARE_TILES**2 >= _CALLED_BLEMISHED])
             # The papers tested on patches that were cut around each stem and defect.
             u, v = ((at - SIDE_PX / 2) / RADIUS_PX for at in (x, y))
-            near = np.array([(0, u, v, 1, 1)], CANDIDATE)
+            near = np.array([(0, u, v, 1, 1, 0)], CANDIDATE)
             if not self._cuts_patches:
                 near = asked[distances_mm(views.poses, asked, near[0]) <= _MARK_REACH_MM]
             self.stem.add([mark.kind == "defect"], [all(self._defects(views, near))])

@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradingd.capture.images import Pixels
-from gradingd.capture.outline import mend, refine, trace
+from gradingd.capture.outline import mend, refine, restore_cap, trace
 from gradingd.capture.views import Floats
 from gradingd.fruit import Reason
 from gradingd.network import Network
@@ -124,7 +124,7 @@ class Finder:
                 for close in [seen] if seen.is_close else self._look_closer(pixels, seen):
                     if close.rough.area_px >= min_area_px and not _is_known(close, found):
                         reach_px = _EDGE_REACH_CELLS * close.cell_px
-                        outline = refine(pixels, close.rough.outline, reach_px)
+                        outline = restore_cap(pixels, refine(pixels, close.rough.outline, reach_px))
                         found.append(Found(outline, close.rough.covers))
                         min_area_px = max(min_area_px, min_share * close.rough.area_px)
             if found and min_area_px > _RIVAL_SHARE * _FIRST_LOOK_SHARE * height * width:
@@ -192,7 +192,8 @@ def _is_known(seen: _Sighting, found: list[Found]) -> bool:
 def _sure_patches(maps: Maps, name: str) -> tuple[Pixels, list[Point]]:
     """Return the patches of a map that the network is sure of somewhere, and their centres."""
     likely = (maps[name] > 0.5).view(np.uint8)
-    count, patches, _, centres = cv2.connectedComponentsWithStats(likely)
+    count, numbers, _, centres = cv2.connectedComponentsWithStats(likely)
+    patches = np.asarray(numbers, np.int32)
     sure = np.bincount(patches[maps[f"sure_{name}"]], minlength=count) > 0
     return sure[np.asarray(patches, np.int32)].view(np.uint8), [
         (x, y) for x, y in (centres[sure] + 0.5).tolist()

@@ -3,7 +3,7 @@
 An outline is a ring of points, x and y, where pixel k spans k to k + 1.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -20,6 +20,11 @@ _DIRECTIONS = np.column_stack((np.cos(_TURNS), np.sin(_TURNS)))
 _STRIDE = 0.25  # along a ray, in cells of the maps
 _BEYOND_CORE = 1.3  # how far a fruit can reach past its core, in the core's longest radii
 _MIN_BITE = 0.1  # in radii; the hollow beside a lemon's tip is shallower
+# A side is flat if it bulges by so little of its length over so many rays. A circle gives 0.13.
+_FLAT_RAYS, _FLAT_BULGE = 16, 0.05
+_CAP_RAYS = 30
+_CAP_REACHES = np.linspace(0.93, 1.1, 18)  # in radii of the ellipse that the rest of it fits
+_MIN_CAP_EDGE = 15  # in levels
 
 _STEPS = 10  # that are tried to either side of the rough outline
 _WIDE = 5  # steps to either side of an edge, over which its surroundings are judged
@@ -111,8 +116,7 @@ def _bites(outline: Floats, taken: Floats) -> Iterator[_Bite]:
     if len(corners) < 8 or cv2.contourArea(outline[corners]) < 1.01 * area:
         return
     centre, axes, degrees = cv2.fitEllipseDirect(outline[corners])
-    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
-    to_circle = np.array([[cos, -sin], [sin, cos]]) / np.maximum(axes, 1) * 2
+    to_circle = _to_circle(axes, degrees)
     limit = np.array(taken.shape[::-1])
     for first, last in zip(corners.tolist(), np.roll(corners, -1).tolist(), strict=True):
         if (last - first) % RAYS <= 3:
@@ -127,6 +131,43 @@ def _bites(outline: Floats, taken: Floats) -> Iterator[_Bite]:
         x, y = np.clip(centre + 1.15 * arc, 0, limit - 1).astype(int).T
         if np.mean(taken[y, x] > 0.5) < 0.3:
             yield _Bite(points, int(points[depths.argmax()]), np.clip(centre + arc, 0, limit))
+
+
+def restore_cap(pixels: Pixels, outline: Floats) -> Floats:
+    """Round off a flat side of an outline, if the picture has an edge where the fruit would end.
+
+    Mould at the limb can look more like a pale ground than like the peel, and is then cut off.
+    """
+    if len(outline) != RAYS:
+        return outline
+    chords = np.roll(outline, -_FLAT_RAYS // 2, axis=0) - np.roll(outline, _FLAT_RAYS // 2, axis=0)
+    dx, dy = (outline - np.roll(outline, _FLAT_RAYS // 2, axis=0)).T
+    bulges = (dx * chords[:, 1] - dy * chords[:, 0]) / ((chords**2).sum(axis=1) + 1e-6)
+    if bulges.min() > _FLAT_BULGE:
+        return outline
+    turned = np.roll(outline, RAYS // 2 - int(bulges.argmin()), axis=0)
+    side = slice(RAYS // 2 - _CAP_RAYS // 2, RAYS // 2 + _CAP_RAYS // 2)
+    centre, axes, degrees = cv2.fitEllipseDirect(np.delete(turned, side, axis=0))
+    offsets = turned[side] - centre
+    radii = np.hypot(*(offsets @ _to_circle(axes, degrees)).T)
+    if not 0.6 < radii.min() < 1 - _MIN_BITE:
+        return outline
+    arc, lost = offsets / radii[:, None], radii < (1 + radii.min()) / 2
+    x, y = (_CAP_REACHES[:, None, None] * arc[lost] + centre - 0.5).astype(np.float32).T
+    colours = cv2.remap(pixels, x.copy(), y.copy(), cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+    steps = np.abs(np.median(colours[:, 2:].astype(int) - colours[:, :-2], axis=0)).max(axis=1)
+    # A shadow or a texture has no one step that stands out all along the arc.
+    if steps.max() < max(_MIN_CAP_EDGE, 4 * np.median(steps)):
+        return outline
+    reach = np.maximum(radii, _CAP_REACHES[1 + steps.argmax()])
+    turned[side] = np.clip(centre + arc * reach[:, None], 0, pixels.shape[1::-1])
+    return turned
+
+
+def _to_circle(axes: Sequence[float], degrees: float) -> Doubles:
+    """Return the matrix that takes an ellipse, as OpenCV gives it, to the unit circle."""
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    return np.asarray(np.array([[cos, -sin], [sin, cos]]) / np.maximum(axes, 1) * 2)
 
 
 @inlined

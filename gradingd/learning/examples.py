@@ -89,7 +89,7 @@ def label_views(views: Views, labels: Pixels) -> Example:
 def make_example(capture: Capture, labels: Pixels) -> Example | None:
     """Pair a frame or one photo with its label image. An unfit capture gives None."""
     views, _ = extract(capture, density_g_cm3=1.0)
-    return views and label_views(views, labels)
+    return label_views(views, labels) if views else None
 
 
 def require(what: str, count: int | np.integer) -> None:

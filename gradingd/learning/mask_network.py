@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -23,7 +24,7 @@ _EPOCHS = 20
 _RATE, _DECAY = 0.004, 0.02
 # A second round is short and slow. In it a photo's clean peel counts for more, since real light
 # makes more of it look blemished than a studio's does.
-_SECOND_STEPS, _SECOND_RATE, _CLEAN_WEIGHT = 0.15, 0.0012, 2.5
+_SECOND_STEPS, _SECOND_RATE, _CLEAN_WEIGHT = 0.15, 0.0012, 2.0
 _SOUND_VIEW_CHANCE = 0.3  # against a blemished one, of a frame: the histograms clear most of them
 _BEYOND_SEAM_WEIGHT = 0.4
 _WIDE_BLEMISH_TILES = 30  # each tile of a wider one counts for less
@@ -114,7 +115,7 @@ class _Lesson(NamedTuple):
             weights = np.where(near, weights, clean_weight * weights)
         truth = np.concatenate([self.counts / TILE_PX**2, [weights, area_mm2]], dtype=np.float32)
         down, across, swap = (rng.getrandbits(1) for _ in range(3))
-        turned = [
+        turned: list[NDArray[Any]] = [
             planes[:, :: 1 - 2 * down, :: 1 - 2 * across].swapaxes(1, 1 + swap)
             for planes in (pixels[0], truth[:, inner, inner])
         ]

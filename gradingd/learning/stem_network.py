@@ -60,7 +60,8 @@ def train_stem(
     examples: Sequence[Example], candidates_of: Callable[[Views], Records], seed: int
 ) -> bytes:
     """Return the graph. A fruit's candidates compete for each end, and so does "none of them"."""
-    rng, inputs, ends, contests = Random(seed), [], [], []
+    rng, inputs, contests = Random(seed), [], []
+    ends: list[tuple[bool, bool]] = []
     for original in examples:
         for _ in range(_CAMERAS if original.recolour else 1):
             example = original.recoloured(rng)

@@ -185,10 +185,10 @@ def _total(
     for tile_mm2 in area_mm2.reshape(-1):
         inspected += tile_mm2
     # Separate sides may show the same peel twice, but a fruit has at least what any one shows.
-    once = min(NOMINAL_SURFACE_MM2 / inspected, 1.0)
+    once = min(NOMINAL_SURFACE_MM2 / float(inspected), 1.0)
     light, severe, decay = [max(row.sum() * once, row.max()) for row in by_side]
     share = min(100 * (light + severe + decay) / (inspected * once), 100.0)
-    return light, severe, decay, share, np.count_nonzero(each["area_mm2"])
+    return light, severe, decay, share, int(np.count_nonzero(each["area_mm2"]))
 
 
 def total_areas(views: Views, each: Records) -> tuple[float, float, float, float, int]:

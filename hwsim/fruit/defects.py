@@ -205,6 +205,14 @@ DECAY: dict[str, Traits] = {
         "halo_opacity": (0.1, 0.4), "halo_depth": (0.2, 0.6), "blotches": (0.05, 0.16),
         "wrinkle": Sometimes(0.6, 0.05, 0.2), "sunken": (0.0, 0.3),
     },
+    # Smooth, even and sharply bounded, as a stray leaf or holder is too. Drawn only on request.
+    "black rot": {
+        **_ROT, "weight": 0.0, "most_mm2": Log(70, 2500), "aspect": Log(1.0, 2.5),
+        "soft": Log(0.01, 0.15), "ragged": Log(0.005, 0.12), "opacity": (0.9, 1.0),
+        **_all_over(BLACKS + BROWNS + [(12, 12, 12), (70, 70, 68)]), "rim_depth": 0.01,
+        "core_depth": (0.6, 3.0), "blotches": Log(0.002, 0.06), "grain": Log(0.002, 0.04),
+        "gloss": Log(0.02, 0.8),
+    },
     "white mould": {
         **_ROT, "fray": (0.04, 0.14), "fray_mm": (1.2, 3.5), "solid": (0.3, 0.8),
         "rim": SOAKED, "body": WHITES + CORKS[2:], "core": WHITES + SPORES[3:4],

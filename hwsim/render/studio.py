@@ -32,7 +32,7 @@ from hwsim.fruit.traits import Drawn, Log, Sometimes, Traits, direction, draw, d
 from hwsim.render.shading import Box, Lighting, Picture, draw_fruit
 
 Image = NDArray[np.float32]
-Facing = Literal["stem", "blossom", "blemish", "any"]
+Facing = Literal["stem", "blossom", "blemish", "limb blemish", "any"]
 
 VARIETY_SHARES = {
     "valencia": 2.0,
@@ -288,13 +288,15 @@ def _pose(variety: str, facing: Facing | None, kind: str | None, rng: Random) ->
     if kind and not any(kind in kinds for kinds in KINDS.values()):
         raise KeyError(kind)
     blemishes: list[Drawn] = []
-    blemished = facing == "blemish" or rng.random() > _SOUND_SHARE
+    blemished = facing in ("blemish", "limb blemish") or rng.random() > _SOUND_SHARE
     while blemished and not blemishes:
         for label, (mean_count, area_mm2) in _DEFECTS.items():
             if kind and kind not in KINDS[label]:
                 continue
             for _ in range(sum(rng.random() < mean_count / 3 for _ in range(3))):
                 place = near(front, 0.6 if facing == "blemish" else 0.9, rng)
+                if facing == "limb blemish":
+                    place = near(np.cross(front, direction(rng)) + 0.15 * front, 0.1, rng)
                 blemishes += draw_defect(label, draw_one(area_mm2, rng), peel, rng, kind, place)
     fading = {label: draw_one(trait, rng) for label, trait in _FADING.items()}
     for blemish in blemishes:

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
-from gradingd.capture.images import Label
+from gradingd.capture.extraction import extract
+from gradingd.capture.images import Label, MirrorCapture
 from gradingd.config.chamber import Chamber, unit_vector
+from gradingd.vision.colour import GREEN_RULES, measure_colour
 from hwsim.fruit.body import ball, grow
 from hwsim.fruit.crop import Crop
 from hwsim.render.optics import Conditions, render
@@ -72,9 +74,8 @@ def test_the_green_share_is_what_the_frame_shows():
     crop = Crop(shares=(1, 0, 0), varieties=("tropical",))
     lot = (grow(2, number, crop) for number in range(200))
     fruit = next(fruit for fruit in lot if fruit.measurements.green_pct > 25)
-    pixels, labels = shoot((fruit, CENTRE))
-    areas = pixel_areas_mm2(fruit, labels, CHAMBER)
-    green_pct = 100 * areas[pixels[..., 1] > 1.1 * pixels[..., 0]].sum() / areas.sum()
+    pixels, _ = shoot((fruit, CENTRE))
+    green_pct, _ = measure_colour(extract(MirrorCapture(pixels, CHAMBER), 1.0)[0], GREEN_RULES)
     assert green_pct == pytest.approx(fruit.measurements.green_pct, abs=6)
 
 

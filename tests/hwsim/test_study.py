@@ -87,7 +87,7 @@ def test_the_command_writes_a_table_and_a_plot(tmp_path):
     result = hwsim("study", "slowdown", *options, cwd=tmp_path)
     quick, slow = map(json.loads, result.stdout.splitlines())
     assert (quick["fruit"], quick["late"]) == (40, 0)
-    assert slow["late_share"] > 0.5
+    assert slow["ungraded_share"] > 0.5
     with (tmp_path / "study-slowdown.csv").open() as file:
         assert [int(row["late"]) for row in csv.DictReader(file)] == [0, slow["late"]]
     assert Image.open(tmp_path / "study-slowdown.png").format == "PNG"

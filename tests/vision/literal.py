@@ -69,7 +69,7 @@ def simulated(number, crop=Crop(shares=(0.4, 0.5, 0.1))):  # noqa: B008
 
 
 def candidate_at(u, v, view=0):
-    return np.array([(view, u, v, 1, (0, 50, 0, 0, 0))], CANDIDATE)
+    return np.array([(view, u, v, 1, (0, 50, 0, 0, 0), 0)], CANDIDATE)
 
 
 def colour_planes(rgb):

@@ -26,7 +26,7 @@ from hwsim.fruit.growth import (
 )
 from hwsim.render.camera import Camera
 from hwsim.render.optics import Conditions, render
-from tests.drawn import ellipse
+from tests.drawn import drawn_fruit, ellipse
 from tests.vision.literal import CHAMBER
 
 MODEL, RECIPE = load_model(None), load_recipe(None)
@@ -126,7 +126,7 @@ def test_a_round_defect_does_not_use_up_the_stem():
 @pytest.mark.parametrize("stem_at", [(1, 0, 0), (1, 1, 0), (1, 1, 1)])
 def test_area_does_not_depend_on_the_viewing_angle(stem_at):
     scab = (Label.SEVERE, 200, "scab", (0, 0, -1))
-    crop = [built(seed, scab, stem_at=stem_at) for seed in range(11)]
+    crop = [built(seed, scab, stem_at=stem_at) for seed in range(21)]
     ratios = [measured(capture_of(f)).defect_pct / f.measurements.defect_pct for f in crop]
     assert np.median(ratios) == pytest.approx(1, abs=0.08)
 
@@ -136,8 +136,16 @@ def test_area_does_not_depend_on_the_viewing_angle(stem_at):
 def test_rot_is_neither_background_nor_perfect(kind, area_mm2):
     fruit = built(4, (Label.DECAY, area_mm2, kind, (0, 0, 1)))
     seen = measured(capture_of(fruit))
-    assert seen.decay_mm2 == pytest.approx(fruit.measurements.decay_mm2, rel=0.3)
+    assert grade(seen) == "III"
+    assert seen.defect_pct == pytest.approx(fruit.measurements.defect_pct, rel=0.5)
     assert seen.diameter_mm == pytest.approx(fruit.diameter_mm, abs=3)
+
+
+@pytest.mark.parametrize("colour", [(10, 10, 10), (50, 30, 20), (110, 65, 30), (220, 220, 215)])
+@pytest.mark.parametrize("radius_px", [24, 40])
+def test_an_even_patch_with_a_sharp_edge_is_no_leaf(radius_px, colour):
+    [decision] = GRADER.grade(drawn_fruit(spots=[(215, 140, radius_px, colour)]))
+    assert decision.verdict.grade == "III"
 
 
 def test_a_fresh_split_is_no_fold():

@@ -9,7 +9,7 @@ from gradingd.capture.images import Photo, PhotoCapture
 from gradingd.capture.views import TILES
 from gradingd.fruit import Mark, Measurements
 from gradingd.vision import planes
-from gradingd.vision.score import COLOURLESS, describe
+from gradingd.vision.score import COLOURLESS, LOOK, describe
 from tests.drawn import BLACK, BLUE, WHITE, drawn_fruit
 
 BROWN = (120, 80, 40)
@@ -78,7 +78,7 @@ def test_the_kernel_agrees_with_the_literal_formulas():
         expected.extend(literal_quadrants(fine, broad, weights))
     expected.append(0.3)
 
-    assert describe(views, Measurements(green_pct=30)) == pytest.approx(expected, abs=0.01)
+    assert describe(views, Measurements(green_pct=30))[LOOK] == pytest.approx(expected, abs=0.01)
 
 
 def test_the_colourless_features_are_all_those_of_the_peel_that_ignore_its_colour():
@@ -89,7 +89,7 @@ def test_the_colourless_features_are_all_those_of_the_peel_that_ignore_its_colou
     before = describe(views, Measurements())
     views.pixels[:] = views.pixels[:, ::-1].copy()
     same = np.abs(describe(views, Measurements()) - before) < 1e-6
-    given = {*range(134, 139), 323}  # taken from the measurements
+    given = {*range(134, 139), *range(323, 327)}  # taken from the measurements
     assert set(np.flatnonzero(same)) - given == set(COLOURLESS)
 
 
