@@ -16,7 +16,7 @@ from tests.cli.commands import gradingd, save
 from tests.drawn import BLUE, GREY, WHITE, drawn_fruit
 from tests.hwsim.rigs import rig
 
-SPOTTED = drawn_fruit(behind=GREY, spots=[(240, 120, 16, (50, 30, 20))])
+SPOTTED = drawn_fruit(behind=GREY, spots=[(240, 120, 24, (50, 30, 20))])
 
 
 def test_a_stream_is_graded_in_order_and_its_frames_as_files_get_the_same(stream, tmp_path):
