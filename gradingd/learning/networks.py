@@ -27,6 +27,8 @@ DEFECT_RULES = DefectRules(
     min_decay_mm2=45.0,
     min_joining_cover=0.15,
     area_gain=1.05,
+    small_rot_mm2=100.0,
+    small_rot_weight=10.0,
 )
 END_RULES = EndRules(
     min_candidate_mm2=0.4,
@@ -35,7 +37,7 @@ END_RULES = EndRules(
     end_radius_mm=3.0,
     end_odds_gain=10_000.0,
     end_reach_mm=14.0,
-    min_ring_mm2=40.0,
+    min_ring_mm2=20.0,
 )
 
 

@@ -49,6 +49,9 @@ class DefectRules(NamedTuple):
     min_decay_mm2: float
     min_joining_cover: float = 0.0  # a fainter tile never joins two defects into one
     area_gain: float = 1.0  # makes up for the faint edges that the masks leave out
+    # A small rot that passed for a scar could reach the best grade, so there doubt weighs more.
+    small_rot_mm2: float = 0.0
+    small_rot_weight: float = 0.0
 
 
 class Defects(NamedTuple):
@@ -112,7 +115,9 @@ def _classify(seen: Floats, area_mm2: float, rules: DefectRules) -> int:
     sure = seen[DECAY] >= rules.min_decay_share * seen.sum()
     if sure and area_mm2 >= rules.min_decay_mm2:
         return DECAY
-    worse = rules.severe_weight * seen[SEVERE] + rules.decay_weight * seen[DECAY]
+    small = rules.min_decay_mm2 <= area_mm2 <= rules.small_rot_mm2
+    decay_weight = rules.small_rot_weight if small else rules.decay_weight
+    worse = rules.severe_weight * seen[SEVERE] + decay_weight * seen[DECAY]
     return LIGHT if seen[LIGHT] > worse else SEVERE
 
 

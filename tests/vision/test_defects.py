@@ -14,7 +14,7 @@ from gradingd.vision.marks import MAX_CORNERS, draw_marks
 from gradingd.vision.tiles import CANDIDATE, DECAY, LIGHT, SEVERE, STEM, TILE
 from tests.vision.literal import ball_views
 
-RULES = DefectRules(0.04, 0.15, 0.7, 1.0, 2.0, 0.6, 45.0, 0.15)
+RULES = DefectRules(0.04, 0.15, 0.7, 1.0, 2.0, 0.6, 45.0, 0.15, 1.0, 100.0, 10.0)
 ENDS = stem.EndRules(0.4, 0.0, 0.0, 5.0, 10.0, 14.0, 40.0)
 NO_STEMS = np.empty(0, CANDIDATE)
 RADIUS_MM = 36.5
@@ -77,6 +77,8 @@ def test_defects_apart_keep_their_classes_and_come_largest_first():
         (8, {LIGHT: 0.7, SEVERE: 0.3}, "light"),
         (8, {LIGHT: 0.6, DECAY: 0.4}, "severe"),
         (8, {LIGHT: 0.3, DECAY: 0.7}, "decay"),
+        (5, {LIGHT: 0.85, DECAY: 0.15}, "severe"),
+        (8, {LIGHT: 0.85, DECAY: 0.15}, "light"),
         (2.5, {DECAY: 1}, "severe"),
         (4, {STEM: 1}, "severe"),
     ],
