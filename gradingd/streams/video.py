@@ -1,0 +1,200 @@
+"""Video files as RGB frames, read and written through PyAV."""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack
+from fractions import Fraction
+from pathlib import Path
+from typing import Self, cast
+
+import av
+from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
+
+from gradingd.capture.images import Photo, Pixels
+from gradingd.config.chamber import MAX_FRAME_SIDE_PX
+from gradingd.errors import InputError
+
+_MUXERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska", ".avi": "avi"}
+VIDEO_SUFFIXES = tuple(_MUXERS)
+
+_WORKING_SIDE_PX = 2048  # a larger frame is reduced by a whole factor
+_MAX_PIXEL_ASPECT = 4
+_CUT_OFF_S = 0.25  # a video that ends this much before its stated length is cut off
+_USUAL_RATE = Fraction(25)
+# Playlists and their like name other files and addresses, whatever their own name ends in.
+_NO_OTHER_FILES = {"format_whitelist": "mov,avi,matroska", "protocol_whitelist": "none"}
+_DECODER_LIMITS = {"max_pixels": str((MAX_FRAME_SIDE_PX + 64) ** 2)}  # decoders pad their frames
+_WIDE_GAMUTS = (ColorPrimaries.BT2020, ColorPrimaries.SMPTE431, ColorPrimaries.SMPTE432)
+
+
+class VideoReader:
+    """Reads a video once. After the last frame, `cut_off` tells whether the file ends early.
+
+    Frames are as they are stored, with square pixels. A player turns them by `quarter_turns`.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.cut_off = False
+        self.quarter_turns = 0  # anticlockwise; known from the first frame on
+        with ExitStack() as stack:
+            file = stack.enter_context(path.open("rb"))
+            try:
+                self._container = stack.enter_context(
+                    av.open(file, "r", options=_DECODER_LIMITS, container_options=_NO_OTHER_FILES)
+                )
+            except (av.FFmpegError, OSError) as error:
+                file.seek(0)
+                raise self._unreadable(starts_as_mp4=file.read(8)[4:] == b"ftyp") from error
+            self._stream = self._choose_stream()
+            self._open_files = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._open_files.close()
+
+    @property
+    def frames_per_s(self) -> Fraction:
+        """The mean rate. Grading has no use for it."""
+        rate = self._stream.average_rate or self._stream.guessed_rate or _USUAL_RATE
+        return Fraction(rate.numerator, rate.denominator)
+
+    def frames(self) -> Iterator[Photo]:
+        """Yield each frame in sRGB. Damage raises InputError, after the frames before it."""
+        reformatter, size, factor = VideoReformatter(), None, 1
+        aspect = float(self._stream.sample_aspect_ratio or 1)
+        aspect = min(max(aspect, 1 / _MAX_PIXEL_ASPECT), _MAX_PIXEL_ASPECT)
+        for frame in self._decode():
+            if size is None:
+                self._check_size(frame.width, frame.height)
+                self.quarter_turns = round(frame.rotation / 90) % 4
+                width = round(frame.width * aspect)
+                factor = math.ceil(max(width, frame.height) / _WORKING_SIDE_PX)
+                size = max(width // factor, 1), max(frame.height // factor, 1)
+            wide = frame.color_primaries in _WIDE_GAMUTS
+            rgb = reformatter.reformat(
+                frame,
+                *size,
+                "rgb24",
+                dst_color_primaries=ColorPrimaries.BT709 if wide else None,
+                dst_color_trc=ColorTrc.BT709 if wide else None,
+                threads=1,
+            )
+            yield Photo(cast(Pixels, rgb.to_ndarray()), float(factor))
+        if size is None:
+            raise InputError(f"{self.path}: no frame of this video can be read. Copy it again.")
+
+    def _decode(self) -> Iterator[av.VideoFrame]:
+        count = 0
+        try:
+            for packet in self._whole_packets():
+                for frame in self._stream.decode(packet):
+                    # A decoder paints over what it has lost, which could hide a defect.
+                    if frame.is_corrupt:
+                        raise self._damaged(count)
+                    yield frame
+                    count += 1
+        except av.FFmpegError as error:
+            raise self._damaged(count) from error
+
+    def _whole_packets(self) -> Iterator["av.Packet[av.VideoStream] | None"]:
+        """Yield the video's packets from its first key frame on, and then None to flush them."""
+        started, end_s = False, 0.0
+        for packet in self._container.demux():
+            if packet.pts is not None:
+                end_s = max(end_s, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+            if packet.is_corrupt:
+                self.cut_off = True
+                break
+            if packet.stream is self._stream and packet.size:
+                started = started or packet.is_keyframe
+                if started:
+                    yield cast("av.Packet[av.VideoStream]", packet)
+        self.cut_off |= end_s < (self._container.duration or 0) / av.time_base - _CUT_OFF_S
+        yield None
+
+    def _choose_stream(self) -> av.VideoStream:
+        stream = self._container.streams.best("video")
+        if not isinstance(stream, av.VideoStream) or stream.cctx is None:
+            raise InputError(f"{self.path}: this holds no video that can be read. Use H.264.")
+        self._check_size(stream.cctx.width, stream.cctx.height)
+        stream.cctx.options = dict(_DECODER_LIMITS)
+        return stream
+
+    def _check_size(self, width: int, height: int) -> None:
+        if max(width, height) > MAX_FRAME_SIDE_PX:
+            raise InputError(
+                f"{self.path}: this video is {width}×{height}, but a side may be "
+                f"{MAX_FRAME_SIDE_PX} pixels at most. Save it smaller."
+            )
+
+    def _damaged(self, count: int) -> InputError:
+        return InputError(
+            f"{self.path}: this video is damaged after {count} frames, and the rest is not "
+            "graded. Copy it again from its source."
+        )
+
+    def _unreadable(self, starts_as_mp4: bool) -> InputError:
+        if starts_as_mp4:
+            return InputError(
+                f"{self.path}: this video has lost its index, as an MP4 or MOV may that is cut "
+                "off, so no frame can be read. Copy it again, or record to MKV, which needs none."
+            )
+        return InputError(
+            f"{self.path}: this is not an MP4, AVI, MKV or MOV video. "
+            "If it is a video, save it in one of those formats."
+        )
+
+
+class VideoWriter:
+    """Writes H.264 in the format of the path's suffix. The file appears only once it is whole."""
+
+    def __init__(self, path: Path, frames_per_s: float | Fraction) -> None:
+        self._path = path
+        self._partial = path.with_name(f"{path.name}.partial")
+        self._partial.touch()  # FFmpeg would fail only at the first frame
+        muxer = _MUXERS[path.suffix.lower()]
+        # With its index in front, a copy that is cut off can still be read.
+        options = {"movflags": "+faststart"} if muxer in ("mp4", "mov") else {}
+        # FFmpeg could take a relative name for an address.
+        self._container = av.open(self._partial.absolute(), "w", muxer, container_options=options)
+        rate = Fraction(frames_per_s).limit_denominator(1001)
+        self._stream = self._container.add_stream(
+            "libx264", rate, {"crf": "18", "preset": "veryfast"}
+        )
+        codec = self._stream.cctx
+        codec.colorspace, codec.color_range = Colorspace.ITU709, ColorRange.MPEG
+        codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
+        self._reformatter = VideoReformatter()
+        self._count = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        try:
+            with self._container:
+                if self._count and not failure:
+                    self._container.mux(self._stream.encode(None))
+            if self._count and not failure:
+                self._partial.replace(self._path)
+        finally:
+            self._partial.unlink(missing_ok=True)
+
+    def write(self, pixels: Pixels) -> None:
+        """Add one RGB frame. H.264 needs even sides, so an odd one loses its last pixel."""
+        height, width = (side - side % 2 for side in pixels.shape[:2])
+        if not self._count:
+            self._stream.cctx.width, self._stream.cctx.height = width, height
+        frame = self._reformatter.reformat(
+            av.VideoFrame.from_ndarray(pixels[:height, :width], "rgb24"),
+            format="yuv420p",
+            dst_colorspace=Colorspace.ITU709,
+            dst_color_range=ColorRange.MPEG,
+            threads=1,
+        )
+        frame.pts = self._count
+        self._container.mux(self._stream.encode(frame))
+        self._count += 1
