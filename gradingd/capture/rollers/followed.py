@@ -1,0 +1,25 @@
+"""What is known of a fruit once it has left the picture. Importing this compiles nothing."""
+
+from dataclasses import dataclass, field
+
+from gradingd.capture.views import Views
+from gradingd.inspection import Inspection
+from gradingd.look import Look
+
+Box = tuple[int, int, int, int]  # left, top, width and height, in source pixels
+
+MAX_FOLLOWED_VIEWS = 8  # of one fruit; more would add little peel
+MAX_FRUIT_IN_FRAME = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Followed:
+    """One fruit, or one carrier. `views` and `inspection` are as `extraction.extract` gives them."""
+
+    views: Views | None
+    inspection: Inspection
+    boxes: dict[int, Box] = field(default_factory=dict)  # by frame, in order
+    view_frames: tuple[int, ...] = ()  # the frame that each view is from
+    look: Look | None = None
+    line: int = 0  # its place in the camera's `lines_px`
+    carrier: int | None = None
