@@ -21,7 +21,7 @@ Records = NDArray[np.void]
 Words = NDArray[np.uint32]
 
 VIEWS_VERSION = 1  # of the buffer's layout, which kept pictures store
-MAX_VIEWS = 6
+MAX_VIEWS = 32
 SIDE_PX = 128
 RADIUS_PX = 60.0
 TILE_PX = 4
@@ -33,7 +33,7 @@ POSE = np.dtype(
         ("centre", np.float32, 2),  # x and y in the source image, where pixel k spans k to k + 1
         ("to_source", np.float32, (2, 2)),  # (u, v) to an offset in the source; rows stay rows
         ("shape", np.float32, (3, 3)),  # (u, v, w) to mm rightwards, downwards and towards us
-        ("axes", np.float32, (3, 3)),  # those to the chamber's axes; zero for a photo
+        ("axes", np.float32, (3, 3)),  # those to axes that views share; zero for a lone side
         ("spare", np.float32, 8),  # keeps the arrays that follow on whole cache lines
     ]
 )
@@ -41,6 +41,11 @@ POSE = np.dtype(
 _MAP_BYTES = TILES * TILES * 4
 _VIEW_BYTES = POSE.itemsize + 2 * _MAP_BYTES + 3 * SIDE_PX * SIDE_PX
 MAX_VIEWS_BYTES = MAX_VIEWS * _VIEW_BYTES
+
+
+def views_bytes(count: int) -> int:
+    """Return the size of the buffer that holds so many views."""
+    return count * _VIEW_BYTES
 
 
 class Views:
@@ -66,15 +71,15 @@ class Views:
     @classmethod
     def blank(cls, count: int, out: Pixels | None = None) -> "Views":
         """Return views to be filled, at the start of `out` if it is given."""
-        size = count * _VIEW_BYTES
+        size = views_bytes(count)
         views = cls(np.empty(size, np.uint8) if out is None else out[:size])
         views.buffer[: count * POSE.itemsize] = 0
         return views
 
     @cached_property
     def registered(self) -> bool:
-        """Tell whether it is known how the views lie to each other, and so the body's shape."""
-        return any(self.poses["axes"][0, 0].tolist())
+        """Tell whether it is known how some views lie to each other, and the body's shape."""
+        return bool(np.count_nonzero(self.poses["axes"]))
 
     def picture(self, view: int) -> Pixels:
         """Return one view as an RGB image, black beyond the fruit."""

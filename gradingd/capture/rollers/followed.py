@@ -14,7 +14,7 @@ MAX_FRUIT_IN_FRAME = 200
 
 @dataclass(frozen=True, slots=True)
 class Followed:
-    """One fruit, or one carrier. `views` and `inspection` are as `extraction.extract` gives them."""
+    """One fruit, or one carrier. `views` and `inspection` are as `extract` gives them."""
 
     views: Views | None
     inspection: Inspection
