@@ -1,0 +1,79 @@
+"""The cameras and the PLC that `gradingd attach` drives. The service itself ignores them."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from gradingd.config.table import Table
+
+MAX_PLC_LINE = 16  # a line is one bit of a register
+
+Name = Annotated[str, Field(min_length=1, max_length=1000)]
+Offset = Annotated[int, Field(ge=0)]
+Extent = Annotated[int, Field(ge=1)]
+WordOrder = Literal["high_first", "low_first"]
+
+_GENICAM_KEYS = ("trigger_source", "exposure_us", "gain_db", "pixel_format", "gamma")
+
+
+class Plc(Table):
+    """A Modbus TCP server with the register map of docs/plc.md."""
+
+    address: Name
+    port: int = Field(default=502, ge=1, le=65535)
+    unit: int = Field(default=1, ge=0, le=255)
+    first_register: int = Field(default=0, ge=0, le=60000)
+    word_order: WordOrder = "high_first"  # of a number that takes two registers
+    poll_ms: float = Field(default=5.0, ge=1, le=50)
+    watchdog_ms: int = Field(default=500, ge=200, le=5000)  # how long either side may be silent
+
+
+class Camera(Table):
+    """One camera. A setting that is left out stays as the camera has it."""
+
+    driver: Literal["aravis", "pylon", "video"]
+    address: Name  # an IP address or a serial number; for video, a device, a URL or a file
+    lines: tuple[Annotated[int, Field(ge=1, le=MAX_PLC_LINE)], ...] = Field((1,), min_length=1)
+    trigger: Literal["hardware", "software"] = "hardware"  # with no PLC, it runs freely
+    trigger_source: Name = "Line1"
+    frames_per_s: float | None = Field(default=None, ge=1, le=1000)  # when it runs freely
+    exposure_us: float | None = Field(default=None, gt=0, le=1e6)
+    gain_db: float | None = Field(default=None, ge=-20, le=60)
+    region: tuple[Offset, Offset, Extent, Extent] | None = None  # x, y, width and height
+    pixel_format: Name | None = None
+    gamma: float = Field(default=1.0, ge=1, le=3)  # 2.2 brightens linear pixels as a photo's are
+    features: dict[Name, bool | int | float | str] = Field(default_factory=dict)  # set last
+
+    def __hash__(self) -> int:
+        return hash(self.address)
+
+    @model_validator(mode="after")
+    def _suits_its_driver(self) -> Self:
+        for key in _GENICAM_KEYS if self.driver == "video" else ():
+            if getattr(self, key) != Camera.model_fields[key].default:
+                raise ValueError(f"the video driver cannot set {key}. Set it on the camera.")
+        return self
+
+
+class Attach(Table):
+    """With no PLC, fruit is graded and counted, and nothing is ejected."""
+
+    plc: Plc | None = None
+    cameras: tuple[Camera, ...] = Field((), max_length=MAX_PLC_LINE)
+
+    @property
+    def lines(self) -> tuple[int, ...]:
+        """Every line that a camera sees."""
+        return tuple(line for camera in self.cameras for line in camera.lines)
+
+    @model_validator(mode="after")
+    def _cameras_fit(self) -> Self:
+        for line in self.lines:
+            if self.lines.count(line) > 1:
+                raise ValueError(f"line {line} is named twice. Give each camera its own lines.")
+        if self.plc and any(camera.driver == "video" for camera in self.cameras):
+            raise ValueError(
+                "a video camera has no trigger, so the PLC could not tell where its fruit is. "
+                "Remove [attach.plc] to grade and count, or use a camera with a trigger."
+            )
+        return self
