@@ -1,5 +1,7 @@
 """How a command line is built and run, for gradingd and hwsim alike."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -49,6 +51,9 @@ def _shared_options(
 
 def run_commands(summary: str, *commands: Callable[..., None]) -> None:
     """Run the command that the user named. Bad input ends in one message and exit status 1."""
+    # Start and exit would each walk through all of numba's objects.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # Library thread pools would fight our own processes for the cores.
     for pool in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
         os.environ.setdefault(pool, "1")
