@@ -27,6 +27,15 @@ class FruitId(NamedTuple):
     lap: int = 0  # how often the line's numbers have failed to rise, in this connection
 
 
+class Box(NamedTuple):
+    """Where a fruit lies in its source image, in that image's pixels."""
+
+    left: int
+    top: int
+    width: int
+    height: int
+
+
 class Reason(StrEnum):
     """Why a fruit has its grade, or has none."""
 
@@ -46,6 +55,8 @@ class Reason(StrEnum):
     DARK = "dark"
     WASHED_OUT = "washed_out"
     BAD_FRAME = "bad_frame"
+    LOW_COVERAGE = "low_coverage"  # it did not turn enough to show its peel
+    WRONG_WEIGHT = "wrong_weight"  # its cup does not hold what the camera saw
     # The picture cannot be believed.
     STALE = "stale"
     BLURRED = "blurred"
@@ -105,6 +116,8 @@ class Measurements:
     defect_count: int | None = None
     colour_index: float | None = None  # 1000 a / (L b) in Hunter Lab: green is below zero
     novelty: float | None = None  # how unlike a taught model's fruit it is: higher is stranger
+    coverage_pct: float | None = None  # of the peel, seen within 60° of face on
+    weighed: bool = False  # whether `mass_g` is a load cell's, or was estimated from the size
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,7 +140,7 @@ class Verdict:
 
 
 class ValveOutcome(StrEnum):
-    """What became of a fruit's air pulse."""
+    """What became of the pulse of a fruit's jet or cup."""
 
     NONE = "none"  # bound for the default lane
     CONFIRMED = "confirmed"
@@ -136,6 +149,8 @@ class ValveOutcome(StrEnum):
     CROWDED = "crowded"  # withheld, because it could have touched another fruit
     CANCELLED = "cancelled"
     FAULT = "fault"
+    NO_OUTLET = "no_outlet"  # every outlet for its grade and size was full
+    STUCK = "stuck"  # its cup did not tip
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,6 +166,8 @@ class Decision:
     model_hash: str | None = None
     recipe_hash: str | None = None
     source: str | None = None  # the file, for photos
+    box: Box | None = None  # for one of many fruit in a picture
+    frames: tuple[int, ...] = ()  # of a video: the one that each view is from, and `box` the first
 
 
 def lane_reached(lane: int, valve: ValveOutcome, default_lane: int) -> int | None:

@@ -9,6 +9,12 @@ HINTS = {
     Reason.DARK: "The picture is too dark. Check the lamps.",
     Reason.WASHED_OUT: "The picture is washed out. Check the lamps and the exposure.",
     Reason.BAD_FRAME: "The frame cannot be read, or does not fit the calibration.",
+    Reason.LOW_COVERAGE: (
+        "Too little of the peel came into view. Check that the rollers turn, and are clean and dry."
+    ),
+    Reason.WRONG_WEIGHT: (
+        "The weight does not fit the fruit that was seen. Check the cups and the load cell."
+    ),
     Reason.STALE: "The camera sent a frame that it had just sent. Restart the camera.",
     Reason.BLURRED: (
         "The picture is so blurred that defects could hide. "

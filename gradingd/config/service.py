@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from gradingd.config.chamber import Chamber
+from gradingd.config.roller_camera import RollerCamera
 from gradingd.config.table import Table
 
 MAX_LINE = 256
@@ -38,5 +39,6 @@ class Line(Table):
 
     number: LineNumber
     chamber: Chamber | None = None
+    camera: RollerCamera | None = None  # over rollers, of which this is the first line
     model: Path | None = None  # both relative to the config file
     recipe: Path | None = None

@@ -1,5 +1,6 @@
 """The whole config file. With no file, it is the reference machine."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
@@ -8,6 +9,8 @@ from pydantic import Field, model_validator
 from gradingd.config.chamber import Chamber
 from gradingd.config.machine import Machine
 from gradingd.config.records import Monitor, Records
+from gradingd.config.roller_camera import RollerCamera
+from gradingd.config.rollers import RollerRig
 from gradingd.config.service import Line, Service
 from gradingd.config.table import load_table
 from gradingd.errors import InputError
@@ -18,6 +21,7 @@ class Config(Machine):
     """Every line is this machine, but for what its entry in `lines` says."""
 
     chamber: Chamber = Chamber()
+    camera: RollerCamera = RollerCamera()
     density_g_cm3: float = Field(default=0.87, ge=0.3, le=1.5)
     records: Records = Records()
     monitor: Monitor = Monitor()
@@ -32,11 +36,28 @@ class Config(Machine):
         """Return one line's calibration."""
         return self.line(number).chamber or self.chamber
 
+    def rig_of(self, number: int) -> RollerRig:
+        """Return the calibration of the camera over rollers whose first line this is."""
+        return RollerRig(camera=self.line(number).camera or self.camera, rollers=self.rollers)
+
+    def rigs(
+        self, lines: Iterable[int], rig: RollerRig | None = None
+    ) -> dict[tuple[int, ...], RollerRig]:
+        """Deal lines to cameras in their order. `rig` stands for every camera."""
+        rigs, rest = {}, tuple(lines)
+        while rest:
+            own = rig or self.rig_of(rest[0])
+            count = len(own.camera.lines_px)
+            rigs[rest[:count]], rest = own, rest[count:]
+        return rigs
+
     def require_room_between_fruit(self, path: Path | None) -> None:
         """Refuse a feed so dense that every frame would show a neighbour.
 
         A file like that still loads, since it may only set the rate at which photos are fed.
         """
+        if self.kind == "rollers":
+            return
         along_mm = 1000 * self.belt.pitch_m / 2**0.5
         chambers = (self.chamber, *(line.chamber for line in self.lines if line.chamber))
         windows = (window for chamber in chambers for window in chamber.windows)
@@ -51,6 +72,7 @@ class Config(Machine):
 
     @model_validator(mode="after")
     def _lines_differ(self) -> Self:
+        self._refuse_part("chamber" if self.kind == "rollers" else "camera")
         numbers = [line.number for line in self.lines]
         for number in numbers:
             if numbers.count(number) > 1:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import tomli_w
 
+from gradingd.config.machine import Exits
 from gradingd.config.recipe import GradeTable, RecipeTable
 from gradingd.config.table import parse_table, read_text
 from gradingd.errors import InputError
@@ -163,12 +164,14 @@ def _verdict(
 def load_recipe(
     path: Path | None,
     taught: TaughtGrades | None = None,
-    default_lane: int = REFERENCE_DEFAULT_LANE,
+    default_lane: int | Exits = REFERENCE_DEFAULT_LANE,
 ) -> Recipe:
     """Read a recipe, and refuse one that does not fit the model or the machine.
 
     With no path this is the reference recipe, or a taught model's own grades.
     """
+    if isinstance(default_lane, Exits):
+        default_lane = default_lane.default_lane
     if path is None and taught:
         return parse_recipe(_own_grades(taught, default_lane), "the model", taught, default_lane)
     path = path or REFERENCE_RECIPE

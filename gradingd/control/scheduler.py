@@ -119,7 +119,7 @@ class Scheduler:
             self._watches[number] = Watch(line, self.lots.lot(number), self.alarms)
             self._intake.open(line, now_ns)
             self.alarms.clear(MACHINE_LOST, number, now_ns)
-        self._outputs.append(Reply(connection, Welcome(connection)))
+        self._outputs.append(Reply(connection, Welcome(connection, hello.version)))
         self._log("connected", now_ns, connection=connection, lines=",".join(map(str, numbers)))
         if hello.lot is not None:
             self.lots.start(numbers, hello.lot, now_ns)
@@ -268,8 +268,8 @@ class Scheduler:
         return tuple(statuses)
 
     def _refusal(self, hello: Hello) -> str | None:
-        if hello.version != VERSION:
-            return f"The machine speaks protocol version {hello.version}, but we speak {VERSION}."
+        if not 1 <= hello.version <= VERSION:
+            return f"The machine speaks protocol version {hello.version}, not 1 to {VERSION}."
         if self._closing_ns is not None:
             return _STOPPING
         for line in hello.lines:

@@ -10,7 +10,7 @@ from typing import Self
 import zmq
 
 from gradingd import paths
-from gradingd.capture.images import Capture
+from gradingd.capture.images import Capture, Pixels
 from gradingd.errors import InputError
 from gradingd.fruit import NS_PER_MS, NS_PER_S
 from gradingd.protocol import sockets
@@ -20,12 +20,18 @@ from gradingd.protocol.frames import describe_capture, flatten_capture
 from gradingd.protocol.machine import (
     FROM_MACHINE,
     TO_MACHINE,
+    CameraFrame,
     Decided,
+    Empty,
     FromMachine,
+    FullOutlets,
     Goodbye,
     Heartbeat,
     Hello,
+    Image,
     LineMessage,
+    MachineFault,
+    Released,
     Stranger,
     ToMachine,
     Trigger,
@@ -61,6 +67,8 @@ class Link:
         self.frame_file = FrameFile(self._runtime / sockets.FRAME_FILES, frame_file_bytes)
         self._hello = replace(hello, frame_file=self.frame_file.name)
         self._offsets: dict[tuple[int, int], int] = {}
+        self._camera_offsets: dict[tuple[int, int], int] = {}
+        self._standing: dict[tuple[int, str], FullOutlets | MachineFault] = {}
         self._socket = sockets.open_socket(zmq.DEALER)
         self._socket.connect(sockets.address(self._runtime, sockets.MACHINE))
         self._frames = sockets.open_socket(zmq.PUSH, sndhwm=16)
@@ -90,6 +98,8 @@ class Link:
             self._recent[message] = None
             if len(self._recent) > _RECENT_TRIGGERS:
                 self._recent.popitem(last=False)
+        elif isinstance(message, FullOutlets | MachineFault):
+            self._standing[message.line, getattr(message, "name", "")] = message
         self._outgoing.append(FROM_MACHINE.encode(message))
 
     def send_capture(
@@ -105,6 +115,25 @@ class Link:
             self.send(replace(frame, offset=offset))
         else:
             sockets.send(self._frames, [FROM_MACHINE.encode(frame), pixels])
+
+    def send_frame(
+        self, line: int, number: int, at_ns: int, pixels: Pixels, count: int | None = None
+    ) -> bool:
+        """Pass on an RGB frame of the camera whose first line this is, unless it must be shed.
+
+        The caller may reuse its array at once.
+        """
+        if self.connection is None:
+            return False
+        image, flat = Image(pixels.shape[1], pixels.shape[0]), pixels.ravel()
+        frame = CameraFrame(self.connection, line, number, at_ns, image, count)
+        if (line, number) in self._camera_offsets or (
+            offset := self.frame_file.store(flat)
+        ) is None:
+            return sockets.send(self._frames, [FROM_MACHINE.encode(frame), flat])
+        self._camera_offsets[line, number] = offset
+        self.send(replace(frame, offset=offset))
+        return True
 
     def exchange(self, until_ns: int = 0) -> list[ToMachine]:
         """Send what is queued, and return the grader's messages as soon as there are any.
@@ -143,12 +172,17 @@ class Link:
     def _note(self, message: ToMachine) -> bool:
         """Keep the books, and tell whether the message is of interest to the machine."""
         match message:
-            case Decided(line, fruit) if len(self.undecided.get((line, fruit), ())) > 1:
-                del self.undecided[line, fruit][0]  # a counter is stuck
-            case Decided(line, fruit):
+            case Decided(line, fruit) | Empty(line, fruit):
+                if len(self.undecided.get((line, fruit), ())) > 1:
+                    del self.undecided[line, fruit][0]  # a counter is stuck
+                    return True
                 self.undecided.pop((line, fruit), None)
                 if (offset := self._offsets.pop((line, fruit), None)) is not None:
                     self.frame_file.free(offset)
+            case Released(line, number):
+                if (offset := self._camera_offsets.pop((line, number), None)) is not None:
+                    self.frame_file.free(offset)
+                return False
             case Heartbeat():
                 return False
             case Stranger():
@@ -168,8 +202,9 @@ class Link:
     def _start_again(self) -> None:
         self.connection = None
         triggers = sorted(chain(*self.undecided.values()), key=lambda trigger: trigger.at_ns)
-        while self._offsets:
-            self.frame_file.free(self._offsets.popitem()[1])
+        for offsets in (self._offsets, self._camera_offsets):
+            while offsets:
+                self.frame_file.free(offsets.popitem()[1])
         if (run := self._present_run()) != self._run:
             # This service cannot tell which of them the last one had recorded.
             self._run, self.lost, triggers = run, self.lost + len(triggers), []
@@ -179,7 +214,7 @@ class Link:
             self.frame_file.close()
             self.frame_file = FrameFile(folder, self._frame_file_bytes)
             self._hello = replace(self._hello, frame_file=self.frame_file.name)
-        greeting: list[FromMachine] = [self._hello, *triggers]
+        greeting: list[FromMachine] = [self._hello, *self._standing.values(), *triggers]
         self._outgoing = [FROM_MACHINE.encode(message) for message in greeting]
         self._greeted_ns = self._heard_ns
 

@@ -9,11 +9,14 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import Field
 
 from gradingd.config.chamber import MAX_FRAME_SIDE_PX, Chamber
+from gradingd.config.machine import Encoder
+from gradingd.config.rollers import MAX_CUPS, RollerRig
 from gradingd.config.service import LineNumber, LotName
 from gradingd.fruit import Reason, ValveOutcome, Verdict
 from gradingd.protocol.codec import Codec, MalformedError
 
-VERSION = 1
+VERSION = 2  # the latest
+MAX_IMAGES = 32
 MAX_MESSAGE_BYTES = 1 << 16
 MAX_FRAME_BYTES = MAX_FRAME_SIDE_PX * MAX_FRAME_SIDE_PX * 3
 NO_FRAME_FILE = "The frame file that the Hello names is missing. Create it, and say Hello again."
@@ -22,6 +25,8 @@ NO_FRAME_FILE = "The frame file that the Hello names is missing. Create it, and 
 Count = Annotated[int, Field(ge=0, lt=1 << 62)]
 Side = Annotated[int, Field(ge=1, le=MAX_FRAME_SIDE_PX)]
 Scale = Annotated[float, Field(ge=1e-4, le=1e4)]
+Lane = Annotated[int, Field(ge=1, le=1000)]
+Speed = Annotated[float, Field(ge=0, le=100)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,21 +34,30 @@ class Hello:
     """Opens a connection, and claims lines for it."""
 
     lines: Annotated[tuple[LineNumber, ...], Field(min_length=1)] = (1,)
-    version: int = VERSION
+    version: int = 1
     chamber: Chamber | None = None  # None: each line's calibration comes from the config
     lot: LotName | None = None  # None: the lines stay in their lots
     reports_valves: bool = False  # whether a ValveReport follows every accepted command
     frame_file: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")] | None = None
     from_files: bool = False  # frames that name a source are files, which may well be copies
+    # Version 2
+    encoder: Encoder | None = None  # with one, places are counts, and commands are by position
+    frames: Literal["fruit", "camera"] = "fruit"  # whether it sends Frame or CameraFrame
+    rig: RollerRig | None = None  # None: each camera's calibration comes from the config
+    weighs: bool = False  # whether a Weight follows every trigger
+    ejects: bool = True  # False: fruit is only graded and counted
+    transit_ms: Annotated[float, Field(ge=0, le=1000)] = 1.0  # for a command to reach its valve
 
 
 @dataclass(frozen=True, slots=True)
 class Trigger:
-    """A fruit was at the camera. Its number rises by one from fruit to fruit, and may wrap."""
+    """A fruit or a carrier was at the camera. Numbers rise by one, and may wrap."""
 
     line: LineNumber
     fruit: Count
     at_ns: Count
+    count: Count | None = None  # the encoder's, at that moment
+    cup: Annotated[int, Field(ge=0, lt=MAX_CUPS)] | None = None  # carriers since the index pulse
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +67,17 @@ class BeltReport:
     line: LineNumber
     at_ns: Count
     position_m: Annotated[float, Field(ge=-1e10, le=1e10)]
-    speed_m_s: Annotated[float, Field(ge=0, le=100)]
+    speed_m_s: Speed
+
+
+@dataclass(frozen=True, slots=True)
+class EncoderReport:
+    """Takes the place of BeltReport where the Hello declares an encoder."""
+
+    line: LineNumber
+    at_ns: Count
+    count: Count
+    speed_m_s: Speed
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +96,7 @@ class Frame:
     connection: Count
     line: LineNumber
     fruit: Count
-    images: Annotated[tuple[Image, ...], Field(min_length=1, max_length=6)]
+    images: Annotated[tuple[Image, ...], Field(min_length=1, max_length=MAX_IMAGES)]
     layout: Literal["mirrors", "photos"] = "mirrors"
     mm_per_px: Scale | None = None  # of photos' source pixels
     source: Annotated[str, Field(max_length=4096)] | None = None  # only copied to the decision
@@ -82,6 +106,79 @@ class Frame:
     def size_bytes(self) -> int:
         """The length of all its images, one after the other."""
         return sum(image.width * image.height * 3 for image in self.images)
+
+
+@dataclass(frozen=True, slots=True)
+class CameraFrame:
+    """Describes one frame of a camera that many fruit pass. Its pixels travel as a Frame's do."""
+
+    connection: Count
+    line: LineNumber  # the first of the camera's lines, which names it
+    number: Count  # it rises by one with every exposure, lost or not, and may wrap
+    at_ns: Count
+    image: Image
+    count: Count | None = None  # the encoder's, at the exposure
+    offset: Count | None = None  # where the pixels start in the frame file
+
+    @property
+    def size_bytes(self) -> int:
+        """The length of its image."""
+        return self.image.width * self.image.height * 3
+
+
+@dataclass(frozen=True, slots=True)
+class Weight:
+    """What the load cell read for one carrier, full or empty, with its cup."""
+
+    line: LineNumber
+    fruit: Count
+    gross_g: Annotated[float, Field(ge=-1e6, le=1e6)]
+
+
+@dataclass(frozen=True, slots=True)
+class FullOutlets:
+    """All the lanes of a line that can take no fruit, until the next such message."""
+
+    line: LineNumber
+    lanes: Annotated[tuple[Lane, ...], Field(max_length=1000)] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class EjectAck:
+    """Answers the command with this count, once it is queued. A count that has passed is not."""
+
+    line: LineNumber
+    fruit: Count
+    count: Count
+    accepted: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Fired:
+    """What became of an accepted command by position."""
+
+    line: LineNumber
+    fruit: Count
+    lane: Lane
+    count: Count | None  # at which the output was switched on; None if it never was
+    stuck: bool = False  # a sensor saw that the cup did not tip
+
+
+@dataclass(frozen=True, slots=True)
+class Voided:
+    """By this time the machine had forgotten its commands, and its counters may start anew."""
+
+    line: LineNumber
+    at_ns: Count
+
+
+@dataclass(frozen=True, slots=True)
+class MachineFault:
+    """Raises an alarm of the machine's own, and stops the feed. With no text, it clears it."""
+
+    line: LineNumber
+    name: Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,31}$")]
+    text: Annotated[str, Field(max_length=1000)] = ""  # what is wrong, and then what to do
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +197,7 @@ class ValveReport:
 
     line: LineNumber
     fruit: Count
-    lane: Annotated[int, Field(ge=1, le=1000)]
+    lane: Lane
     delay_ns: Count | None  # from the fire time to the first air; None if it never opened
     closed: bool = True  # False if it is stuck open
     pressure_bar: Annotated[float, Field(ge=0, le=1000)] | None = None
@@ -123,7 +220,7 @@ class Welcome:
     """Accepts a Hello."""
 
     connection: int
-    version: int = VERSION
+    version: int = 1  # as in the Hello
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,6 +236,17 @@ class ValveCommand:
     fruit: int
     lane: int
     fire_ns: int
+    length_ns: int
+
+
+@dataclass(frozen=True, slots=True)
+class Eject:
+    """Switch a lane's output on at an encoder count, for a time. It replaces any earlier one."""
+
+    line: int
+    fruit: int
+    lane: int
+    count: int
     length_ns: int
 
 
@@ -178,11 +286,29 @@ class Decided:
         return cls(line, fruit, verdict.lane, verdict.grade, verdict.reason, valve, after_ns)
 
 
-LineMessage = Trigger | BeltReport | Frame | ValveAck | ValveReport
-FromMachine = Hello | LineMessage | Heartbeat | Goodbye
-ToMachine = (
-    Welcome | Stranger | ValveCommand | CancelValve | StopFeeding | Decided | Heartbeat | Goodbye
+@dataclass(frozen=True, slots=True)
+class Empty:
+    """A carrier held no fruit. This takes the place of its Decided."""
+
+    line: int
+    fruit: int
+
+
+@dataclass(frozen=True, slots=True)
+class Released:
+    """The grader has finished with a camera's frame, and with its part of the frame file."""
+
+    line: int
+    number: int
+
+
+Version2 = (
+    EncoderReport | CameraFrame | Weight | FullOutlets | EjectAck | Fired | Voided | MachineFault
 )
+LineMessage = Trigger | BeltReport | Frame | ValveAck | ValveReport | Version2
+FromMachine = Hello | LineMessage | Heartbeat | Goodbye
+Command = ValveCommand | Eject | CancelValve | StopFeeding
+ToMachine = Welcome | Stranger | Command | Decided | Empty | Released | Heartbeat | Goodbye
 
 FROM_MACHINE: Codec[FromMachine] = Codec(*get_args(FromMachine))
 TO_MACHINE: Codec[ToMachine] = Codec(*get_args(ToMachine))

@@ -24,7 +24,7 @@ from gradingd.records.ledger_file import read_ledger as read_ledger
 _MEASURED = (
     *("complete", "diameter_mm", "mass_g", "area_scale", "axis_ratio", "brightness", "green_pct"),
     *("light_mm2", "severe_mm2", "decay_mm2", "defect_pct", "score"),
-    *("defect_count", "colour_index", "novelty"),
+    *("defect_count", "colour_index", "novelty", "coverage_pct", "weighed"),
 )
 MEASUREMENT_COLUMNS = ", ".join(
     f"nominal_{name}" if name.endswith("_mm2") else name for name in _MEASURED
@@ -94,8 +94,8 @@ def row_to_entry(row: sqlite3.Row) -> Entry:
 def row_to_measurements(row: Sequence[Any], marks: tuple[Mark, ...] = ()) -> Measurements:
     """Return the measurements in a row of MEASUREMENT_COLUMNS."""
     # By position, which a what-if on millions of fruit feels.
-    values: tuple[Any, ...] = (bool(row[0]), *row[1:_MARKS_AT], marks, *row[_MARKS_AT:])
-    return Measurements(*values)
+    values: tuple[Any, ...] = (bool(row[0]), *row[1:_MARKS_AT], marks, *row[_MARKS_AT:-1])
+    return Measurements(*values, bool(row[-1]))
 
 
 def _mark_to_list(mark: Mark) -> list[Any]:

@@ -24,7 +24,8 @@ CREATE INDEX decisions_by_time ON decisions (time_s);
 # Temporary names hide the file's own.
 _FORMAT_1_VIEWS = f"""
 CREATE TEMP VIEW decisions AS SELECT *, NULL AS defect_count, NULL AS colour_index,
-    NULL AS novelty, CAST(0 AS INTEGER) AS lap, {_LANE_REACHED} AS lane_reached
+    NULL AS novelty, NULL AS coverage_pct, CAST(0 AS INTEGER) AS weighed,
+    CAST(0 AS INTEGER) AS lap, {_LANE_REACHED} AS lane_reached
     FROM main.decisions;
 CREATE TEMP VIEW recipes AS SELECT *, NULL AS name FROM main.recipes;
 CREATE TEMP VIEW models AS SELECT *, NULL AS name FROM main.models;

@@ -4,19 +4,16 @@ import json
 import re
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, MutableMapping
 from datetime import datetime
 from typing import Any
-
-import structlog
-from structlog.typing import EventDict
 
 from gradingd.fruit import NS_PER_MS, Decision, Mark, ValveOutcome
 
 _PLAIN = re.compile(r'[^\s"=\\]+')
 _to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
-_log = structlog.get_logger()
+EventDict = MutableMapping[str, Any]
 
 
 class _Lines:
@@ -33,6 +30,8 @@ def _print(line: str) -> None:
 
 def set_up_logging(as_json: bool, write: Callable[[str], None] = _print) -> None:
     """Send structlog's events to `write`, a line each. An event may give its `time` in Unix s."""
+    import structlog  # here, since it is a tenth of the time that grading one photo takes
+
     lines = _Lines(write)
     structlog.configure(
         processors=[structlog.processors.format_exc_info, _as_json if as_json else _as_text],
@@ -42,7 +41,15 @@ def set_up_logging(as_json: bool, write: Callable[[str], None] = _print) -> None
 
 def log_decision(decision: Decision, time_s: float | None = None) -> None:
     """Log the one record that a fruit ends in."""
-    _log.info("decision", time=time_s, decision=decision)
+    import structlog
+
+    structlog.get_logger().info("decision", time=time_s, decision=decision)
+
+
+def decision_line(decision: Decision, as_json: bool, time_s: float | None = None) -> str:
+    """Return the line that the log would have for a decision."""
+    event = {"event": "decision", "time": time_s, "decision": decision}
+    return (_as_json if as_json else _as_text)(None, "", event)
 
 
 def decision_fields(decision: Decision) -> dict[str, Any]:
@@ -75,6 +82,10 @@ def decision_fields(decision: Decision) -> dict[str, Any]:
         "defect_count": measured.defect_count,
         "colour_index": _rounded(measured.colour_index, 2),
         "novelty": _rounded(measured.novelty, 3),
+        "coverage_pct": _rounded(measured.coverage_pct, 1),
+        "weighed": measured.weighed,
+        "box": decision.box and list(decision.box),
+        "frames": list(decision.frames),
         "connection": decision.fruit.connection,
         "lap": decision.fruit.lap,
         "model": decision.model_hash,
@@ -134,6 +145,8 @@ def _as_text(_logger: object, _level: str, event: EventDict) -> str:
         # Without these two, the line would hide which photo it means, or a jet that failed.
         if decision.source is not None:
             event["source"] = decision.source
+        if decision.box:
+            event["box"] = ",".join(map(str, decision.box))
         if decision.valve not in (ValveOutcome.NONE, ValveOutcome.CONFIRMED):
             event["valve"] = decision.valve
     return " ".join([stamp, name, *[f"{key}={word(value)}" for key, value in event.items()]])

@@ -5,18 +5,18 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import Self
+from typing import Self, get_args
 
 import numpy as np
 import zstandard
 from pydantic import ValidationError
 
-from gradingd.capture.images import Capture, Truth
+from gradingd.capture.images import Capture, Pixels, Truth
 from gradingd.config.chamber import Chamber
 from gradingd.errors import InputError
 from gradingd.protocol.codec import MalformedError
 from gradingd.protocol.frames import rebuild_capture
-from gradingd.protocol.machine import MAX_FRAME_BYTES, BeltReport, Trigger
+from gradingd.protocol.machine import MAX_FRAME_BYTES, BeltReport, CameraFrame, Trigger
 from gradingd.streams.stream_format import (
     CALIBRATION_JSON,
     CALIBRATION_KEY,
@@ -25,8 +25,12 @@ from gradingd.streams.stream_format import (
     PROFILE,
     TOPICS,
     Calibration,
+    CameraCalibration,
+    CarrierTruth,
     Message,
+    PackedCameraFrame,
     PackedFrame,
+    Signal,
 )
 from gradingd.streams.stream_records import StreamRecords, damaged
 
@@ -56,10 +60,27 @@ class StoredFruit:
         return rebuild_capture(frame, np.frombuffer(pixels, np.uint8), self.chamber)
 
 
+@dataclass(frozen=True, slots=True)
+class StoredFrame:
+    """One frame of a camera, with its pixels still compressed."""
+
+    path: Path
+    frame: CameraFrame
+    zstd: bytes
+
+    def pixels(self) -> Pixels:
+        """Decompress the RGB image. This is most of the cost of reading, and frees the GIL."""
+        image, pixels = self.frame.image, _decompress(self.zstd)
+        if pixels is None or len(pixels) != self.frame.size_bytes:
+            raise damaged(self.path, f"the pixels of frame {self.frame.number} fail their check")
+        return np.frombuffer(pixels, np.uint8).reshape(image.height, image.width, 3)
+
+
 class StreamReader:
     """Reads a stream once, piece by piece. After the last piece, show `warning` if there is one.
 
-    `chamber_of` gives each line's chamber if the stream has lost its calibration.
+    `chamber_of` gives each line's chamber if the stream has lost its calibration. A stream of
+    camera frames has `cameras` and no `chambers`, and is read with `camera_events`.
     """
 
     def __init__(
@@ -70,10 +91,12 @@ class StreamReader:
         self._file = path.open("rb")
         self._records = StreamRecords(path, self._file)
         try:
-            self.chambers = self._read_calibration(chamber_of)
+            calibration = self._read_calibration(chamber_of)
         except BaseException:
             self.close()
             raise
+        self.chambers = dict(calibration.lines) if isinstance(calibration, Calibration) else {}
+        self.cameras = calibration if isinstance(calibration, CameraCalibration) else None
 
     def __enter__(self) -> Self:
         return self
@@ -115,7 +138,28 @@ class StreamReader:
                 yield event, truth
                 truth = None
 
+    def camera_events(self, truth: bool = False) -> Iterator[Signal | StoredFrame | CarrierTruth]:
+        """Yield what a machine with cameras sent, in order. Only scoring may ask for the truth."""
+        kinds = (CameraCalibration, PackedCameraFrame, *get_args(Signal), *[CarrierTruth] * truth)
+        count = 0
+        for message in self._read(*kinds):
+            if isinstance(message, PackedCameraFrame):
+                count += 1
+                yield StoredFrame(self.path, message.frame, message.zstd)
+            elif isinstance(message, Signal | CarrierTruth):
+                yield message
+            elif message != self.cameras:
+                raise self._merged()
+        if not self._records.whole:
+            self._warn(f"the stream is cut off after {count} whole frames.")
+        self._records.refuse_sequel(f"{count} frames")
+
     def _assemble(self, *also: type[Message]) -> Iterator[BeltReport | StoredFruit | Truth]:
+        if self.cameras:
+            raise InputError(
+                f"{self.path}: this stream holds a camera's frames of rollers, and not one frame "
+                "for each fruit. Use a stream of the mirror machine."
+            )
         waiting: StoredFruit | None = None
         count = 0
         for message in self._read(Calibration, BeltReport, Trigger, PackedFrame, *also):
@@ -128,10 +172,7 @@ class StreamReader:
                 yield waiting
                 waiting, count = None, count + 1
             if isinstance(message, Calibration) and dict(message.lines) != self.chambers:
-                raise InputError(
-                    f"{self.path}: streams with different calibrations were merged into this one. "
-                    "Put them into one folder instead."
-                )
+                raise self._merged()
             if isinstance(message, Trigger) and message.line not in self.chambers:
                 raise damaged(self.path, f"line {message.line} has no calibration")
             if isinstance(message, Trigger):
@@ -141,18 +182,28 @@ class StreamReader:
             ):
                 yield message
         if not self._records.whole:
-            cut = f"{self.path}: the stream is cut off after {count} whole fruit."
-            self.warning = f"{self.warning}\n{cut}" if self.warning else cut
+            self._warn(f"the stream is cut off after {count} whole fruit.")
         elif waiting:
             yield waiting
             count += 1
-        self._records.refuse_sequel(count)
+        self._records.refuse_sequel(f"{count} fruit")
 
-    def _read_calibration(self, chamber_of: Callable[[int], Chamber]) -> dict[int, Chamber]:
+    def _warn(self, text: str) -> None:
+        self.warning = "\n".join(filter(None, (self.warning, f"{self.path}: {text}")))
+
+    def _merged(self) -> InputError:
+        return InputError(
+            f"{self.path}: streams with different calibrations were merged into this one. "
+            "Put them into one folder instead."
+        )
+
+    def _read_calibration(
+        self, chamber_of: Callable[[int], Chamber]
+    ) -> Calibration | CameraCalibration:
         messages = self._read(Calibration, Trigger)
         first = next(messages, None)
-        if isinstance(first, Calibration):
-            return dict(first.lines)
+        if isinstance(first, Calibration | CameraCalibration):
+            return first
         if first is None:
             raise (
                 self._not_a_stream()
@@ -162,13 +213,13 @@ class StreamReader:
         # A tool that trims a stream drops its first message, but keeps the channels.
         for channel in self._records.channels.values():
             with suppress(KeyError, ValidationError):
-                return dict(CALIBRATION_JSON.validate_json(channel.metadata[CALIBRATION_KEY]).lines)
-        self.warning = (
-            f"{self.path}: the stream has lost its calibration, as a trimmed one may, so the "
+                return CALIBRATION_JSON.validate_json(channel.metadata[CALIBRATION_KEY])
+        self._warn(
+            "the stream has lost its calibration, as a trimmed one may, so the "
             "machine file's was used. Give --config if another machine recorded it."
         )
         lines = {each.line for each in chain([first], messages) if isinstance(each, Trigger)}
-        return {line: chamber_of(line) for line in sorted(lines)}
+        return Calibration(tuple((line, chamber_of(line)) for line in sorted(lines)))
 
     def _read(self, *kinds: type[Message]) -> Iterator[Message]:
         """Start from the beginning, and yield the messages of these types."""
@@ -176,10 +227,11 @@ class StreamReader:
         if profile is None or not PROFILE.startswith(profile[: len(PROFILE)]):
             raise self._not_a_stream()
         # A tool that rewrites a stream may leave the profile empty.
-        if profile and (version := profile.removeprefix(PROFILE)) != str(FORMAT_VERSION):
+        version = profile.removeprefix(PROFILE)
+        if profile and version not in map(str, range(1, FORMAT_VERSION + 1)):
             raise InputError(
                 f"{self.path}: this stream has format version {version!r:.20}, but this gradingd "
-                f"reads version {FORMAT_VERSION}. Upgrade gradingd."
+                f"reads versions 1 to {FORMAT_VERSION}. Upgrade gradingd."
             )
         return map(self._decode, self._records.messages({TOPICS[kind] for kind in kinds}))
 

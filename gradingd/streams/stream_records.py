@@ -67,12 +67,12 @@ class StreamRecords:
         """Yield the checked messages of these topics. All else is skipped unread."""
         return self._messages_in(self._file, topics)
 
-    def refuse_sequel(self, count: int) -> None:
+    def refuse_sequel(self, count: str) -> None:
         """Once the end is reached, raise InputError if another stream follows it."""
         with mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ) as content:
             if (start := content.find(_FILE_START, self._file.tell())) >= 0:
                 raise InputError(
-                    f"{self._path}: a second stream starts at byte {start}, after {count} fruit, "
+                    f"{self._path}: a second stream starts at byte {start}, after {count}, "
                     "and was not read. Put streams into one folder instead of joining them."
                 )
 

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Self, get_args
 
 import zstandard
 from mcap.writer import Writer
 
 from gradingd.capture.images import Pixels, Truth
 from gradingd.config.chamber import Chamber
-from gradingd.protocol.machine import BeltReport, Frame, Trigger
+from gradingd.protocol.machine import BeltReport, CameraFrame, Frame, Trigger
 from gradingd.streams.stream_format import (
     CALIBRATION_JSON,
     CALIBRATION_KEY,
@@ -19,8 +19,14 @@ from gradingd.streams.stream_format import (
     PROFILE,
     TOPICS,
     Calibration,
+    CameraCalibration,
+    CameraMessage,
+    CarrierTruth,
+    FruitMessage,
     Message,
+    PackedCameraFrame,
     PackedFrame,
+    Signal,
     checksum_of,
 )
 
@@ -32,22 +38,44 @@ _NOISY = zstandard.ZstdCompressionParameters.from_level(
 
 def pack_frame(frame: Frame, pixels: Pixels) -> PackedFrame:
     """Compress a frame's flat pixels. This is most of the cost of writing, and frees the GIL."""
-    packed = zstandard.ZstdCompressor(compression_params=_NOISY).compress(pixels.data)
-    return PackedFrame(replace(frame, offset=None), packed)
+    return PackedFrame(replace(frame, offset=None), _compress(pixels))
+
+
+def pack_camera_frame(frame: CameraFrame, pixels: Pixels) -> PackedCameraFrame:
+    """Do the same for a camera's frame."""
+    return PackedCameraFrame(replace(frame, offset=None), _compress(pixels.ravel()))
+
+
+def _compress(pixels: Pixels) -> bytes:
+    return zstandard.ZstdCompressor(compression_params=_NOISY).compress(pixels.data)
 
 
 class StreamWriter:
-    """Writes a new file, never over an old one."""
+    """Writes a new file, never over an old one.
 
-    def __init__(self, path: Path, chambers: Mapping[int, Chamber]) -> None:
+    Given each line's chamber, it takes `write_belt` and `write_fruit`. Given the calibration of
+    cameras, it takes `write`.
+    """
+
+    def __init__(self, path: Path, chambers: Mapping[int, Chamber] | CameraCalibration) -> None:
+        calibration: Calibration | CameraCalibration
+        if isinstance(chambers, CameraCalibration):
+            calibration, version, kinds = chambers, FORMAT_VERSION, get_args(CameraMessage)
+        else:
+            calibration, version, kinds = (
+                Calibration((*chambers.items(),)),
+                1,
+                get_args(FruitMessage),
+            )
         self._file = path.open("xb")
         self._mcap = Writer(self._file, use_chunking=False)
-        self._mcap.start(f"{PROFILE}{FORMAT_VERSION}")
-        calibration = Calibration(tuple(chambers.items()))
+        self._mcap.start(f"{PROFILE}{version}")
         copy = {CALIBRATION_KEY: CALIBRATION_JSON.dump_json(calibration).decode()}
         self._channels = {
-            kind: self._mcap.register_channel(topic, "msgpack", 0, copy if kind is Trigger else {})
-            for kind, topic in TOPICS.items()
+            kind: self._mcap.register_channel(
+                TOPICS[kind], "msgpack", 0, copy if kind is Trigger else {}
+            )
+            for kind in kinds
         }
         self._at_ns = 0
         self._write(calibration)
@@ -80,6 +108,14 @@ class StreamWriter:
         if frame:
             self._write(frame)
         self._file.flush()
+
+    def write(self, message: Signal | CarrierTruth | PackedCameraFrame) -> None:
+        """Add the next thing that a machine with cameras sent. A frame is then safe from a kill."""
+        timed = message.frame if isinstance(message, PackedCameraFrame) else message
+        self._at_ns = max(self._at_ns, getattr(timed, "at_ns", 0))
+        self._write(message)
+        if timed is not message:
+            self._file.flush()
 
     def close(self) -> None:
         """End the stream. The file is closed even if the disk is full."""

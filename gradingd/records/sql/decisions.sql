@@ -35,6 +35,8 @@ CREATE TABLE decisions (
     defect_count INTEGER,
     colour_index REAL,
     novelty REAL,
+    coverage_pct REAL,
+    weighed INTEGER NOT NULL DEFAULT 0,
     lap INTEGER NOT NULL DEFAULT 0,
     lane_reached INTEGER AS ({lane_reached})
 );

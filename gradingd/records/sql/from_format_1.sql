@@ -14,6 +14,8 @@ DROP INDEX old_key;
 ALTER TABLE decisions ADD defect_count INTEGER;
 ALTER TABLE decisions ADD colour_index REAL;
 ALTER TABLE decisions ADD novelty REAL;
+ALTER TABLE decisions ADD coverage_pct REAL;
+ALTER TABLE decisions ADD weighed INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE decisions ADD lap INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE decisions ADD lane_reached INTEGER AS ({lane_reached});
 ALTER TABLE recipes ADD name TEXT;
