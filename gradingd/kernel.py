@@ -19,7 +19,8 @@ import platformdirs
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.caching import UserProvidedCacheLocator
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -27,7 +28,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Everything but the promise of no NaN or infinity, which damaged input could break.
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
-_LOCATORS = "CACHE_LOCATOR_CLASSES"
 _PROJECT = Path(__file__).parents[1]
 _PROJECT_IMPORT = re.compile(r"^from ((?:gradingd|hwsim)[\w.]*) import (.*)", re.MULTILINE)
 
@@ -62,7 +62,7 @@ def _cache_folder(module: Path) -> Path | None:
     return folder
 
 
-class SourceLocator(UserProvidedCacheLocator):
+class _SourceLocator(UserProvidedCacheLocator):
     """Finds a kernel by its source alone, so that a reinstall or a copy compiles nothing."""
 
     def get_cache_path(self) -> str:
@@ -72,8 +72,31 @@ class SourceLocator(UserProvidedCacheLocator):
         return 0
 
     @classmethod
-    def from_function(cls, py_func: Any, py_file: str) -> "SourceLocator":
+    def from_function(cls, py_func: Any, py_file: str) -> "_SourceLocator":
         return cls(py_func, py_file)
+
+
+class _StoredKernel(CompileResultCacheImpl):
+    _locator_classes = (_SourceLocator,)
+
+    def reduce(self, compiled: Any) -> tuple[Any, ...]:
+        """Leave out callees' empty environments, each of which would import its module."""
+        *rest, environments = super().reduce(compiled)
+        return *rest, tuple(each for each in environments if each.consts)
+
+
+class _KernelCache(FunctionCache):
+    """Loads a kernel without numba's compiler, which takes longer to import than all else."""
+
+    _impl_class = _StoredKernel
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        try:
+            return self._load_overload(signature, context)
+        except (EOFError, pickle.UnpicklingError):  # a power cut leaves files empty or cut off
+            self.flush()
+            return None
 
 
 # Kernels are annotated with Python's numbers, which to numba are the same kind as its narrow ones.
@@ -99,18 +122,12 @@ def kernel(*arguments: Any) -> Callable[[F], F]:
     """Compile a function now, for these argument types alone. Kernels check no bounds."""
 
     def compile_now(function: F) -> F:
-        folder = _cache_folder(Path(function.__code__.co_filename))
-        build = numba.njit([arguments], cache=bool(folder), **_OPTIONS)
-        settings = vars(numba.config)
-        usual, settings[_LOCATORS] = settings[_LOCATORS], f"{__name__}.SourceLocator"
-        try:
-            return cast(F, build(function))
-        except (EOFError, pickle.UnpicklingError):  # a power cut leaves files empty or cut off
-            for damaged in folder.glob(f"*.{function.__name__}-*") if folder else ():
-                damaged.unlink(missing_ok=True)
-            return cast(F, build(function))
-        finally:
-            settings[_LOCATORS] = usual
+        compiled = numba.njit(**_OPTIONS)(function)
+        if _cache_folder(Path(function.__code__.co_filename)):
+            compiled._cache = _KernelCache(function)
+        compiled.compile(arguments)
+        compiled.disable_compile()
+        return cast(F, compiled)
 
     return compile_now
 

@@ -26,3 +26,18 @@ def test_empty_or_cut_off_file_in_the_cache_is_compiled_again(tmp_path, monkeypa
     output = subprocess.check_output([sys.executable, "-c", PROGRAM], cwd=tmp_path, text=True)
 
     assert output == "42 0 1\n" * 3
+
+
+def test_a_cached_kernel_loads_without_the_compiler(tmp_path, monkeypatch):
+    (tmp_path / "tiny.py").write_text(
+        "import numpy" + MODULE.replace("2 * number", "numpy.arange(number).sum()")
+    )
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    program = "import sys, tiny; print(tiny.double(4), 'numba.np.arraymath' in sys.modules)"
+
+    outputs = [
+        subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+        for _ in range(2)
+    ]
+
+    assert outputs == ["6 True\n", "6 False\n"]
