@@ -29,7 +29,7 @@ from hwsim.render.optics import Conditions, render
 from hwsim.render.sprites import leaf
 from hwsim.render.studio import Facing, photograph
 
-Kind = Literal["frame", "photo", "glare", "limb", "patch", "rare"]
+Kind = Literal["frame", "photo", "glare", "limb", "patch", "stem", "rare", "scarred"]
 
 # Far more blemished than any crop, since sound peel teaches little. Each is a class, the chance of
 # one such defect, and its area in mm².
@@ -41,6 +41,15 @@ _DEFECTS = (
     (Label.DECAY, 0.25, Log(MIN_DECAY_MM2, 500)),
     (Label.DECAY, 0.08, Log(500, 1.5 * NOMINAL_AREA_MM2)),
 )
+# The same with the classes in about an orchard's proportions, and areas around the usual limits.
+_SCARS = (
+    (Label.LIGHT, 0.9, Log(25, 1200)),
+    (Label.LIGHT, 0.8, Log(40, 200)),
+    (Label.LIGHT, 0.6, Log(15, 150)),
+    (Label.SEVERE, 0.55, Log(10, 180)),
+    (Label.SEVERE, 0.4, Log(8, 60)),
+    (Label.DECAY, 0.15, Log(MIN_DECAY_MM2, 250)),
+)
 _CROP = Crop(varieties=(*Crop().varieties * 3, *RIPE_VARIETIES))
 _UNRIPE_SHARE, _BY_THE_STEM_SHARE = 0.1, 0.08
 # The rest keep the reference machine's own camera.
@@ -50,7 +59,9 @@ _OTHER_CAMERA_SHARE = {
     "glare": 0.6,
     "limb": 0.7,
     "patch": 0.6,
+    "stem": 0.8,
     "rare": 0.3,
+    "scarred": 0.3,
 }
 # Some photos are picked for small spots, for what looks like a stem or crowds round it, and for
 # a defect that no crop has, which looks much like a harmless fold.
@@ -75,12 +86,12 @@ _OUTLINE_ERROR_PX = Log(1.0, 3.0)
 _LEAF_SHARE = 0.05  # of photos, have a leaf that the finder is taken to have missed
 
 
-def _blemished_fruit(rng: Random, rare: bool) -> Fruit:
+def _blemished_fruit(rng: Random, lesson: Kind) -> Fruit:
     def blemish(peel: Drawn, _: Array) -> list[Drawn]:
         blemishes = []
-        for label, kind, area_mm2 in rng.sample(_RARE, 2) if rare else ():
+        for label, kind, area_mm2 in rng.sample(_RARE, 2) if lesson == "rare" else ():
             blemishes += draw_defect(label, draw_one(area_mm2, rng), peel, rng, kind)
-        for label, chance, area_mm2 in _DEFECTS:
+        for label, chance, area_mm2 in _SCARS if lesson == "scarred" else _DEFECTS:
             if rng.random() < chance:
                 place = near(STEM_END, 0.2, rng) if rng.random() < _BY_THE_STEM_SHARE else None
                 blemishes += draw_defect(label, draw_one(area_mm2, rng), peel, rng, place=place)
@@ -89,10 +100,10 @@ def _blemished_fruit(rng: Random, rare: bool) -> Fruit:
     return build(_CROP, rng.random() < _UNRIPE_SHARE, blemish, rng)
 
 
-def _frame(seed: int, number: int, rare: bool = False) -> Example | None:
+def _frame(seed: int, number: int, kind: Kind) -> Example | None:
     rng, chamber = Random(f"frame {seed} {number}"), Chamber()
     noise = np.random.default_rng(rng.getrandbits(64))
-    placed = [(_blemished_fruit(rng, rare), noise.normal(0, 1.7, 3))]
+    placed = [(_blemished_fruit(rng, kind), noise.normal(0, 1.7, 3))]
     pixels, labels = render(placed, chamber, Conditions(blur_mm=(0.4, 0, 0)), noise, labels=True)
     if rng.random() < _OTHER_CAMERA_SHARE["frame"]:
         pixels = random_camera(rng).sample(pixels, noise)
@@ -118,12 +129,17 @@ def _under_leaf(image: Image, labels: Pixels, noise: np.random.Generator) -> Ima
 
 
 def _photo(
-    seed: int, number: int, facing: Facing | None, kind: str | None, scene: str | None = None
+    seed: int,
+    number: int,
+    facing: Facing | None,
+    kind: str | None,
+    scene: str | None = None,
+    stem: str | None = None,
 ) -> Example | None:
     """No outline is found exactly, so this one strays into some background and out of it."""
     rng = Random(f"photo {seed} {number}")
     noise = np.random.default_rng(rng.getrandbits(64))
-    pixels, labels = photograph(seed, number, facing, scene, kind)
+    pixels, labels = photograph(seed, number, facing, scene, kind, stem)
     assert labels is not None
     inside = np.float32(255) * (labels > 0)
     behind = np.asarray(cv2.resize(background(64, noise), labels.shape), np.float32)
@@ -145,7 +161,7 @@ def _draw(seed: int, kind: Kind, number: int) -> tuple[Pixels, Pixels] | None:
     # The kinds for the second round count downwards, so that they are of other fruit.
     match kind:
         case "frame":
-            example = _frame(seed, number)
+            example = _frame(seed, number, kind)
         case "photo":
             example = _photo(seed, number, *_PICKED[number % len(_PICKED)])
         case "glare":
@@ -158,8 +174,14 @@ def _draw(seed: int, kind: Kind, number: int) -> tuple[Pixels, Pixels] | None:
             example = _photo(
                 seed, -2 * 10**9 - number, "blemish" if number % 3 else "limb blemish", "black rot"
             )
+        case "stem":
+            facing: Facing = "limb stem" if number % 2 else "stem"
+            stem = "dead" if number % 5 < 2 else None
+            example = _photo(seed, -3 * 10**9 - number, facing, None, stem=stem)
         case "rare":
-            example = _frame(seed, -1 - number, rare=True)
+            example = _frame(seed, -1 - number, kind)
+        case "scarred":
+            example = _frame(seed, -(10**9) - number, kind)
     return (example.views.buffer, example.labels) if example else None
 
 

@@ -22,9 +22,9 @@ from gradingd.vision.tiles import KINDS, STEM
 _BATCH_TILES = 36_000  # about 60 views of a frame, or 35 photos
 _EPOCHS = 20
 _RATE, _DECAY = 0.004, 0.02
-# A second round is short and slow. In it a photo's clean peel counts for more, since real light
-# makes more of it look blemished than a studio's does.
-_SECOND_STEPS, _SECOND_RATE, _CLEAN_WEIGHT = 0.15, 0.0012, 2.0
+# In a second round a photo's clean peel counts for more, since real light makes more of it look
+# blemished than a studio's does.
+_SECOND_STEPS, _SECOND_RATE, _CLEAN_WEIGHT = 1.2, 0.0028, 1.7
 _SOUND_VIEW_CHANCE = 0.3  # against a blemished one, of a frame: the histograms clear most of them
 _BEYOND_SEAM_WEIGHT = 0.4
 _WIDE_BLEMISH_TILES = 30  # each tile of a wider one counts for less
@@ -157,7 +157,10 @@ def train_masks(
     network = MaskNetwork()
     steps = _train_round(network, examples, Random(seed), steps, _RATE, 1.0, report)
     if hard:
-        steps, both = math.ceil(_SECOND_STEPS * steps), [*examples, *hard, *hard]
+        steps, both = math.ceil(_SECOND_STEPS * steps), [*examples, *hard]
+        # The gains are settled by now, and without their gradient a step takes a sixth less time.
+        network.camera.requires_grad_(False)
+        network.gains.requires_grad_(False)
         _train_round(network, both, Random(-seed - 1), steps, _SECOND_RATE, _CLEAN_WEIGHT, report)
     blank = torch.zeros((1, 3, SIDE_PX, SIDE_PX), dtype=torch.uint8)
     return export(network, {"pixels": blank}, ["shares"], {"pixels": (2, 3)})

@@ -154,6 +154,7 @@ _SOCKET: Traits = {
 }
 _FAINT_PITHS = [*PITHS, (235, 170, 95), (225, 160, 80)]
 _DULL_TANS = [(150, 140, 100), (110, 105, 70), (85, 80, 55), (170, 150, 110)]
+_DEAD_BROWNS = [(70, 45, 22), (40, 28, 16), (98, 62, 26), (58, 52, 28)]
 STEMS: dict[str, Traits] = {
     "green": {},
     "dry": {"outer": DRY_TANS, "tips": DRY_TANS, "ring": DRY_TANS + CREAMS, "grain": (0.1, 0.22)},
@@ -174,6 +175,22 @@ STEMS: dict[str, Traits] = {
         "lines": (0.25, 0.65),
         "grain": (0.1, 0.22),
         "shadow": (0.3, 0.7),
+    },
+    # In storage the calyx dies and blackens, and the cut stalk stays pale. Drawn only on request.
+    "dead": {
+        "radius_mm": (3.2, 7.0),
+        "edge_mm": (0.3, 1.5),
+        "notch": (0.0, 0.3),
+        "ragged": (0.05, 0.18),
+        "outer": _DEAD_BROWNS,
+        "tips": _DEAD_BROWNS + DRY_TANS[1::2],
+        "ring": _DEAD_BROWNS + _DULL_TANS + GREENS[::2],
+        "centre": _DULL_TANS + DRY_TANS + CREAMS[1::2],
+        "centre_share": (0.2, 0.48),
+        "lines": (0.2, 0.6),
+        "grain": (0.1, 0.22),
+        "shadow": (0.3, 0.8),
+        "stalk_mm": Sometimes(0.6, 1.0, 4.0),
     },
     "socket": {
         **_SOCKET,

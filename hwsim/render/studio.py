@@ -32,7 +32,7 @@ from hwsim.fruit.traits import Drawn, Log, Sometimes, Traits, direction, draw, d
 from hwsim.render.shading import Box, Lighting, Picture, draw_fruit
 
 Image = NDArray[np.float32]
-Facing = Literal["stem", "blossom", "blemish", "limb blemish", "any"]
+Facing = Literal["stem", "limb stem", "blossom", "blemish", "limb blemish", "any"]
 
 VARIETY_SHARES = {
     "valencia": 2.0,
@@ -238,14 +238,16 @@ def photograph(
     facing: Facing | None = None,
     scene: str | None = None,
     kind: str | None = None,
+    stem: str | None = None,
 ) -> Picture:
     """Return one fruit on black, with its labels. Whatever is not given is left to chance.
 
-    `scene` is one of SCENES, and `kind` is the one kind of defect that the fruit may have.
+    `scene` is one of SCENES, `kind` is the one kind of defect that the fruit may have, and `stem`
+    is one of `looks.STEMS`.
     """
     rng = Random(f"photograph {seed} {number}")
     variety = pick(VARIETY_SHARES, rng)
-    fruit = _pose(variety, facing, kind, rng)
+    fruit = _pose(variety, facing, kind, stem, rng)
     weights = {name: draw_one(traits.get("weight", 1.0), rng) for name, traits in SCENES.items()}
     traits = SCENES[scene or pick(weights, rng)]
     settings, outline = draw(_SCENE | traits, rng), draw(_OUTLINE, rng)
@@ -271,7 +273,9 @@ def photograph(
     return Picture(np.asarray(cv2.bitwise_and(image, image, mask=shown), np.uint8), shown)
 
 
-def _pose(variety: str, facing: Facing | None, kind: str | None, rng: Random) -> Fruit:
+def _pose(
+    variety: str, facing: Facing | None, kind: str | None, stem: str | None, rng: Random
+) -> Fruit:
     unripe = looks.UNRIPE if rng.random() < _UNRIPE_SHARE else {}
     peel = draw_peel(looks.VARIETIES[variety] | unripe, rng, flattening=rng.uniform(0, 0.06))
     roughness = draw_one(_ROUGHNESS, rng)
@@ -279,6 +283,9 @@ def _pose(variety: str, facing: Facing | None, kind: str | None, rng: Random) ->
     chance = rng.random()
     if facing == "stem" or (facing is None and chance < _STEM_SHARE):
         front = near(STEM_END, rng.uniform(0, 1), rng)
+    elif facing == "limb stem":
+        tilt, turn = rng.uniform(0.6, 1.35), rng.uniform(0, math.tau)
+        front = np.array([math.cos(turn), math.sin(turn), 1 / math.tan(tilt)]) * math.sin(tilt)
     elif facing == "blossom" or (facing is None and chance > 1 - _BLOSSOM_SHARE):
         front = near(-STEM_END, rng.uniform(0, 0.8), rng)
     else:
@@ -305,6 +312,8 @@ def _pose(variety: str, facing: Facing | None, kind: str | None, rng: Random) ->
     for end, share, traits in _ODD_ENDS:
         if rng.random() < share:
             ends[end] = draw_end(traits, rng)
+    if stem:
+        ends[0] = draw_end(looks.STEMS[stem], rng)
     surface = assemble(peel, ends, blemishes)
     return Fruit(surface, 1.0, facing_rotation(front, rng), 1.0)
 
