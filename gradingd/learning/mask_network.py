@@ -16,7 +16,7 @@ from gradingd.capture.images import Pixels
 from gradingd.capture.views import SIDE_PX, TILE_PX, TILES, Floats
 from gradingd.learning.examples import Example, require
 from gradingd.learning.torch_training import Report, export, fit
-from gradingd.vision.masks import mask_inputs, unused_edge
+from gradingd.vision.masks import mask_inputs, unused_edges
 from gradingd.vision.tiles import KINDS, STEM
 
 _BATCH_TILES = 36_000  # about 60 views of a frame, or 35 photos
@@ -106,7 +106,7 @@ class _Lesson(NamedTuple):
     def turned(self, rng: Random, clean_weight: float) -> tuple[Pixels, Floats]:
         """Return its pixels, and its tiles' shares, weights and areas, in any of eight ways up."""
         views, inner = self.example.views, slice(self.edge, TILES - self.edge)
-        pixels = mask_inputs(views, np.array([self.view]), self.edge)["pixels"]
+        pixels = mask_inputs(views, np.array([self.view]), self.edge, self.edge)["pixels"]
         pixels = self.example.recolour(pixels, rng) if self.example.recolour else pixels
         area_mm2, searched = views.area_mm2[self.view], views.facing[self.view] > 0
         weights = np.where(area_mm2 > 0, 1, _BEYOND_SEAM_WEIGHT * searched)
@@ -179,7 +179,7 @@ def _train_round(
     by_edge: dict[int, list[_Lesson]] = {}
     tiles = np.zeros(len(KINDS), int)
     for example in examples:
-        edge = unused_edge(example.views.area_mm2)
+        edge = min(unused_edges(example.views.area_mm2))  # square, so that it can be turned
         for view in range(example.views.count):
             counts = (example.cover(view).T * TILE_PX**2).astype(np.uint8).reshape(-1, TILES, TILES)
             by_edge.setdefault(edge, []).append(_Lesson(example, view, edge, counts))

@@ -95,6 +95,8 @@ def _histograms(pixels: Pixels, area_mm2: Floats) -> tuple[Floats, Floats]:
                 weights[(row + _MARGIN) * _GRID + _MARGIN + column] = area_mm2[view, row, column]
             if area_mm2[view, row].sum() > 0:
                 first, last = min(first, row), row + 1
+        if not last:
+            continue
         for row in range(max(first - _MARGIN, 0), min(last + _MARGIN, TILES)):
             _fill_row(pixels[view], row, sums, planes)
         for plane, row, x in np.ndindex(len(PLANES), _MARGIN, _GRID):
@@ -137,5 +139,9 @@ def histogram_inputs(views: Views) -> dict[str, Floats]:
 
 def flag_views(network: Network, sound_below: float, views: Views) -> tuple[int, ...]:
     """Return the views that the histogram network does not clear."""
-    log_odds = network(**histogram_inputs(views))["blemished"].tolist()
-    return tuple(view for view, odds in enumerate(log_odds) if not odds < sound_below)
+    inputs = histogram_inputs(views)
+    log_odds, levels = network(**inputs)["blemished"].tolist(), inputs["peel"][:, 0].tolist()
+    # Only a view that answers for no peel has a level of zero.
+    return tuple(
+        view for view, odds in enumerate(log_odds) if levels[view] and not odds < sound_below
+    )

@@ -13,39 +13,45 @@ from gradingd.vision.tiles import KINDS, TILE
 
 # Views that share the peel answer only for their middles, so their edges need not be looked at.
 _EDGE_TILES = 4
-_MAX_EDGE_SHARE = 0.004  # of the peel that the views answer for
+_MAX_EDGE_SHARE = 0.003  # of the peel that the views answer for, along either axis
 
 
 @kernel(reads(float32, 3))
-def unused_edge(area_mm2: Floats) -> int:
-    """Return how many tiles can be cut off each side of these views."""
-    whole = middle = 0.0
+def unused_edges(area_mm2: Floats) -> tuple[int, int]:
+    """Return how many rows, and how many columns, of tiles can be cut off each side of views."""
+    rows, columns = np.zeros(TILES, np.float32), np.zeros(TILES, np.float32)
     for view, row in np.ndindex(len(area_mm2), TILES):
-        whole += area_mm2[view, row].sum()
-        if _EDGE_TILES <= row < TILES - _EDGE_TILES:
-            middle += area_mm2[view, row, _EDGE_TILES : TILES - _EDGE_TILES].sum()
-    return _EDGE_TILES if whole - middle <= _MAX_EDGE_SHARE * whole else 0
+        for column in range(TILES):
+            rows[row] += area_mm2[view, row, column]
+            columns[column] += area_mm2[view, row, column]
+    needed, middle = (1 - _MAX_EDGE_SHARE) * rows.sum(), slice(_EDGE_TILES, TILES - _EDGE_TILES)
+    return _EDGE_TILES * (rows[middle].sum() >= needed), _EDGE_TILES * (
+        columns[middle].sum() >= needed
+    )
 
 
-def mask_inputs(views: Views, chosen: Indices, edge: int) -> dict[str, NDArray[Any]]:
+def mask_inputs(views: Views, chosen: Indices, top: int, left: int) -> dict[str, NDArray[Any]]:
     """Return some views' pixels and their tiles' viewing angles, without so many edge tiles."""
-    tiles, pixels = slice(edge, TILES - edge), slice(edge * TILE_PX, (TILES - edge) * TILE_PX)
+    rows, columns = (slice(edge, TILES - edge) for edge in (top, left))
+    y, x = (slice(edge * TILE_PX, (TILES - edge) * TILE_PX) for edge in (top, left))
     return {
-        "pixels": views.pixels[chosen, :, pixels, pixels],
-        "facing": views.facing[chosen, None, tiles, tiles],
+        "pixels": views.pixels[chosen, :, y, x],
+        "facing": views.facing[chosen, None, rows, columns],
     }
 
 
-@kernel(reads(float32, 4), reads(float32, 3), reads(int64, 1), int64, float64)
-def _gather(shares: Floats, facing: Floats, chosen: Indices, edge: int, least: float) -> Records:
-    side = TILES - 2 * edge
-    if shares.shape != (len(chosen), 1 + len(KINDS), side, side):
+@kernel(reads(float32, 4), reads(float32, 3), reads(int64, 1), int64, int64, float64)
+def _gather(
+    shares: Floats, facing: Floats, chosen: Indices, top: int, left: int, least: float
+) -> Records:
+    rows, columns = TILES - 2 * top, TILES - 2 * left
+    if shares.shape != (len(chosen), 1 + len(KINDS), rows, columns):
         raise ValueError("the mask network's output does not fit the views")
-    out, count = np.empty(len(chosen) * side * side, TILE), 0
-    for k, y, x in np.ndindex(len(chosen), side, side):
-        if shares[k, 0, y, x] <= 1 - least and facing[chosen[k], y + edge, x + edge] > 0:
+    out, count = np.empty(len(chosen) * rows * columns, TILE), 0
+    for k, y, x in np.ndindex(len(chosen), rows, columns):
+        if shares[k, 0, y, x] <= 1 - least and facing[chosen[k], y + top, x + left] > 0:
             tile = out[count]
-            tile["view"], tile["row"], tile["column"] = chosen[k], y + edge, x + edge
+            tile["view"], tile["row"], tile["column"] = chosen[k], y + top, x + left
             for kind in range(len(KINDS)):
                 tile["shares"][kind] = shares[k, 1 + kind, y, x]
             count += 1
@@ -58,6 +64,6 @@ def find_tiles(
     network: Network, least_cover: float, views: Views, flagged: tuple[int, ...]
 ) -> Records:
     """Return the tiles of the flagged views that are not sound."""
-    chosen, edge = np.array(flagged), unused_edge(views.area_mm2)
-    shares = network(**mask_inputs(views, chosen, edge))["shares"]
-    return _gather(shares, views.facing, chosen, edge, least_cover)
+    chosen, edges = np.array(flagged), unused_edges(views.area_mm2)
+    shares = network(**mask_inputs(views, chosen, *edges))["shares"]
+    return _gather(shares, views.facing, chosen, *edges, least_cover)

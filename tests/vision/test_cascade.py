@@ -149,6 +149,13 @@ def test_an_even_patch_with_a_sharp_edge_is_no_leaf(radius_px, colour):
     assert decision.verdict.grade == "III"
 
 
+def test_a_view_that_answers_for_no_peel_is_not_searched():
+    views, _ = extract(badly_blemished()[0], 0.87)
+    first, *others = MODEL.steps.flag_views(views)
+    views.area_mm2[first] = 0
+    assert MODEL.steps.flag_views(views) == tuple(others)
+
+
 def test_a_fresh_split_is_no_fold():
     crop = [built(seed, (Label.SEVERE, 150, "fresh split", (1, 0, 0))) for seed in range(20)]
     assert sum(grade(measured(capture_of(fruit))) == "I" for fruit in crop) <= 1
