@@ -22,8 +22,8 @@ _BETWEEN_SIDES_MM = 1000.0
 TILE_STEP = TILE_PX / RADIUS_PX  # in u and v
 # Near a seam, as differences between two views' cosines: how far both views share the peel, and
 # how far a view is searched beyond its share, so that it sees a stem on the seam whole.
-_SEAM_BLEND = 0.05
-_SEAM_MARGIN = 0.2
+SEAM_BLEND = 0.05
+SEAM_MARGIN = 0.2
 
 
 def area_scale(semi_axes: Triple) -> float:
@@ -154,8 +154,9 @@ def _set_shape(pose: np.void, spread: Doubles) -> None:
 
 
 @inlined
-def _claim(cosine: float, best: float) -> float:
-    return max(single(1) + (cosine - best) * single(1 / _SEAM_BLEND), single(0))
+def claim(cosine: float, best: float) -> float:
+    """Return a view's weight on a piece of peel, given its cosine and the best view's."""
+    return max(single(1) + (cosine - best) * single(1 / SEAM_BLEND), single(0))
 
 
 @kernel(
@@ -178,10 +179,8 @@ def cut_unique_regions(
             u, v = single(tile_centre(tile % TILES)), single(tile_centre(tile // TILES))
             x, y, z = normal(shape, u, v, np.sqrt(max(single(1) - u * u - v * v, single(1e-6))))
             best = max(abs(x), abs(y), z)
-            share = _claim(z, best) / (
-                _claim(abs(x), best) + _claim(abs(y), best) + _claim(z, best)
-            )
-            cosines[tile] = z if z > best - single(_SEAM_MARGIN) else single(0)
+            share = claim(z, best) / (claim(abs(x), best) + claim(abs(y), best) + claim(z, best))
+            cosines[tile] = z if z > best - single(SEAM_MARGIN) else single(0)
             areas[tile] = flat * share / z
 
 

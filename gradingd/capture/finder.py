@@ -143,6 +143,11 @@ class Finder:
                 return Reason.DOUBLE
         return Reason.CLIPPED if main.is_mostly_outside(pixels) else main
 
+    def glance(self, pixels: Pixels, look_px: int) -> list[Found]:
+        """Return rough outlines from one look at a picture, shrunk to the area of this square."""
+        height, width = pixels.shape[:2]
+        return [seen.rough for seen in self._look(pixels, (0, 0, width, height), look_px)]
+
     def _look_closer(self, pixels: Pixels, seen: _Sighting) -> Iterator[_Sighting]:
         left, top, across, down = cv2.boundingRect(seen.rough.outline)
         margin = round(_CLOSE_MARGIN * max(across, down) + seen.cell_px)

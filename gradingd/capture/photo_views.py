@@ -1,6 +1,8 @@
 """View extraction from photographs, each of which is searched wherever the peel is visible."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -11,12 +13,15 @@ from gradingd.capture.exposure import PHOTO_WASHED_LEVEL, check_exposure
 from gradingd.capture.finder import Found, shipped_finder, shrink
 from gradingd.capture.images import Photo, PhotoCapture, Pixels
 from gradingd.capture.resample import resample
+from gradingd.capture.turning.peel import MIN_COVERAGE_FOR_SHAPE_PCT
+from gradingd.capture.turning.sides import register
 from gradingd.capture.views import (
     MAX_VIEWS,
     MIN_WEIGHED_FACING,
     RADIUS_PX,
     SIDE_PX,
     TILES,
+    Doubles,
     Floats,
     Views,
 )
@@ -31,7 +36,7 @@ _MIN_DEPTH_PX = 2.5  # of a searched tile's centre inside the visible peel
 _MAX_COVERED_SHARE = 0.5
 _MIN_PIECE = 0.04  # of the fruit
 _UNLIT_LEVEL = 32  # a picture with nothing brighter is dark, whatever it holds
-_NO_GAINS = np.ones(3, np.float32)
+NO_GAINS = np.ones(3, np.float32)
 _FRACTION_BITS = 4
 
 
@@ -104,30 +109,41 @@ def _keep_peel(views: Views, view: int, fruit: Found) -> float:
     return covered_share
 
 
-def view_of(views: Views, view: int, photo: Photo, fruit: Found) -> body.Triple | Reason:
-    """Fill one view with a fruit of a photo. Return its semi-axes in source pixels."""
-    moments = cv2.moments(fruit.outline)
+def ellipse_of(outline: Floats) -> tuple[Doubles, Doubles]:
+    """Return the centre and the `to_source` of the ellipse with an outline's moments."""
+    moments = cv2.moments(outline)
     xx, xy, yy = (4 * moments[name] / moments["m00"] for name in ("mu20", "mu11", "mu02"))
-    centre = np.array([moments["m10"], moments["m01"]]) / moments["m00"]
-    ellipse = np.array([[math.sqrt(xx - xy * xy / yy), xy / math.sqrt(yy)], [0, math.sqrt(yy)]])
-    # A lemon's tip lies outside its ellipse, which is widened until the view holds it.
-    extent = np.abs((fruit.outline - centre) @ np.linalg.inv(ellipse).T).max()
-    ellipse *= max(1.0, extent * RADIUS_PX / (SIDE_PX / 2))
-    spread = math.hypot(xx - yy, 2 * xy)
-    short, long = (math.sqrt((xx + yy + sign * spread) / 2) for sign in (-1, 1))
-    semi_axes = (short, math.sqrt(short * long), long)
+    ellipse = [[math.sqrt(xx - xy * xy / yy), xy / math.sqrt(yy)], [0, math.sqrt(yy)]]
+    return np.array([moments["m10"], moments["m01"]]) / moments["m00"], np.array(ellipse)
 
-    left, top, across, down = cv2.boundingRect(fruit.outline)
-    crop = photo.pixels[top : top + down, left : left + across]
+
+def warp(views: Views, view: int, pixels: Pixels, box: Sequence[int], gains: Floats) -> None:
+    """Fill a view's pixels by its pose, from the box that holds a fruit of any size."""
+    left, top, across, down = box
+    crop = pixels[top : top + down, left : left + across]
     zoom = _DIAMETER_PX / math.sqrt(across * down)
     image = shrink(crop, max(round(across * zoom), 2), max(round(down * zoom), 2))
     zooms = np.divide(image.shape[1::-1], crop.shape[1::-1])
+    poses = views.poses[view : view + 1].copy()
+    poses["centre"] = (poses["centre"] - (left, top)) * zooms
+    poses["to_source"] *= zooms[:, None]
+    resample(image, poses, gains, 2.0, views.pixels[view : view + 1])
+
+
+def view_of(views: Views, view: int, photo: Photo, fruit: Found) -> body.Triple | Reason:
+    """Fill one view with a fruit of a photo. Return its semi-axes in source pixels."""
+    centre, ellipse = ellipse_of(fruit.outline)
+    long, short = np.linalg.svdvals(ellipse).tolist()
+    semi_axes = (short, math.sqrt(short * long), long)
+    # A lemon's tip lies outside its ellipse, which is widened until the view holds it.
+    extent = np.abs((fruit.outline - centre) @ np.linalg.inv(ellipse).T).max()
+    ellipse *= max(1.0, extent * RADIUS_PX / (SIDE_PX / 2))
+
     pose = views.poses[view]
-    pose["centre"], pose["to_source"] = (centre - (left, top)) * zooms, ellipse * zooms[:, None]
-    resample(image, views.poses[view : view + 1], _NO_GAINS, 2.0, views.pixels[view : view + 1])
+    pose["centre"], pose["to_source"] = centre, ellipse
+    warp(views, view, photo.pixels, cv2.boundingRect(fruit.outline), NO_GAINS)
 
     to_mm = body.area_scale(semi_axes) ** -0.5
-    pose["centre"], pose["to_source"] = centre, ellipse
     pose["shape"][:2, :2] = ellipse * to_mm
     pose["shape"][2, 2] = math.sqrt(ellipse[0, 0] * ellipse[1, 1]) * to_mm
     covered_share = _keep_peel(views, view, fruit)
@@ -155,11 +171,21 @@ def extract_photos(
     """Return one view for each photo and the fruit's size, or why it cannot be inspected."""
     if not 1 <= len(capture.photos) <= MAX_VIEWS:
         return Reason.BAD_FRAME
-    views, outlines = Views.blank(len(capture.photos), out), []
-    for view, photo in enumerate(capture.photos):
+    found = []
+    for photo in capture.photos:
         fruit = shipped_finder().one_fruit(photo.pixels)
         if isinstance(fruit, Reason):
             return Reason.DARK if np.mean(photo.pixels[::4, ::4] > _UNLIT_LEVEL) < 0.001 else fruit
+        found.append(fruit)
+    return extract_found(capture, found, density_g_cm3, out)
+
+
+def extract_found(
+    capture: PhotoCapture, found: Sequence[Found], density_g_cm3: float, out: Pixels | None
+) -> tuple[Views, Measurements] | Reason:
+    """Do as `extract_photos` does, given the fruit in each photo."""
+    views, outlines = Views.blank(len(capture.photos), out), []
+    for view, (photo, fruit) in enumerate(zip(capture.photos, found, strict=True)):
         semi_axes = view_of(views, view, photo, fruit)
         if isinstance(semi_axes, Reason):
             return semi_axes
@@ -167,10 +193,15 @@ def extract_photos(
     brightness = check_exposure(views, PHOTO_WASHED_LEVEL)
     if isinstance(brightness, Reason):
         return brightness
+    whole = register(views) if views.count > 1 else None
+    if whole and whole.coverage_pct >= MIN_COVERAGE_FOR_SHAPE_PCT:
+        return views, whole.measure(capture.mm_per_px, density_g_cm3, brightness)
     if capture.mm_per_px is None:
         ratio = max(long / short for short, _, long in outlines)
-        return views, Measurements(axis_ratio=ratio, brightness=brightness)
-    # An outline does not show which axis is hidden, so the longest counts as equatorial.
-    short_mm = min(outline[0] for outline in outlines) * capture.mm_per_px
-    long_mm = max(outline[2] for outline in outlines) * capture.mm_per_px
-    return views, body.measure_body((short_mm, long_mm, long_mm), density_g_cm3, brightness)
+        size = Measurements(axis_ratio=ratio, brightness=brightness)
+    else:
+        # An outline does not show which axis is hidden, so the longest counts as equatorial.
+        short_mm = min(outline[0] for outline in outlines) * capture.mm_per_px
+        long_mm = max(outline[2] for outline in outlines) * capture.mm_per_px
+        size = body.measure_body((short_mm, long_mm, long_mm), density_g_cm3, brightness)
+    return views, replace(size, coverage_pct=whole.coverage_pct) if whole else size

@@ -3,10 +3,9 @@
 from dataclasses import dataclass, field
 
 from gradingd.capture.views import Views
+from gradingd.fruit import Box
 from gradingd.inspection import Inspection
 from gradingd.look import Look
-
-Box = tuple[int, int, int, int]  # left, top, width and height, in source pixels
 
 MAX_FOLLOWED_VIEWS = 8  # of one fruit; more would add little peel
 MAX_FRUIT_IN_FRAME = 200

@@ -1,0 +1,239 @@
+"""Following fruit by its motion, in a video of which nothing else is known.
+
+Frames carry no time. The shift from one to the next is the one that best lays the fruit of the
+first onto fruit of the same size and hue in the second, so a frame may be lost or come twice.
+"""
+
+import math
+from dataclasses import dataclass
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+
+from gradingd.capture.finder import shipped_finder
+from gradingd.capture.images import Photo, Pixels
+from gradingd.capture.rollers.edges import Ellipse, Outline
+from gradingd.capture.rollers.followed import Followed
+from gradingd.capture.rollers.scan import overlap, refuse_crowd, scan, whole_outline
+from gradingd.capture.rollers.track import Track
+from gradingd.capture.turning.peel import Whole
+from gradingd.capture.views import Doubles
+from gradingd.fruit import Measurements, Reason
+
+# How far a fruit may differ from one frame to the next, as a standard deviation.
+_PLACE, _SIZE, _HUE = 0.3, 0.07, 0.12  # in radii, and two logarithms
+_VOTERS, _CHOICES = 6, 16  # the fruit that propose a shift, and how many each proposes
+_MAX_STRAY = 0.9  # in radii, from where a fruit should be
+_MAX_UNSEEN_FRAMES = 5
+_MIN_MOVE = 0.02  # in radii; a shift of less is none
+
+
+class _Seen(NamedTuple):
+    """A fruit in this frame. It has an outline only if it is whole."""
+
+    ellipse: Ellipse
+    outline: Outline | None
+
+
+@dataclass(slots=True, eq=False)
+class _Fruit:
+    track: Track
+    start: Ellipse
+    hue: float | None = None  # known while it is whole
+    step: Doubles | None = None  # its own last move, between frames in which it was whole
+    progress: float = 0.0
+    found: int = 0  # frames in which the finder saw it
+    missed: int = 0  # in which it did not, though it should have
+    unseen: int = 0  # frames in a row
+    covered: int = 0  # frames in which a neighbour overlapped it
+
+
+class MotionFollower:
+    """Takes a video's frames in order, and gives each fruit once, when it has left."""
+
+    def __init__(self, density_g_cm3: float, mm_per_px: float | None = None) -> None:
+        self._density, self._mm_per_px = density_g_cm3, mm_per_px
+        self._fruit: list[_Fruit] = []
+        self._frame = -1
+        self._sample = b""  # of the last frame
+        self._shift: Doubles | None = None  # the usual one, from frame to frame
+
+    def see(self, photo: Photo) -> list[Followed]:
+        """Take the next frame, which is not kept, and return the fruit that has left."""
+        self._frame += 1
+        pixels = np.ascontiguousarray(photo.pixels)
+        before, self._sample = self._sample, pixels[3::7, 3::7, 1].tobytes()
+        if before == self._sample:
+            for boxes in (fruit.track.boxes for fruit in self._fruit):
+                if self._frame - 1 in boxes:
+                    boxes[self._frame] = boxes[self._frame - 1]
+            return []
+        seen = self._find(pixels)
+        shift = self._best_shift(seen, pixels)
+        steps = self._count_steps(shift)
+        matches = self._match(seen, shift)
+        taken = [each.ellipse for each in matches.values()]
+        photo = Photo(pixels, photo.source_px_per_px)
+        for fruit in self._fruit:
+            if fruit not in matches:
+                self._search(fruit, photo, shift, steps, seen)
+        for each in seen:
+            if each.ellipse not in taken:
+                self._fruit.append(_Fruit(Track(each.ellipse), each.ellipse))
+                matches[self._fruit[-1]] = each
+        for fruit, each in matches.items():
+            fruit.found += 1
+            self._update(fruit, photo, each, steps)
+            fruit.covered += each.outline is not None and any(
+                other is not each and overlap(other.ellipse, each.ellipse) for other in seen
+            )
+        gone = [
+            fruit
+            for fruit in self._fruit
+            if fruit.unseen > _MAX_UNSEEN_FRAMES
+            or (fruit.unseen and fruit.track.ellipse.room(pixels) < -1.5)
+        ]
+        self._fruit = [fruit for fruit in self._fruit if fruit not in gone]
+        return self._give(gone)
+
+    def finish(self) -> list[Followed]:
+        """Return the fruit that is still in the picture, if it has been seen whole."""
+        gone, self._fruit = self._fruit, []
+        return self._give(gone)
+
+    def _find(self, pixels: Pixels) -> list[_Seen]:
+        radii = [fruit.track.ellipse.radius for fruit in self._fruit if fruit.track.boxes]
+        if radii:
+            rough = scan(pixels, median(radii))
+        else:
+            rough = [Ellipse.around(each.outline) for each in shipped_finder().every_fruit(pixels)]
+        refuse_crowd(len(rough))
+        seen: list[_Seen] = []
+        for guess in rough:
+            outline = whole_outline(pixels, guess)
+            ellipse = outline.ellipse if outline else guess
+            if not any(_holds(each.ellipse, ellipse) for each in seen):
+                seen.append(_Seen(ellipse, outline))
+        return seen
+
+    def _best_shift(self, seen: list[_Seen], pixels: Pixels) -> Doubles:
+        """Return how far the fruit as a whole has moved since the last frame."""
+        usual = np.zeros(2) if self._shift is None else self._shift
+        old = _table([(each.track.ellipse, each.hue) for each in self._fruit])
+        new = _table([(each.ellipse, each.outline and each.outline.hue) for each in seen])
+        if not len(old) or not len(new):
+            return usual
+        radius = float(old[:, 2].mean())
+        moves = new[None, :, :2] - old[:, None, :2]
+        proposed = moves[np.linspace(0, len(old) - 1, min(len(old), _VOTERS)).astype(int)]
+        nearest = np.argsort(((proposed - usual) ** 2).sum(axis=2))[:, :_CHOICES, None]
+        shifts = np.vstack([usual, *np.take_along_axis(proposed, nearest, axis=1)])
+        unlike = (np.log(new[None, :, 2] / old[:, None, 2]) / _SIZE) ** 2
+        unlike += ((new[None, :, 3] - old[:, None, 3]) / _HUE) ** 2
+        astray = ((moves - shifts[:, None, None]) ** 2).sum(axis=3) / (_PLACE * radius) ** 2
+        fits = np.exp(-(astray + unlike).min(axis=2) / 2)
+        # A fruit that should still be in plain sight speaks against a shift that loses it.
+        places, margins = old[:, :2] + shifts[:, None], 1.15 * old[:, 2:3]
+        inside = ((margins < places) & (places < pixels.shape[1::-1] - margins)).all(axis=2)
+        scores = (1.5 * fits - 0.5 * inside).sum(axis=1) - self._surprise(shifts, radius)
+        best = int(scores.argmax())
+        weights = np.exp(-astray[best] / 2)
+        if weights.max() < 0.1:
+            return usual
+        return np.asarray((moves * weights[..., None]).sum(axis=(0, 1)) / weights.sum())
+
+    def _surprise(self, shifts: Doubles, radius: float) -> Doubles:
+        """Return the cost of each shift: little for lost frames, and much for another way."""
+        if self._shift is None:
+            return np.asarray(0.2 * np.hypot(*shifts.T) / radius)
+        steps = np.clip(shifts @ self._shift / (self._shift @ self._shift), 0, 6)
+        aside = np.hypot(*(shifts - steps[:, None] * self._shift).T)
+        return np.asarray((0.25 * np.hypot(*(shifts - self._shift).T) + aside) / radius)
+
+    def _count_steps(self, shift: Doubles) -> float:
+        """Return how many of the usual frames a shift stands for, and learn from it."""
+        radii = [fruit.track.ellipse.radius for fruit in self._fruit]
+        if not radii or math.hypot(*shift) < _MIN_MOVE * median(radii):
+            return 1.0
+        if self._shift is None:
+            self._shift = shift
+        steps = math.hypot(*shift) / math.hypot(*self._shift)
+        # The usual shift is that of one frame, so a shorter one is believed sooner.
+        self._shift = shift / steps ** (0.9 if steps > 1 else 0.3)
+        return min(steps, 6)
+
+    def _match(self, seen: list[_Seen], shift: Doubles) -> dict[_Fruit, _Seen]:
+        """Pair fruit with what is seen, nearest first. Each may also have moved in its own way."""
+        if not seen or not self._fruit:
+            return {}
+        new = np.array([(e.x, e.y, e.radius) for e, _ in seen])
+        old = np.array([(e.x, e.y, e.radius) for e in (f.track.ellipse for f in self._fruit)])
+        own = np.array([shift if fruit.step is None else fruit.step for fruit in self._fruit])
+        moves, radii = new[:, :2] - old[:, None, :2], np.maximum(old[:, None, 2], new[:, 2])
+        strays = np.minimum(
+            np.linalg.norm(moves - shift, axis=2) / radii,
+            np.linalg.norm(moves - own[:, None], axis=2) / radii + _MAX_STRAY / 2,
+        )
+        matches = {}
+        while strays.min() < _MAX_STRAY:
+            fruit, each = divmod(int(strays.argmin()), len(seen))
+            matches[self._fruit[fruit]] = seen[each]
+            strays[fruit] = strays[:, each] = np.inf
+        return matches
+
+    def _search(
+        self, fruit: _Fruit, photo: Photo, shift: Doubles, steps: float, seen: list[_Seen]
+    ) -> None:
+        """Look for a fruit that the finder missed, where it should be."""
+        guess = fruit.track.ellipse.moved(*shift.tolist())
+        outline = whole_outline(photo.pixels, guess) if fruit.found > fruit.missed else None
+        fruit.missed += guess.room(photo.pixels) > 0
+        if outline and not any(_holds(each.ellipse, outline.ellipse) for each in seen):
+            self._update(fruit, photo, _Seen(outline.ellipse, outline), steps)
+        else:
+            fruit.track.ellipse, fruit.hue = guess, None
+            fruit.unseen, fruit.progress = fruit.unseen + 1, fruit.progress + steps
+
+    def _update(self, fruit: _Fruit, photo: Photo, seen: _Seen, steps: float) -> None:
+        track, (ellipse, outline) = fruit.track, seen
+        if outline and fruit.hue is not None:
+            fruit.step = np.subtract(ellipse[:2], track.ellipse[:2])
+        track.ellipse, fruit.hue = ellipse, outline.hue if outline else None
+        fruit.unseen, fruit.progress = 0, fruit.progress + steps
+        if outline:
+            if not track.is_measured:
+                track.rate = self._usual_rate(ellipse.radius)
+            track.boxes[self._frame] = ellipse.box(photo.source_px_per_px)
+            track.see(photo, outline, self._frame, fruit.progress)
+
+    def _usual_rate(self, radius: float) -> Doubles | None:
+        """Return how a fruit of this size should turn, going by the others in the picture."""
+        tracks = (fruit.track for fruit in self._fruit if fruit.track.is_measured)
+        rolled = [each.rate * each.ellipse.radius for each in tracks if each.rate is not None]
+        return np.asarray(np.median(rolled, axis=0)) / radius if rolled else None
+
+    def _give(self, gone: list[_Fruit]) -> list[Followed]:
+        given = []
+        for fruit in gone:
+            track = fruit.track
+            if fruit.found <= fruit.missed:
+                continue
+            if 2 * fruit.covered > len(track.boxes):
+                given.append(track.unfit(Reason.DOUBLE))
+            # One that never came wholly into the picture counts if it ran along the border.
+            elif track.boxes or fruit.start.apart(track.ellipse) > 4 * track.ellipse.radius:
+                given.append(track.finish(self._measure))
+        return given
+
+    def _measure(self, whole: Whole, brightness: float) -> Measurements:
+        return whole.measure(self._mm_per_px, self._density, brightness)
+
+
+def _holds(one: Ellipse, other: Ellipse) -> bool:
+    return one.apart(other) < 0.5 * max(one.radius, other.radius)
+
+
+def _table(fruit: list[tuple[Ellipse, float | None]]) -> Doubles:
+    """Return x, y, radius and hue of those that are whole."""
+    return np.array([(e.x, e.y, e.radius, hue) for e, hue in fruit if hue is not None])

@@ -1,0 +1,159 @@
+"""One fruit on its way through the picture: the views taken of it, and the turns between them."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gradingd.capture.checks import check_picture, look_at
+from gradingd.capture.exposure import PHOTO_WASHED_LEVEL, check_exposure
+from gradingd.capture.images import Photo, PhotoCapture
+from gradingd.capture.photo_views import NO_GAINS, warp
+from gradingd.capture.resample import resample
+from gradingd.capture.rollers.edges import Ellipse, Outline, keep_peel
+from gradingd.capture.rollers.followed import MAX_FOLLOWED_VIEWS, Followed
+from gradingd.capture.turning import turns
+from gradingd.capture.turning.peel import Whole, choose_views, fit_body, join_views
+from gradingd.capture.turning.texture import texture_of
+from gradingd.capture.views import MAX_VIEWS, Doubles, Floats, Views
+from gradingd.fruit import Box, Measurements, Reason
+from gradingd.inspection import Inspection
+
+_PLAIN_RADII_PX = (55, 140)  # as in the mirrors; other fruit is resized before it is warped
+_MIN_TILT_DEG = 10  # a view that has turned less from the last one is not kept
+_BLIND_TURN = math.radians(30)  # where nothing tells how far the fruit has turned
+_NO_SIZE, _NO_PHOTOS = Measurements(), PhotoCapture(())
+
+
+@dataclass(slots=True)
+class Sighting:
+    """One view of a fruit, as a side by itself."""
+
+    view: Views
+    texture: Floats
+    frame_number: int
+    frame: Doubles  # from its (u, v, w) to the fruit's own sphere
+
+
+def take_view(photo: Photo, outline: Outline, gains: Floats) -> Views | Reason:
+    """Return one view of a whole fruit, or why the picture of it cannot be believed."""
+    view, ellipse = Views.blank(1), outline.ellipse
+    x, y, across, shear, down = ellipse
+    view.poses["centre"], view.poses["to_source"] = (x, y), ((across, shear), (0, down))
+    if _PLAIN_RADII_PX[0] <= ellipse.radius <= _PLAIN_RADII_PX[1]:
+        resample(photo.pixels, view.poses, gains, 1.03, view.pixels)
+    else:
+        warp(view, 0, photo.pixels, ellipse.box(), gains)
+    keep_peel(outline.radii, view.pixels[0], view.facing[0])
+    if photo.source_px_per_px != 1:
+        view.poses["centre"] *= photo.source_px_per_px
+        view.poses["to_source"] *= photo.source_px_per_px
+    exposure = check_exposure(view, PHOTO_WASHED_LEVEL)
+    if isinstance(exposure, Reason):
+        return exposure
+    return check_picture(PhotoCapture((photo,)), view, _NO_SIZE) or view
+
+
+class Track:
+    """Gathers one fruit's views. `progress` is any measure that grows as the fruit is turned."""
+
+    def __init__(self, ellipse: Ellipse, nominal: Doubles | None = None) -> None:
+        self.ellipse = ellipse  # where it was last seen, or is expected
+        self.boxes: dict[int, Box] = {}
+        self.rate: Doubles | None = nominal  # its rotation vector for one unit of progress
+        self.is_measured = False  # the rate is its own
+        self._is_driven = nominal is not None
+        self._sightings: list[Sighting] = []
+        self._progress = 0.0  # at the last of them
+        self._refused: Counter[Reason] = Counter()
+        self._is_blind = False
+
+    def see(
+        self, photo: Photo, outline: Outline, number: int, progress: float, gains: Floats = NO_GAINS
+    ) -> None:
+        """Take a view of the fruit, which lies wholly in this frame."""
+        view = take_view(photo, outline, gains)
+        if isinstance(view, Reason):
+            self._refused[view] += 1
+            return
+        texture, frame = texture_of(view.pixels[0]), turns.STILL
+        if self._sightings:
+            last = self._sightings[-1]
+            turn = self._turn(last.texture, texture, progress - self._progress)
+            if turns.tilt_deg(turn) < _MIN_TILT_DEG:
+                return
+            frame = last.frame @ turn.T
+        self._sightings.append(Sighting(view, texture, number, frame))
+        self._progress = progress
+        if len(self._sightings) > MAX_VIEWS:
+            sights = np.array([each.frame[:, 2] for each in self._sightings[:-1]])
+            del self._sightings[int(np.tril(sights @ sights.T, -1).max(axis=1).argmax())]
+
+    def _turn(self, before: Floats, texture: Floats, progress: float) -> Doubles:
+        """Return the turn since the last view: measured, or else as it has turned so far."""
+        expected = np.zeros(3) if self.rate is None else self.rate * progress
+        guess = turns.rotation(expected)
+        match = turns.measure_turn(before, texture, guess, turns.LITTLE_SPIN)
+        # Doubt goes down. On rollers, a fruit that may have stalled must not pass as covered.
+        # Elsewhere nothing is refused for that, so one that may have turned gets another view.
+        if (match.score if self._is_driven else match.credit) >= turns.MIN_SCORE:
+            self.rate, self.is_measured = turns.rotation_vector(match.turn) / progress, True
+            return match.turn
+        if self._is_driven or turns.tilt_deg(guess) >= _MIN_TILT_DEG:
+            return guess
+        self._is_blind = True
+        return turns.rotation(np.array([0, _BLIND_TURN, 0]))
+
+    @property
+    def refusal(self) -> Reason | None:
+        """Why most of its pictures could not be believed, if so."""
+        if self._refused.total() > len(self._sightings):
+            return self._refused.most_common(1)[0][0]
+        return None
+
+    def unfit(self, reason: Reason, known: Measurements = _NO_SIZE) -> Followed:
+        """Return it as a fruit that cannot be inspected."""
+        return Followed(None, Inspection(known, unfit=reason), self.boxes)
+
+    def finish(
+        self,
+        measure: Callable[[Whole, float], Measurements],
+        straighten: Callable[[Doubles, Doubles], Doubles] = lambda _, outlines: outlines,
+    ) -> Followed:
+        """Return the fruit, with its best views registered.
+
+        `measure` gives its size from its body and brightness. `straighten` takes the perspective
+        out of its outlines, given their centres.
+        """
+        seen = self._sightings
+        if not seen:
+            return self.unfit(self.refusal or Reason.CLIPPED)
+        frames = np.array([each.frame for each in seen])
+        turns.close_loop([each.texture for each in seen], frames)
+        facing = np.array([each.view.facing[0] for each in seen])
+        picks = choose_views(facing, frames, MAX_FOLLOWED_VIEWS)
+        centres, outlines = (
+            np.array([each.view.poses[name][0] for each in seen], float)
+            for name in ("centre", "to_source")
+        )
+        to_body = fit_body(straighten(centres, outlines), frames)
+        views = Views.blank(len(picks))
+        views.facing[:], views.area_mm2[:] = facing[picks], 0
+        views.poses["centre"], views.poses["to_source"] = centres[picks], outlines[picks]
+        for view, pick in enumerate(picks):
+            views.pixels[view] = seen[pick].view.pixels[0]
+        whole = join_views(views, np.arange(len(picks)), frames[picks], to_body)
+        if len(picks) == 1:
+            views.poses["axes"] = 0  # one view shows no depth
+        brightness = check_exposure(views, PHOTO_WASHED_LEVEL)
+        assert not isinstance(brightness, Reason)  # each view has passed
+        size = measure(whole, brightness)
+        if self._is_blind:
+            size = replace(size, coverage_pct=None)
+        if unfit := check_picture(_NO_PHOTOS, views, size):
+            return self.unfit(unfit)
+        numbers = tuple(seen[pick].frame_number for pick in picks)
+        look = look_at(_NO_PHOTOS, views, None)
+        return Followed(views, Inspection(size), self.boxes, numbers, look)

@@ -1,0 +1,120 @@
+"""How a fruit turned from one view to another, measured on the pattern of its peel."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from gradingd.capture.turning.texture import polish, turned
+from gradingd.capture.views import Doubles, Floats
+
+STILL = np.eye(3)
+# Unrelated peel scores up to about 0.3, and neighbouring views of real oranges 0.45 to 0.8.
+MIN_SCORE = 0.3
+_PLAIN_SCORE = 0.42  # needs no search for a better one
+# Glare and shade stay put while a fruit turns, so a turn of less than this must score more.
+_MAX_STILL_DEG, _STILL_HANDICAP = 7, 0.25
+_GRID_DEG = 4
+_TRIED_PEAKS = 4
+_MAX_LOOP_GAP_DEG, _MIN_LOOP_DEG = 45, 270
+
+
+def rotation(vector: Doubles) -> Doubles:
+    """Return the turn about a vector, by as many radians as it is long."""
+    return np.asarray(cv2.Rodrigues(vector)[0], float)
+
+
+def rotation_vector(turn: Doubles) -> Doubles:
+    """Return a turn's axis, as long as its angle in radians."""
+    return np.asarray(cv2.Rodrigues(turn)[0], float).ravel()
+
+
+def tilt_deg(turn: Doubles) -> float:
+    """Return how far a turn moves the line of sight over the peel."""
+    return math.degrees(math.acos(min(max(turn.item(2, 2), -1), 1)))
+
+
+def _tilts(reach_deg: int) -> Doubles:
+    steps = range(-reach_deg, reach_deg + 1, _GRID_DEG)
+    pairs = [(x, y, 0) for x in steps for y in steps if math.hypot(x, y) <= reach_deg + 1]
+    return np.array([rotation(each) for each in np.radians(pairs)])
+
+
+_NEAR, _WIDE = _tilts(12), _tilts(52)
+_MOVED = np.array([tilt_deg(each) > _MAX_STILL_DEG for each in _WIDE])
+ANY_SPIN = np.array([rotation(np.radians([0, 0, deg])) for deg in range(0, 360, 6)])
+LITTLE_SPIN = ANY_SPIN[[0, 1, 2, -2, -1]]
+
+
+class Match(NamedTuple):
+    """A turn that takes points of one view to the next, and how well the peel bears it out."""
+
+    turn: Doubles
+    score: float
+
+    @property
+    def is_still(self) -> bool:
+        return tilt_deg(self.turn) < _MAX_STILL_DEG
+
+    @property
+    def credit(self) -> float:
+        """The score, less what the lighting alone may have earned."""
+        return self.score - _STILL_HANDICAP * self.is_still
+
+
+def measure_turn(first: Floats, second: Floats, guess: Doubles | None, spins: Doubles) -> Match:
+    """Return the likeliest turn between two textures. A good guess saves most of the work.
+
+    Far from the guess, it tries every tilt up to 52° after each of these spins in the plane.
+    """
+    matches = []
+    if guess is not None:
+        matches.append(_polished(first, second, guess))
+        if matches[-1].credit < _PLAIN_SCORE:
+            matches.append(_near(first, second, guess))
+        if matches[-1].credit >= _PLAIN_SCORE:
+            return matches[-1]
+    scores = turned(second, _WIDE) @ turned(first, spins.transpose(0, 2, 1).copy()).T
+    best, spin = scores.max(axis=1), scores.argmax(axis=1)
+    left = ~_MOVED
+    for peak in range(1 + _TRIED_PEAKS):
+        tilt = np.where(left, best, -1).argmax()
+        matches.append(_polished(first, second, _WIDE[tilt] @ spins[spin[tilt]]))
+        if matches[-1].credit >= _PLAIN_SCORE:
+            break
+        apart = _WIDE[:, 2] @ _WIDE[tilt, 2] < math.cos(math.radians(1.5 * _GRID_DEG))
+        left = left & apart if peak else _MOVED
+    likeliest = max(matches, key=lambda match: match.credit)
+    return likeliest if likeliest.credit >= MIN_SCORE else max(matches, key=lambda m: m.score)
+
+
+def _polished(first: Floats, second: Floats, guess: Doubles) -> Match:
+    turn = guess.copy()
+    return Match(turn, polish(first, second, turn))
+
+
+def _near(first: Floats, second: Floats, guess: Doubles) -> Match:
+    trials = guess @ _NEAR
+    scores = turned(second, trials) @ turned(first, STILL[None])[0]
+    return _polished(first, second, trials[scores.argmax()])
+
+
+def close_loop(textures: Sequence[Floats], frames: Doubles) -> None:
+    """Spread out the error of a chain of turns, if it comes round to peel that it has seen.
+
+    A view's frame takes its points to the fruit's own sphere. They are corrected in place.
+    """
+    sights = frames[:, :, 2]
+    cosines = sights @ sights.T
+    swept_deg = np.cumsum(np.degrees(np.arccos(np.minimum(np.r_[1, cosines.diagonal(1)], 1))))
+    cosines[swept_deg[None] - swept_deg[:, None] < _MIN_LOOP_DEG] = -1
+    start, end = divmod(int(cosines.argmax()), len(frames))
+    if cosines[start, end] < math.cos(math.radians(_MAX_LOOP_GAP_DEG)):
+        return
+    match = _near(textures[end], textures[start], frames[start].T @ frames[end])
+    if match.score >= MIN_SCORE:
+        error = rotation_vector(frames[start] @ match.turn @ frames[end].T)
+        for view in range(start + 1, len(frames)):
+            frames[view] = rotation(error * min((view - start) / (end - start), 1)) @ frames[view]
