@@ -15,6 +15,7 @@ from gradingd.cli.options import (
     RecipeOption,
     ScaleOption,
     SortedArgument,
+    ViewsOption,
 )
 from gradingd.cli.progress import counted
 from gradingd.cli.wrong_fruit import check_sheet, name_wrong, write_sheet
@@ -27,6 +28,7 @@ def evaluate(
     model: ModelOption = None,
     recipe: RecipeOption = None,
     mm_per_px: ScaleOption = None,
+    views: ViewsOption = False,
     sheet: Annotated[
         Path, typer.Option(callback=check_sheet, help="The page that shows the wrong fruit.")
     ] = Path("wrong-fruit.html"),
@@ -39,7 +41,7 @@ def evaluate(
 
     grader, problems = load_grader(config, model, recipe), Problems()
     names = choose_grades(path, grades, grader.on_line(1).grades)
-    inputs = read_sorted(path, names, grader.config, problems, mm_per_px)
+    inputs = read_sorted(path, names, grader.config, problems, mm_per_px, views)
     result = score_decisions(grader, names, counted("Grading", grader.decide_all(inputs, problems)))
     if as_json:
         sizes = {"diameter_rms_mm": result.diameter_rms_mm, "mass_rms_pct": result.mass_rms_pct}
@@ -54,5 +56,5 @@ def evaluate(
             print(f"RMS error {result.diameter_rms_mm:.2f} mm in diameter", end=", ")
             print(f"{result.mass_rms_pct:.1f}% in mass")
         print(name_wrong(result.wrong), end="")
-    write_sheet(sheet, grader, path, names, mm_per_px, result.wrong)
+    write_sheet(sheet, grader, path, names, mm_per_px, views, result.wrong)
     raise typer.Exit(1 if problems.count else 0)

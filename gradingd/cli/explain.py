@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,14 +11,17 @@ import typer
 from gradingd.cli.grade import load_grader
 from gradingd.cli.options import (
     ConfigOption,
+    ManyOption,
     ModelOption,
     RecipeOption,
     ScaleOption,
     ViewsOption,
+    check_many,
 )
 from gradingd.errors import InputError
 
 if TYPE_CHECKING:
+    from gradingd.capture.images import Photo, Pixels
     from gradingd.fruit import Decision
     from gradingd.records.kept import Kept
     from gradingd.streams.grader import Grader
@@ -27,7 +31,7 @@ if TYPE_CHECKING:
 def explain(
     path: Annotated[
         Path | None,
-        typer.Argument(help="A photo, folder or stream. Default: the views that the service kept."),
+        typer.Argument(help="A file or a folder. Default: the views that the service kept."),
     ] = None,
     fruit: Annotated[
         int | None, typer.Option(help="Its number. Default: a file's first, or the latest kept.")
@@ -42,8 +46,10 @@ def explain(
     recipe: RecipeOption = None,
     mm_per_px: ScaleOption = None,
     views: ViewsOption = False,
+    many: ManyOption = False,
 ) -> None:
     """Draw why one fruit got its grade."""
+    check_many(many, views)
     if out.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise typer.BadParameter("end it in .png, .svg or .pdf.", param_hint="--out")
     if path and out.resolve() == path.resolve():
@@ -57,7 +63,7 @@ def explain(
 
     from gradingd.paths import state_dir
     from gradingd.records.kept import find_kept
-    from gradingd.reports.explain import verdict_in_words
+    from gradingd.reports.pictures.explain import verdict_in_words
     from gradingd.streams.inputs import Problems, read_inputs
 
     warnings.filterwarnings("ignore", "Glyph .* missing from font")
@@ -67,7 +73,10 @@ def explain(
         name, decision = _draw_kept(out, grader.on_line(kept.decision.fruit.line), kept)
     else:
         problems = Problems()
-        for one in read_inputs([path], grader.config, problems, mm_per_px=mm_per_px, views=views):
+        inputs = read_inputs(
+            [path], grader.config, problems, mm_per_px=mm_per_px, views=views, many=many
+        )
+        for one in inputs:
             if fruit in (None, one.fruit.number) and line in (None, one.fruit.line):
                 name, decision = _draw_input(out, grader.on_line(one.fruit.line), one)
                 break
@@ -80,20 +89,57 @@ def explain(
 
 
 def _draw_input(out: Path, grader: "Grader", fruit: "Input") -> tuple[str, "Decision"]:
-    from gradingd.capture.images import MirrorCapture
-    from gradingd.reports.explain import draw_explanation, draw_unfit
+    from gradingd.reports.pictures.explain import draw_explanation, draw_unfit
 
     views, inspection = grader.inspect(fruit)
     decision = grader.decide(fruit, inspection)
     if views:
         rules = (grader.recipe, grader.model.taught)
         draw_explanation(out, fruit.name, decision, *rules, views, inspection)
-    elif isinstance(capture := fruit.capture(), MirrorCapture):
-        draw_unfit(out, fruit.name, decision, [capture.frame])
     else:
-        photos = capture.photos if capture else ()
-        draw_unfit(out, fruit.name, decision, [photo.pixels for photo in photos])
+        draw_unfit(out, fruit.name, decision, _pictures(fruit))
     return fruit.name, decision
+
+
+def _pictures(fruit: "Input") -> list["Pixels"]:
+    """Return what shows a fruit that has no views. One among others is cut out with some room."""
+    from gradingd.capture.images import MirrorCapture
+
+    if not fruit.extracted:
+        capture = fruit.capture()
+        if isinstance(capture, MirrorCapture):
+            return [capture.frame]
+        return [photo.pixels for photo in capture.photos] if capture else []
+    if (frame := _frame_of(fruit)) is None:
+        return []
+    if fruit.box is None:
+        return [frame.pixels]
+    left, top, width, height = (round(each / frame.source_px_per_px) for each in fruit.box)
+    rows = slice(max(top - height // 2, 0), top + 3 * height // 2)
+    return [frame.pixels[rows, max(left - width // 2, 0) : left + 3 * width // 2]]
+
+
+def _frame_of(fruit: "Input") -> "Photo | None":
+    """Read the frame that a fruit's box is in. None is kept while fruit is followed."""
+    from gradingd.capture.images import Photo
+    from gradingd.streams.files import Kind, kind_of
+    from gradingd.streams.photos import read_photo
+    from gradingd.streams.stream_reader import StoredFrame, StreamReader
+    from gradingd.streams.video import VideoReader
+
+    if not fruit.fruit.connection:
+        return read_photo(fruit.path)
+    if not fruit.frames:
+        return None
+    if kind_of(fruit.path) is Kind.VIDEO:
+        with VideoReader(fruit.path) as video:
+            return next(islice(video.frames(), fruit.frames[0], None), None)
+    with StreamReader(fruit.path) as stream:
+        rigs = stream.cameras.rigs if stream.cameras else ()
+        wanted = [(lines[0], fruit.frames[0]) for lines, _ in rigs if fruit.fruit.line in lines]
+        frames = (each for each in stream.camera_events() if isinstance(each, StoredFrame))
+        own = (each for each in frames if (each.frame.line, each.frame.number) in wanted)
+        return next((Photo(each.pixels()) for each in own), None)
 
 
 def _draw_kept(out: Path, grader: "Grader", kept: "Kept") -> tuple[str, "Decision"]:
@@ -101,7 +147,7 @@ def _draw_kept(out: Path, grader: "Grader", kept: "Kept") -> tuple[str, "Decisio
     from gradingd.capture.views import Views
     from gradingd.fruit import Measurements
     from gradingd.inspection import Inspection
-    from gradingd.reports.explain import draw_explanation
+    from gradingd.reports.pictures.explain import draw_explanation
     from gradingd.vision.cascade import finish
 
     decision, views = kept.decision, Views(kept.buffer)

@@ -9,11 +9,18 @@ from typing import Annotated
 
 import typer
 
-from gradingd.cli.options import ConfigOption, JsonOption, ScaleOption, checked_line, checked_lot
+from gradingd.cli.options import (
+    ConfigOption,
+    JsonOption,
+    ScaleOption,
+    ViewsOption,
+    checked_line,
+    checked_lot,
+)
 
 
 def feed(
-    path: Annotated[Path, typer.Argument(help="A stream, a photo, or a folder of them.")],
+    path: Annotated[Path, typer.Argument(help="A stream, a video, a photo, or a folder of them.")],
     speed: Annotated[
         float, typer.Option(help="Scales the arrivals, never the time to the jets.")
     ] = 1.0,
@@ -25,13 +32,14 @@ def feed(
         typer.Option(callback=checked_line, help="The line. Default: the stream's own, or 1."),
     ] = None,
     mm_per_px: ScaleOption = None,
+    views: ViewsOption = False,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Play recorded fruit into the running service in real time. Decisions appear in its log."""
     from gradingd.config.settings import load_config
     from gradingd.protocol.machine import Decided
-    from gradingd.service.feeder import Feeder
+    from gradingd.service.feed.feeder import Feeder
 
     if not 0.001 <= speed <= 1000:
         raise typer.BadParameter("it must be from 0.001 to 1000.", param_hint="--speed")
@@ -48,7 +56,7 @@ def feed(
 
     feeder = Feeder(speed, lot, line, note)
     signal.signal(signal.SIGINT, interrupt)
-    feeder.feed(path, load_config(config), mm_per_px)
+    feeder.feed(path, load_config(config), mm_per_px, views)
     graded = dict(sorted((grade, count) for grade, count in grades.items() if grade is not None))
     if as_json:
         totals = {"fruit": grades.total(), "grades": graded, "no_grade": grades[None]}

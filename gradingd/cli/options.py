@@ -34,6 +34,12 @@ def checked_line(line: int | None) -> int | None:
     return line
 
 
+def check_many(many: bool, views: bool) -> None:
+    """Refuse the two ways to take photos together."""
+    if many and views:
+        raise typer.BadParameter("it cannot go with --views.", param_hint="--many")
+
+
 ConfigOption = Annotated[
     Path | None, typer.Option("--config", help="Machine file (TOML). Default: the reference one.")
 ]
@@ -51,7 +57,7 @@ ScaleOption = Annotated[
         min=1e-4,
         max=10,
         callback=refuse_nan,
-        help="The photos' scale. Without it, sizes are null.",
+        help="The scale of photos and videos. Without it, sizes are null.",
     ),
 ]
 SortedArgument = Annotated[
@@ -63,5 +69,6 @@ GradesOption = Annotated[
     typer.Option("--grades", help="The true grades, best first, such as sell,discount,throwaway."),
 ]
 ViewsOption = Annotated[
-    bool, typer.Option("--views", help="Take a folder of two to six photos as one fruit.")
+    bool, typer.Option("--views", help="Take a folder of up to 32 photos as views of one fruit.")
 ]
+ManyOption = Annotated[bool, typer.Option("--many", help="Take each photo to hold several fruit.")]

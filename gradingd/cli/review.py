@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 def review(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(help="Photos, streams or folders. Default: fruit that the service kept."),
+        typer.Argument(help="Files or folders. Default: fruit that the service kept."),
     ] = None,
     lot: Annotated[
         list[str] | None, typer.Option(help="A lot of kept fruit. Default: the latest.")

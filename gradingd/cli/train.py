@@ -14,6 +14,7 @@ from gradingd.cli.options import (
     GradesOption,
     JsonOption,
     SortedArgument,
+    ViewsOption,
 )
 from gradingd.cli.progress import counted
 from gradingd.cli.wrong_fruit import check_sheet, name_wrong, write_sheet
@@ -31,6 +32,7 @@ def train(
     path: SortedArgument,
     out: Annotated[Path, typer.Option(help="The model file to write.")],
     grades: GradesOption = None,
+    views: ViewsOption = False,
     config: ConfigOption = None,
     model: Annotated[
         Path | None, typer.Option(help="The model to teach on top of. Default: the shipped one.")
@@ -87,7 +89,7 @@ def train(
             "teach grades on top of such a model, give it as --model."
         )
     else:
-        inputs = read_sorted(path, names, grader.config, problems, None)
+        inputs = read_sorted(path, names, grader.config, problems, None, views)
         samples = list(counted("Inspecting", read_samples(grader, names, inputs, problems)))
         _say("Fitting and cross-validating the score")
         lesson = teach(grader.model, names, samples, name)
@@ -96,7 +98,7 @@ def train(
         _print_lesson(lesson, as_json)
         taught = Grader(config=grader.config, model=trained)
         sheet = sheet or out.with_name(f"{out.stem}-wrong.html")
-        write_sheet(sheet, taught, path, names, None, lesson.wrong)
+        write_sheet(sheet, taught, path, names, None, views, lesson.wrong)
     _say(f"Wrote {out}: model {name} ({trained.hash}).")
     raise typer.Exit(1 if problems.count else 0)
 

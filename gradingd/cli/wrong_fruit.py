@@ -37,6 +37,7 @@ def write_sheet(
     path: Path,
     grades: tuple[str, ...],
     mm_per_px: float | None,
+    views: bool,
     wrong: Sequence["Result"],
 ) -> None:
     """Draw the wrong fruit of a sorted folder or a stream. The figures stand without the sheet."""
@@ -46,7 +47,7 @@ def write_sheet(
 
     # The first reading has named the files that cannot be used.
     problems = QuietProblems(lambda _: None)
-    inputs = read_sorted(path, grades, grader.config, problems, mm_per_px)
+    inputs = read_sorted(path, grades, grader.config, problems, mm_per_px, views)
     page = draw_wrong_fruit(grader, inputs, problems, wrong)
     try:
         out.write_text(page, encoding="utf-8")

@@ -11,7 +11,8 @@ from gradingd.config.settings import Config
 from gradingd.errors import InputError
 from gradingd.learning.examples import Example, make_example
 from gradingd.learning.sorted_fruit import grade_folders
-from gradingd.streams.inputs import Problems, list_folder, map_captures, read_inputs
+from gradingd.streams.files import list_folder
+from gradingd.streams.inputs import Problems, map_captures, read_inputs
 from gradingd.streams.stream_reader import StreamReader
 
 MAX_EXAMPLES = 5000  # each takes 450 kB
@@ -22,6 +23,8 @@ def has_label_images(path: Path) -> bool:
     if grade_folders(path):
         return False
     with StreamReader(list_folder(path)[0] if path.is_dir() else path) as reader:
+        if reader.cameras:
+            return False
         truths = (truth for stored, truth in reader.fruit_with_truth() if stored.packed)
         return next((truth.labels is not None for truth in truths), False)
 

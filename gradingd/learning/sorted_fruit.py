@@ -6,20 +6,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gradingd.capture.images import Truth
+from gradingd.capture.views import MAX_VIEWS
 from gradingd.config.recipe import MAX_NAME_LENGTH
 from gradingd.config.settings import Config
 from gradingd.errors import InputError
 from gradingd.fruit import FruitId, Measurements
-from gradingd.streams.inputs import (
-    Input,
-    Problems,
-    is_stream,
-    list_folder,
-    read_inputs,
-    source_name,
-)
+from gradingd.streams.files import Kind, find_sources, kind_of, list_folder
+from gradingd.streams.inputs import Input, Problems, read_inputs, read_sources, source_name
 
 MAX_GRADES = 5
+_USUAL_VIEWS = 6  # without --views, a sub-folder of more photos is taken for a batch of fruit
 
 
 class Place(NamedTuple):
@@ -73,10 +69,10 @@ def grade_folders(path: Path) -> list[str]:
     path.stat()
     entries = list_folder(path) if path.is_dir() else [path]
     folders = [entry.name for entry in entries if entry.is_dir()]
-    if not folders and not (entries and all(map(is_stream, entries))):
+    if not folders and not (entries and all(kind_of(entry) is Kind.STREAM for entry in entries)):
         raise InputError(
             f"{path}: this is neither a stream with truth nor a folder with one sub-folder for "
-            "each grade. Sort the photos into sub-folders that are named after their grades."
+            "each grade. Sort the photos or videos into sub-folders named after their grades."
         )
     return folders
 
@@ -99,7 +95,12 @@ def choose_grades(path: Path, option: str | None, usual: tuple[str, ...]) -> tup
 
 
 def read_sorted(
-    path: Path, grades: tuple[str, ...], config: Config, problems: Problems, mm_per_px: float | None
+    path: Path,
+    grades: tuple[str, ...],
+    config: Config,
+    problems: Problems,
+    mm_per_px: float | None,
+    views: bool,
 ) -> Iterator[Input]:
     """Yield fruit with its truth, which for a sorted folder is the grade alone."""
     folders = grade_folders(path)
@@ -112,7 +113,8 @@ def read_sorted(
     for grade in (grade for grade in grades if grade in folders):
         truth = Truth(grade, Measurements(), (0, 0, 0))
         entries = list_folder(path / grade) or [path / grade]
-        for fruit in read_inputs(entries, config, problems, mm_per_px=mm_per_px, views=True):
+        sources = find_sources(entries, problems.add, MAX_VIEWS if views else _USUAL_VIEWS)
+        for fruit in read_sources(sources, config, problems, mm_per_px=mm_per_px):
             yield replace(fruit, truth=truth)
 
 

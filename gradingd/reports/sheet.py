@@ -6,11 +6,11 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 from PIL import Image
 
 from gradingd.capture.views import SIDE_PX, Views
 from gradingd.fruit import Mark
+from gradingd.reports.pictures.marks import outline_in_view
 
 _GRAVITY = {"decay": 3, "severe": 2, "light": 1}
 _CLEARANCE_PX = 2  # so that a circle does not hide the edge of what it shows
@@ -74,10 +74,7 @@ def _draw(views: Views, marks: Sequence[Mark], shown: Sequence[int]) -> Sheet:
 
 def _place(number: int, mark: Mark, views: Views, corner: tuple[int, int]) -> Outline:
     x, y, radius_px = views.to_picture(mark)
-    to_source = views.to_source(mark.view)
-    offsets = np.reshape(mark.outline, (-1, 2)) - to_source[:, 2]
-    # In SVG, the middle of pixel k lies at k + 0.5.
-    corners = np.linalg.solve(to_source[:, :2], offsets.T).T + corner + 0.5
+    corners = outline_in_view(views, mark) + corner
     points = " ".join(f"{across:.1f},{down:.1f}" for across, down in corners)
     x, y = round(corner[0] + x, 1), round(corner[1] + y, 1)
     return Outline(number, mark, x, y, round(radius_px + _CLEARANCE_PX, 1), points)

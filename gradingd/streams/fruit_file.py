@@ -29,6 +29,8 @@ class _Extracted(Table):
     area_scale: _Size
     axis_ratio: _Size
     brightness: _Size
+    coverage_pct: _Size = None
+    weighed: bool = False
 
 
 class _Header(Table):

@@ -4,7 +4,7 @@ import copy
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from gradingd.capture.checks import look_at
 from gradingd.capture.extraction import extract
 from gradingd.capture.images import Capture, Pixels
-from gradingd.capture.views import Views
+from gradingd.capture.views import MAX_VIEWS, Views
 from gradingd.config.settings import Config, load_config
 from gradingd.control.camera_watch import CameraWatch
 from gradingd.control.recipe import Recipe, judge
@@ -22,7 +22,6 @@ from gradingd.fruit import Decision, FruitId, Measurements, Reason
 from gradingd.inspection import Inspection
 from gradingd.look import Look
 from gradingd.streams.inputs import (
-    MAX_VIEWS,
     Input,
     Problems,
     QuietProblems,
@@ -30,7 +29,7 @@ from gradingd.streams.inputs import (
     read_inputs,
     source_name,
 )
-from gradingd.streams.photos import Picture, read_capture
+from gradingd.streams.photos import Picture, read_capture, read_every_fruit
 from gradingd.vision import cascade
 from gradingd.vision.model import Model, load_model
 
@@ -85,18 +84,27 @@ class Grader:
         *,
         mm_per_px: float | None = None,
         views: bool = False,
+        many: bool = False,
     ) -> list[Decision]:
         """Return a decision for each fruit.
 
         `fruit` is an RGB array; a list of arrays or photos that are views of one fruit; or the
-        path of a photo, a stream or a folder. With `views`, a small folder is one fruit.
+        path of a photo, a video, a stream or a folder. With `views`, a folder of photos is one
+        fruit. With `many`, a photo may hold several.
         """
         if isinstance(fruit, str | os.PathLike):
-            return list(self.grade_files([fruit], mm_per_px=mm_per_px, views=views))
+            return list(self.grade_files([fruit], mm_per_px=mm_per_px, views=views, many=many))
         pictures, own = _pictures(fruit), self.on_line(1)
-        capture = read_capture(pictures, self.config.chamber_of(1), _scale(mm_per_px))
-        source = source_name(pictures[0]) if isinstance(pictures[0], Path) else None
-        return [own._decision(FruitId(0, 1, 1), source, own.inspect(capture)[1])]
+        _refuse_both(len(pictures) > 1, many)
+        path = pictures[0] if isinstance(pictures[0], Path) else None
+        place, scale = (path or Path(), path and source_name(path)), _scale(mm_per_px)
+        if many:
+            found = enumerate(read_every_fruit(pictures[0], scale, self.config.density_g_cm3), 1)
+            inputs = [Input.of(FruitId(0, 1, number), *place, one) for number, one in found]
+        else:
+            capture = partial(read_capture, pictures, self.config.chamber_of(1), scale)
+            inputs = [Input(FruitId(0, 1, 1), *place, capture)]
+        return [own.decide(each, own.inspect(each)[1]) for each in inputs]
 
     def grade_files(
         self,
@@ -104,15 +112,19 @@ class Grader:
         *,
         mm_per_px: float | None = None,
         views: bool = False,
+        many: bool = False,
         on_problem: Callable[[str], None] | Problems | None = None,
     ) -> Iterator[Decision]:
-        """Yield the decisions on photos, streams and folders in order, holding few at a time.
+        """Yield the decisions on files and folders in order, holding few at a time.
 
         A file that cannot be used raises InputError, unless `on_problem` takes its message.
         """
+        _refuse_both(views, many)
         problems = on_problem if isinstance(on_problem, Problems) else QuietProblems(on_problem)
         given = map(_file, [paths] if isinstance(paths, str | os.PathLike) else paths)
-        inputs = read_inputs(given, self.config, problems, mm_per_px=_scale(mm_per_px), views=views)
+        inputs = read_inputs(
+            given, self.config, problems, mm_per_px=_scale(mm_per_px), views=views, many=many
+        )
         return (decision for _, decision in self.decide_all(inputs, problems))
 
     def on_line(self, number: int) -> "Grader":
@@ -123,8 +135,8 @@ class Grader:
         """Run the whole cascade. There are no views of a fruit that cannot be inspected."""
         views: Views | None
         if isinstance(fruit, Input) and fruit.extracted:
-            views, measured = fruit.extracted()
-            inspection = Inspection(measured)
+            followed = fruit.extracted()
+            views, inspection = followed.views, followed.inspection
         elif capture := fruit.capture() if isinstance(fruit, Input) else fruit:
             views, inspection = extract(capture, self.config.density_g_cm3)
         else:
@@ -133,7 +145,23 @@ class Grader:
 
     def decide(self, fruit: Input, inspection: Inspection) -> Decision:
         """Return the decision on a fruit whose inspection has ended."""
-        return self._decision(fruit.fruit, fruit.source, inspection)
+        if inspection.unfit:
+            verdict = self.recipe.no_grade(inspection.unfit)
+        else:
+            judged = judge(self.recipe, inspection.measurements, self.model.taught)
+            assert judged is not None  # complete measurements always have a verdict
+            verdict = judged
+        return Decision(
+            fruit.fruit,
+            None,
+            verdict,
+            inspection.measurements,
+            model_hash=self.model.hash,
+            recipe_hash=self.recipe.hash,
+            source=fruit.source,
+            box=fruit.box,
+            frames=fruit.frames,
+        )
 
     def decide_all(
         self, inputs: Iterable[Input], problems: Problems
@@ -142,8 +170,10 @@ class Grader:
 
         def inspect(fruit: Input) -> tuple[Inspection, Look | None]:
             own = self.on_line(fruit.fruit.line)
-            if not fruit.fruit.connection:  # only a stream's pictures followed each other
+            if not fruit.fruit.connection:  # photos did not follow each other
                 return own.inspect(fruit)[1], None
+            if fruit.extracted:
+                return own.inspect(fruit)[1], fruit.extracted().look
             views, inspection = own.inspect(capture := fruit.capture())
             return inspection, look_at(capture, views, fruit.source) if capture and views else None
 
@@ -153,22 +183,10 @@ class Grader:
                 inspection = Inspection(Measurements(), unfit=unfit)
             yield fruit, self.on_line(fruit.fruit.line).decide(fruit, inspection)
 
-    def _decision(self, fruit: FruitId, source: str | None, inspection: Inspection) -> Decision:
-        if inspection.unfit:
-            verdict = self.recipe.no_grade(inspection.unfit)
-        else:
-            judged = judge(self.recipe, inspection.measurements, self.model.taught)
-            assert judged is not None  # complete measurements always have a verdict
-            verdict = judged
-        return Decision(
-            fruit,
-            None,
-            verdict,
-            inspection.measurements,
-            model_hash=self.model.hash,
-            recipe_hash=self.recipe.hash,
-            source=source,
-        )
+
+def _refuse_both(views: bool, many: bool) -> None:
+    if views and many:
+        raise InputError("many=True takes each photo alone, so it cannot go with views.")
 
 
 def _file(path: object) -> Path:

@@ -1,4 +1,7 @@
-"""Whatever a user names on the command line, as one lazy run of fruit."""
+"""Whatever a user names on the command line, as one lazy run of fruit.
+
+Each kind of file imports its reader when one is met, which keeps the start short.
+"""
 
 import itertools
 import logging
@@ -6,55 +9,68 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from stat import S_ISDIR, S_ISREG
-from typing import TypeVar
-
-from mcap.writer import MCAP0_MAGIC
-from natsort import natsort_keygen, ns
+from typing import TYPE_CHECKING, TypeVar
 
 from gradingd.capture.images import Capture, MirrorCapture, Pixels, Truth
-from gradingd.capture.views import Views
+from gradingd.capture.rollers.followed import Followed
+from gradingd.capture.views import MAX_VIEWS
 from gradingd.config.settings import Config
 from gradingd.errors import InputError
-from gradingd.fruit import FruitId, Measurements
-from gradingd.streams.fruit_file import FRUIT_SUFFIX, read_fruit
-from gradingd.streams.photos import read_capture, read_frame
-from gradingd.streams.stream_reader import StreamReader
+from gradingd.fruit import Box, FruitId
+from gradingd.inspection import Inspection
+from gradingd.streams.files import Kind, Source, find_sources
+from gradingd.streams.fruit_file import read_fruit
+from gradingd.streams.photos import read_capture, read_every_fruit, read_frame
+
+if TYPE_CHECKING:
+    from gradingd.streams.stream_reader import StreamReader
 
 T = TypeVar("T")
+U = TypeVar("U")
 
-MAX_VIEWS = 6
-MAX_DEPTH = 64
-
-_STREAM_SUFFIX = ".mcap"
-_PHOTO_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp")
-# These cannot be read, but are listed so that no photo is skipped in silence.
-_OTHER_PHOTO_SUFFIXES = (".heic", ".heif", ".avif", ".gif")
-_SUFFIXES = {_STREAM_SUFFIX, FRUIT_SUFFIX, *_PHOTO_SUFFIXES, *_OTHER_PHOTO_SUFFIXES}
-CLUTTER = (".", "__MACOSX", "@eaDir")
-_NATURAL = natsort_keygen(alg=ns.IGNORECASE)
 _MAX_THREADS = 4  # more would only queue for the GIL
 
 
 @dataclass(frozen=True, slots=True)
 class Input:
-    """One fruit, not yet decoded."""
+    """One fruit. If it has pictures of its own, they are not yet decoded."""
 
-    fruit: FruitId  # streams count as connections from 1, and all photos as connection 0
-    path: Path  # the stream, the photo, or the folder of its views
+    fruit: FruitId  # streams and videos count as connections from 1, and all photos as 0
+    path: Path  # the file, or the folder of its views
     source: str | None
     capture: Callable[[], Capture | None]  # frees the GIL; None if the stream lost the frame
     truth: Truth | None = None
-    extracted: Callable[[], tuple[Views, Measurements]] | None = None  # in place of a capture
+    extracted: Callable[[], Followed] | None = None  # in place of a capture
+    box: Box | None = None  # among other fruit, in the first of `frames`
+    frames: tuple[int, ...] = ()  # that its views are from
+
+    @classmethod
+    def of(
+        cls,
+        fruit: FruitId,
+        path: Path,
+        source: str | None,
+        followed: Followed,
+        truth: Truth | None = None,
+    ) -> "Input":
+        """Return a fruit that was found among others. One with no views gets its middle frame."""
+        seen = tuple(followed.boxes)
+        frames = followed.view_frames or seen[len(seen) // 2 :][:1]
+        box = Box(*followed.boxes[frames[0]]) if frames else None
+        no_capture = partial(_refuse_capture, path)
+        frames = frames if fruit.connection else ()
+        return cls(fruit, path, source, no_capture, truth, lambda: followed, box, frames)
 
     @property
     def name(self) -> str:
         """Return what to call this fruit in a message."""
-        return self.source or f"{self.path}, line {self.fruit.line}, fruit {self.fruit.number}"
+        if self.source is None:
+            return f"{self.path}, line {self.fruit.line}, fruit {self.fruit.number}"
+        return f"{self.source}, fruit {self.fruit.number}" if self.box else self.source
 
 
 class Problems:
@@ -97,26 +113,57 @@ def read_inputs(
     *,
     mm_per_px: float | None = None,
     views: bool = False,
+    many: bool = False,
+    truth: bool = False,
+) -> Iterator[Input]:
+    """Yield the fruit in files and folders, in natural name order.
+
+    With `views`, a folder that holds only photos is one fruit.
+    """
+    sources = find_sources(paths, problems.add, MAX_VIEWS if views else 1)
+    return read_sources(sources, config, problems, mm_per_px=mm_per_px, many=many, truth=truth)
+
+
+def read_sources(
+    sources: Iterable[Source],
+    config: Config,
+    problems: Problems,
+    *,
+    mm_per_px: float | None = None,
+    many: bool = False,
     truth: bool = False,
     line: int = 1,
 ) -> Iterator[Input]:
-    """Yield the fruit in streams, photos, frames and folders of them, in natural name order.
+    """Yield the fruit in these files. All but streams are on `line`.
 
-    With `views`, a folder that holds only two to six photos is one fruit. With `truth`, streams
-    must carry it; only scoring and training may ask for that. Image files are on `line`.
+    With `many`, a photo may hold several fruit. With `truth`, streams must carry it; only scoring
+    and training may ask for that.
     """
     connections, numbers = itertools.count(1), itertools.count(1)
     chamber = config.chamber_of(line)
-    for path, files in _find(paths, views, problems):
-        if is_stream(path):
-            yield from _read_stream(path, config, next(connections), truth, problems)
-            continue
-        fruit, source = FruitId(0, line, next(numbers)), source_name(path)
-        if path.suffix == FRUIT_SUFFIX:
-            no_capture = partial(_refuse_capture, path)
-            yield Input(fruit, path, source, no_capture, extracted=partial(read_fruit, path))
+
+    def search(source: Source) -> list[Followed]:
+        if source.kind is not Kind.PHOTO:
+            return []
+        return read_every_fruit(source.path, mm_per_px, config.density_g_cm3)
+
+    searched = map_inputs(search, sources, problems) if many else ((one, []) for one in sources)
+    for (path, kind, files), found in searched:
+        name = source_name(path)
+        if kind is Kind.STREAM:
+            inputs = _read_stream(path, config, next(connections), truth, problems)
+            yield from _until_fault(inputs, path, problems)
+        elif kind is Kind.VIDEO:
+            inputs = _read_video(path, config, next(connections), line, mm_per_px, problems)
+            yield from _until_fault(inputs, path, problems)
+        elif found:
+            yield from (Input.of(FruitId(0, line, next(numbers)), path, name, one) for one in found)
+        elif kind is Kind.FRUIT:
+            fruit, no_capture = FruitId(0, line, next(numbers)), partial(_refuse_capture, path)
+            yield Input(fruit, path, name, no_capture, extracted=partial(_read_saved, path))
         else:
-            yield Input(fruit, path, source, partial(read_capture, files, chamber, mm_per_px))
+            capture = partial(read_capture, files, chamber, mm_per_px)
+            yield Input(FruitId(0, line, next(numbers)), path, name, capture)
 
 
 def source_name(path: Path) -> str:
@@ -124,22 +171,19 @@ def source_name(path: Path) -> str:
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
-def _refuse_capture(path: Path) -> Capture:
-    raise InputError(f"{path}: this holds a fruit's views but not its frame, which is needed here.")
-
-
 def read_frames(paths: Iterable[Path], problems: Problems) -> Iterator[tuple[str, Pixels]]:
     """Yield the whole frames of a rig that has no calibration yet, each with a name."""
-    for path, _ in _find(paths, False, problems):
-        try:
-            if not is_stream(path):
-                yield str(path), read_frame(path)
-                continue
-            for fruit in _read_stream(path, Config(), 1, False, problems):
-                if isinstance(capture := fruit.capture(), MirrorCapture):
-                    yield fruit.name, capture.frame
-        except InputError as error:
-            problems.add(str(error))
+    for path, kind, _ in find_sources(paths, problems.add):
+        yield from _until_fault(_read_frames(path, kind, problems), path, problems)
+
+
+def _read_frames(path: Path, kind: Kind, problems: Problems) -> Iterator[tuple[str, Pixels]]:
+    if kind is not Kind.STREAM:
+        yield str(path), read_frame(path)
+        return
+    for fruit in _read_stream(path, Config(), 1, False, problems):
+        if isinstance(capture := fruit.capture(), MirrorCapture):
+            yield fruit.name, capture.frame
 
 
 def map_captures(
@@ -150,96 +194,103 @@ def map_captures(
 
 
 def map_inputs(
-    work: Callable[[Input], T], inputs: Iterable[Input], problems: Problems
-) -> Iterator[tuple[Input, T]]:
+    work: Callable[[U], T], inputs: Iterable[U], problems: Problems
+) -> Iterator[tuple[U, T]]:
     """Do the work on all cores. Results keep their order, and few are held."""
     threads = min(len(os.sched_getaffinity(0)), _MAX_THREADS)
-    pending: deque[tuple[Input, Future[T]]] = deque()
+    pending: deque[tuple[U, Callable[[], T]]] = deque()
 
-    def drain(leave: int) -> Iterator[tuple[Input, T]]:
+    def drain(leave: int) -> Iterator[tuple[U, T]]:
         while len(pending) > leave:
-            fruit, future = pending.popleft()
+            fruit, result = pending.popleft()
             try:
-                yield fruit, future.result()
+                yield fruit, result()
             except InputError as error:
                 problems.add(str(error))
 
     with ThreadPoolExecutor(threads) as pool:
         for fruit in inputs:
-            pending.append((fruit, pool.submit(work, fruit)))
-            yield from drain(4 * threads)
+            # On one core, a second thread and reading ahead would only spoil the caches.
+            result = pool.submit(work, fruit).result if threads > 1 else partial(work, fruit)
+            pending.append((fruit, result))
+            yield from drain(4 * threads if threads > 1 else 0)
         yield from drain(0)
 
 
-def is_stream(path: Path) -> bool:
-    """Tell a stream from a photo or a folder: by its suffix, or else by how it starts."""
-    if path.suffix.lower() in _SUFFIXES or not (path.is_file() and os.access(path, os.R_OK)):
-        return path.suffix.lower() == _STREAM_SUFFIX and not path.is_dir()
-    with path.open("rb") as file:
-        return file.read(len(MCAP0_MAGIC)) == bytes(MCAP0_MAGIC)
+def _refuse_capture(path: Path) -> Capture:
+    raise InputError(f"{path}: this does not hold one frame for each fruit, which is needed here.")
 
 
-def list_folder(folder: Path) -> list[Path]:
-    """Return a folder's photos, streams and sub-folders in natural order, without the clutter."""
-    entries = (entry for entry in folder.iterdir() if not entry.name.startswith(CLUTTER))
-    wanted = (entry for entry in entries if entry.suffix.lower() in _SUFFIXES or entry.is_dir())
-    return sorted(wanted, key=lambda entry: (_NATURAL(entry.name), entry.name))
+def _read_saved(path: Path) -> Followed:
+    views, measured = read_fruit(path)
+    return Followed(views, Inspection(measured))
 
 
-def _find(
-    paths: Iterable[Path], views: bool, problems: Problems
-) -> Iterator[tuple[Path, list[Path]]]:
-    """Yield each stream or fruit with its files. A folder is read once, whatever links to it."""
-    visited: set[Path] = set()
-    for given in paths:
-        found, known = None, problems.count
-        is_new = Path(os.path.realpath(given)) not in visited
-        for found in _walk(given, views, problems, visited, 0):
-            yield found
-        if not found and is_new and problems.count == known:
-            problems.add(f"{given}: this folder holds no photos or streams.")
-
-
-def _walk(
-    path: Path, views: bool, problems: Problems, visited: set[Path], depth: int
-) -> Iterator[tuple[Path, list[Path]]]:
+def _until_fault(read: Iterator[T], path: Path, problems: Problems) -> Iterator[T]:
     try:
-        mode = path.stat().st_mode
-        entries = list_folder(path) if S_ISDIR(mode) else []
+        yield from read
+    except InputError as error:
+        problems.add(str(error))
     except OSError as error:
         problems.add(f"{path}: {error.strerror}.")
-        return
-    if S_ISREG(mode):
-        yield path, [path]
-    elif not S_ISDIR(mode):
-        problems.add(f"{path}: this is a pipe or a device. Give a file or a folder.")
-    elif depth > MAX_DEPTH:
-        problems.add(f"{path}: this lies over {MAX_DEPTH} folders deep. Move it higher.")
-    elif (real := path.resolve()) not in visited:
-        visited.add(real)
-        if views and 1 < len(entries) <= MAX_VIEWS and all(map(_is_photo, entries)):
-            yield path, entries
-        else:
-            for entry in entries:
-                yield from _walk(entry, views, problems, visited, depth + 1)
 
 
-def _is_photo(path: Path) -> bool:
-    return path.is_file() and not is_stream(path) and path.suffix != FRUIT_SUFFIX
+def _read_video(
+    path: Path,
+    config: Config,
+    connection: int,
+    line: int,
+    mm_per_px: float | None,
+    problems: Problems,
+) -> Iterator[Input]:
+    from gradingd.streams.video import VideoReader
+
+    number, name = 0, source_name(path)
+    with VideoReader(path) as reader:
+        for number, followed in enumerate(reader.fruit(config.density_g_cm3, mm_per_px), 1):
+            yield Input.of(FruitId(connection, line, number), path, name, followed)
+    if reader.cut_off:
+        problems.note(f"{path}: the video is cut off after {number} whole fruit.")
+    elif not number:
+        problems.note(f"{path}: no whole fruit shows in this video.")
 
 
 def _read_stream(
     path: Path, config: Config, connection: int, truth: bool, problems: Problems
 ) -> Iterator[Input]:
-    try:
-        with StreamReader(path, config.chamber_of) as reader:
+    from gradingd.streams.stream_reader import StreamReader
+
+    with StreamReader(path, config.chamber_of) as reader:
+        if reader.cameras:
+            yield from _read_carriers(reader, config, connection, truth, problems)
+        else:
             pairs = reader.fruit_with_truth() if truth else ((one, None) for one in reader.fruit())
             for stored, known in pairs:
                 fruit = FruitId(connection, stored.trigger.line, stored.trigger.fruit)
                 yield Input(fruit, path, stored.source, stored.capture, known)
-        if reader.warning:
-            problems.note(reader.warning)
-    except InputError as error:
-        problems.add(str(error))
-    except OSError as error:
-        problems.add(f"{path}: {error.strerror}.")
+    if reader.warning:
+        problems.note(reader.warning)
+
+
+def _read_carriers(
+    reader: "StreamReader", config: Config, connection: int, truth: bool, problems: Problems
+) -> Iterator[Input]:
+    """A carrier has a true grade only if it holds a single fruit, so scoring leaves out others."""
+    from gradingd.streams.stream_carriers import carried_fruit
+
+    path, has_truth, left_out = reader.path, False, 0
+    for trigger, followed, known in carried_fruit(reader, config, truth):
+        has_truth = has_truth or known is not None
+        if truth and not has_truth:
+            raise InputError(
+                f"{path}: fruit {trigger.fruit} has no truth. Use a stream from hwsim record, or "
+                "put streams into one folder for each grade."
+            )
+        single = known.held[0] if known and len(known.held) == 1 else None
+        if truth and single is None:
+            left_out += 1
+        else:
+            fruit = FruitId(connection, trigger.line, trigger.fruit)
+            yield Input.of(fruit, path, None, followed, single)
+    if left_out:
+        problems.note(f"{path}: left out {left_out} carriers that held no single fruit.")

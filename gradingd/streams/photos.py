@@ -1,4 +1,4 @@
-"""An image file or an array as upright sRGB pixels: a photo of one fruit, or a rig's frame."""
+"""An image file or an array as upright sRGB pixels: a photo of fruit, or a rig's frame."""
 
 import io
 import math
@@ -15,8 +15,11 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from gradingd.capture.images import Capture, MirrorCapture, Photo, PhotoCapture, Pixels
+from gradingd.capture.rollers.followed import Followed
 from gradingd.config.chamber import MAX_FRAME_SIDE_PX, Chamber, Window
 from gradingd.errors import InputError
+from gradingd.fruit import Measurements, Reason
+from gradingd.inspection import Inspection
 
 Picture = Path | Pixels
 
@@ -24,6 +27,7 @@ MAX_MEGAPIXELS = 120
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
 
 _SHORT_SIDE_PX = 500  # a larger photo is reduced by a whole factor, but never below this
+_MANY_SHORT_SIDE_PX = 1500  # the same, for a photo of many fruit
 _STRIP_PX = 1 << 21  # converted at once, so that no second copy of a large image is made
 _LARGE_PX = 20_000_000
 _ONE_LARGE_IMAGE = threading.Lock()  # else memory would grow with the number of threads
@@ -43,19 +47,33 @@ def read_capture(pictures: Sequence[Picture], chamber: Chamber, mm_per_px: float
     return PhotoCapture(tuple(read_photo(picture) for picture in pictures), mm_per_px)
 
 
-def read_photo(picture: Picture) -> Photo:
+def read_every_fruit(
+    picture: Picture, mm_per_px: float | None, density_g_cm3: float
+) -> list[Followed]:
+    """Find all the fruit of a photo. If it has none, one entry says so."""
+    from gradingd.capture.rollers.still import every_fruit
+
+    photo = read_photo(picture, _MANY_SHORT_SIDE_PX)
+    try:
+        found = every_fruit(photo, mm_per_px, density_g_cm3)
+    except InputError as error:
+        raise InputError(f"{_name(picture)}: {error}") from error
+    return found or [Followed(None, Inspection(Measurements(), unfit=Reason.NO_FRUIT))]
+
+
+def read_photo(picture: Picture, short_side_px: int = _SHORT_SIDE_PX) -> Photo:
     """Read a photo, at no more than about twice the resolution that grading needs."""
     if isinstance(picture, Path):
-        name, photo = picture, _read_photo_file(picture)
+        photo = _read_photo_file(picture, short_side_px)
     else:
         image = Image.fromarray(picture)
-        factor = _reduction(image)
-        name, photo = Path("array"), Photo(np.asarray(image.reduce(factor)), float(factor))
+        factor = _reduction(image, short_side_px)
+        photo = Photo(np.asarray(image.reduce(factor)), float(factor))
     sample = photo.pixels[::8, ::8]
     colourless = (sample[..., 0] == sample[..., 1]) & (sample[..., 1] == sample[..., 2])
     # A blank image has no colour either, but it is an empty scene and not a fault of the file.
     if colourless.all() and np.ptp(sample) > 64:
-        raise _greyscale(name)
+        raise _greyscale(_name(picture))
     return photo
 
 
@@ -71,9 +89,13 @@ def read_frame(path: Path) -> Pixels:
         return np.asarray(_srgb(image, 1, path))
 
 
-def _read_photo_file(path: Path) -> Photo:
+def _name(picture: Picture) -> Path:
+    return picture if isinstance(picture, Path) else Path("array")
+
+
+def _read_photo_file(path: Path, short_side_px: int) -> Photo:
     with _opened(path) as image:
-        full_width, factor = image.width, _reduction(image)
+        full_width, factor = image.width, _reduction(image, short_side_px)
         large = image.width * image.height > _LARGE_PX
         # JPEG can skip the detail while it decodes.
         image.draft(None, (max(1, image.width // factor), max(1, image.height // factor)))
@@ -81,7 +103,7 @@ def _read_photo_file(path: Path) -> Photo:
         skips_detail = image.format == "JPEG" and not image.info.get("progressive")
         with _ONE_LARGE_IMAGE if large and not skips_detail else nullcontext():
             _decode(image, path)
-            factor = _reduction(image)
+            factor = _reduction(image, short_side_px)
             small = _srgb(image, factor, path)
             orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
             image.close()
@@ -107,7 +129,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise InputError(f"{path}: there is too little memory for it. Save it smaller.") from error
     except UnidentifiedImageError as error:
         raise InputError(
-            f"{path}: this is not a stream, nor a JPEG, PNG, TIFF, BMP or WebP image. "
+            f"{path}: this is not a stream or a video, nor a JPEG, PNG, TIFF, BMP or WebP image. "
             "If it is a photo, save it in one of those formats."
         ) from error
     except (OSError, SyntaxError, ValueError, TypeError, EOFError, OverflowError) as error:
@@ -135,8 +157,8 @@ def _greyscale(path: Path) -> InputError:
     )
 
 
-def _reduction(image: Image.Image) -> int:
-    return max(min(image.size) // _SHORT_SIDE_PX, math.ceil(max(image.size) / MAX_FRAME_SIDE_PX))
+def _reduction(image: Image.Image, short_side_px: int) -> int:
+    return max(min(image.size) // short_side_px, math.ceil(max(image.size) / MAX_FRAME_SIDE_PX))
 
 
 def _srgb(image: Image.Image, factor: int, path: Path) -> Image.Image:

@@ -1,6 +1,7 @@
 """Video files as RGB frames, read and written through PyAV."""
 
 import math
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack
 from fractions import Fraction
@@ -11,14 +12,13 @@ import av
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 
 from gradingd.capture.images import Photo, Pixels
+from gradingd.capture.rollers.followed import Followed
 from gradingd.config.chamber import MAX_FRAME_SIDE_PX
 from gradingd.errors import InputError
 
-_MUXERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska", ".avi": "avi"}
-VIDEO_SUFFIXES = tuple(_MUXERS)
-
 _WORKING_SIDE_PX = 2048  # a larger frame is reduced by a whole factor
 _MAX_PIXEL_ASPECT = 4
+_MAX_THREADS = 4  # each holds frames of its own
 _CUT_OFF_S = 0.25  # a video that ends this much before its stated length is cut off
 _USUAL_RATE = Fraction(25)
 # Playlists and their like name other files and addresses, whatever their own name ends in.
@@ -48,6 +48,11 @@ class VideoReader:
                 raise self._unreadable(starts_as_mp4=file.read(8)[4:] == b"ftyp") from error
             self._stream = self._choose_stream()
             self._open_files = stack.pop_all()
+        aspect = float(self._stream.sample_aspect_ratio or 1)
+        aspect = min(max(aspect, 1 / _MAX_PIXEL_ASPECT), _MAX_PIXEL_ASPECT)
+        size = round(self._stream.cctx.width * aspect), self._stream.cctx.height
+        self.source_px_per_px = math.ceil(max(*size, 1) / _WORKING_SIDE_PX)
+        self._size = [max(side // self.source_px_per_px, 1) for side in size]
 
     def __enter__(self) -> Self:
         return self
@@ -61,30 +66,35 @@ class VideoReader:
         rate = self._stream.average_rate or self._stream.guessed_rate or _USUAL_RATE
         return Fraction(rate.numerator, rate.denominator)
 
+    def fruit(self, density_g_cm3: float, mm_per_px: float | None) -> Iterator[Followed]:
+        """Yield each fruit as it leaves the picture."""
+        from gradingd.capture.rollers.motion import MotionFollower
+
+        follower = MotionFollower(density_g_cm3, mm_per_px)
+        for number, frame in enumerate(self.frames()):
+            try:
+                yield from follower.see(frame)
+            except InputError as error:
+                raise InputError(f"{self.path}, frame {number}: {error}") from error
+        # Where the file is cut, the fruit that is in the picture has more to show.
+        if not self.cut_off:
+            yield from follower.finish()
+
     def frames(self) -> Iterator[Photo]:
         """Yield each frame in sRGB. Damage raises InputError, after the frames before it."""
-        reformatter, size, factor = VideoReformatter(), None, 1
-        aspect = float(self._stream.sample_aspect_ratio or 1)
-        aspect = min(max(aspect, 1 / _MAX_PIXEL_ASPECT), _MAX_PIXEL_ASPECT)
+        reformatter = VideoReformatter()
         for frame in self._decode():
-            if size is None:
-                self._check_size(frame.width, frame.height)
-                self.quarter_turns = round(frame.rotation / 90) % 4
-                width = round(frame.width * aspect)
-                factor = math.ceil(max(width, frame.height) / _WORKING_SIDE_PX)
-                size = max(width // factor, 1), max(frame.height // factor, 1)
+            self.quarter_turns = round(frame.rotation / 90) % 4
             wide = frame.color_primaries in _WIDE_GAMUTS
             rgb = reformatter.reformat(
                 frame,
-                *size,
+                *self._size,
                 "rgb24",
                 dst_color_primaries=ColorPrimaries.BT709 if wide else None,
                 dst_color_trc=ColorTrc.BT709 if wide else None,
                 threads=1,
             )
-            yield Photo(cast(Pixels, rgb.to_ndarray()), float(factor))
-        if size is None:
-            raise InputError(f"{self.path}: no frame of this video can be read. Copy it again.")
+            yield Photo(cast(Pixels, rgb.to_ndarray()), float(self.source_px_per_px))
 
     def _decode(self) -> Iterator[av.VideoFrame]:
         count = 0
@@ -98,6 +108,8 @@ class VideoReader:
                     count += 1
         except av.FFmpegError as error:
             raise self._damaged(count) from error
+        if not count:
+            raise InputError(f"{self.path}: no frame of this video can be read. Copy it again.")
 
     def _whole_packets(self) -> Iterator["av.Packet[av.VideoStream] | None"]:
         """Yield the video's packets from its first key frame on, and then None to flush them."""
@@ -119,16 +131,15 @@ class VideoReader:
         stream = self._container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.cctx is None:
             raise InputError(f"{self.path}: this holds no video that can be read. Use H.264.")
-        self._check_size(stream.cctx.width, stream.cctx.height)
-        stream.cctx.options = dict(_DECODER_LIMITS)
-        return stream
-
-    def _check_size(self, width: int, height: int) -> None:
-        if max(width, height) > MAX_FRAME_SIDE_PX:
+        if max(size := (stream.cctx.width, stream.cctx.height)) > MAX_FRAME_SIDE_PX:
             raise InputError(
-                f"{self.path}: this video is {width}×{height}, but a side may be "
+                f"{self.path}: this video is {size[0]}×{size[1]}, but a side may be "
                 f"{MAX_FRAME_SIDE_PX} pixels at most. Save it smaller."
             )
+        stream.cctx.options = dict(_DECODER_LIMITS)
+        stream.cctx.thread_type = "AUTO"
+        stream.cctx.thread_count = min(len(os.sched_getaffinity(0)), _MAX_THREADS)
+        return stream
 
     def _damaged(self, count: int) -> InputError:
         return InputError(
@@ -153,13 +164,12 @@ class VideoWriter:
 
     def __init__(self, path: Path, frames_per_s: float | Fraction) -> None:
         self._path = path
-        self._partial = path.with_name(f"{path.name}.partial")
+        self._partial = path.with_name(f".partial-{path.name}")
         self._partial.touch()  # FFmpeg would fail only at the first frame
-        muxer = _MUXERS[path.suffix.lower()]
         # With its index in front, a copy that is cut off can still be read.
-        options = {"movflags": "+faststart"} if muxer in ("mp4", "mov") else {}
+        options = {"movflags": "+faststart"} if path.suffix.lower() in (".mp4", ".mov") else {}
         # FFmpeg could take a relative name for an address.
-        self._container = av.open(self._partial.absolute(), "w", muxer, container_options=options)
+        self._container = av.open(self._partial.absolute(), "w", container_options=options)
         rate = Fraction(frames_per_s).limit_denominator(1001)
         self._stream = self._container.add_stream(
             "libx264", rate, {"crf": "18", "preset": "veryfast"}

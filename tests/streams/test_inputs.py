@@ -6,6 +6,7 @@ from pathlib import Path
 from PIL import Image
 
 from gradingd.config.settings import Config
+from gradingd.learning.sorted_fruit import read_sorted
 from gradingd.streams.inputs import Problems, map_captures, read_inputs
 
 STREAM = Path(__file__).parents[1] / "samples" / "stream-v1.mcap"
@@ -46,10 +47,18 @@ def test_folders_that_are_too_deep_get_one_message(tmp_path, capsys):
     assert "over 64 folders deep" in message
 
 
-def test_a_small_folder_is_one_fruit_only_on_request(tmp_path):
-    make(tmp_path, "a/1.png", "a/2.png", *[f"b/{number}.png" for number in range(7)])
-    assert len(names(tmp_path)) == 9
-    assert names(tmp_path, views=True) == ["a", *[f"b/{number}.png" for number in range(7)]]
+def test_a_folder_is_one_fruit_only_on_request_and_within_the_limit(tmp_path, capsys):
+    counts = {"I/a": 2, "I/b": 7, "I/c": 32, "I/d": 33}
+    make(tmp_path, *[f"{name}/{k}.png" for name, count in counts.items() for k in range(count)])
+
+    def sorted_count(views):
+        return len(list(read_sorted(tmp_path, ("I",), Config(), Problems(), None, views)))
+
+    assert (len(names(tmp_path)), sorted_count(views=False)) == (74, 73)
+    assert capsys.readouterr().err == ""
+    assert names(tmp_path, views=True) == ["I/a", "I/b", "I/c"]
+    assert "d: this folder holds 33 photos, but a fruit may have 32" in capsys.readouterr().err
+    assert sorted_count(views=True) == 3
     first = next(read_inputs([tmp_path], Config(), Problems(), views=True))
     assert len(first.capture().photos) == 2
 

@@ -6,7 +6,8 @@ import pytest
 from av.video.reformatter import ColorPrimaries
 
 from gradingd.errors import InputError
-from gradingd.streams.video import VIDEO_SUFFIXES, VideoReader, VideoWriter
+from gradingd.streams.files import VIDEO_SUFFIXES
+from gradingd.streams.video import VideoReader, VideoWriter
 from tests.drawn import ORANGE
 
 
@@ -88,8 +89,10 @@ def test_large_frames_are_reduced_and_those_past_the_limit_refused(tmp_path):
     with VideoReader(encode(tmp_path / "a.mp4", (4096, 32))) as reader:
         [frame] = reader.frames()
     assert (frame.pixels.shape, frame.source_px_per_px) == ((16, 2048, 3), 2)
-    with pytest.raises(InputError, match="4100×32, but a side may be 4096"):
+    with pytest.raises(InputError, match="is 4100×32, but a side may be 4096"):
         VideoReader(encode(tmp_path / "b.mp4", (4100, 32)))
+    with pytest.raises(InputError, match="a side may be 4096"):
+        VideoReader(encode(tmp_path / "c.mkv", (4200, 4200)))
 
 
 def test_pixels_come_out_square_and_in_srgb(tmp_path):

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from gradingd.errors import InputError
-from gradingd.streams.inputs import CLUTTER
+from gradingd.streams.files import CLUTTER
 from gradingd.web.review.cases import Case, Opened
 
 

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch, Polygon
+from matplotlib.patches import Ellipse, Patch, Polygon
 from matplotlib.patheffects import withStroke
 
 from gradingd.capture.images import Pixels
@@ -19,17 +19,22 @@ from gradingd.capture.views import SIDE_PX, TILES, Floats, Records, Views
 from gradingd.control.recipe import Limit, Recipe
 from gradingd.fruit import Decision, Measurements, Reason, TaughtGrades
 from gradingd.inspection import Inspection
+from gradingd.reports.pictures.marks import COLOURS, colour_of, outline_in_view
+from gradingd.reports.pictures.peel_map import unroll
 from gradingd.vision import histogram, tiles
 from gradingd.vision.cascade import blemished_tiles
 
-_COLOURS = dict(
-    zip(tiles.KINDS, ("#ffe119", "#e6194b", "#b04cf0", "#3cc85a", "#4f9dff"), strict=True)
-)
 _REGION_COLOUR = "#5fe3e8"
 _HISTOGRAM_COLOURS = ("#30343a", "#e2762b", "#2f7bff")
 _FAILED = "#c4161c"
 _STYLE: dict[Any, Any] = {"text.parse_math": False, "font.size": 9}  # users' names are not formulas
+_UNSEEN = "#d5d8dc"
+_DARK_EDGE: list[Any] = [withStroke(linewidth=2, foreground="#333")]
 _WHOLE_VIEW = (0, SIDE_PX, SIDE_PX, 0)
+_WHOLE_MAP = (-2, 2, 1, -1)
+_MAX_PANELS = 6  # more views leave no room for their histograms
+_VIEWS_A_ROW = 8
+_MAP_IN = 5.2
 
 
 def draw_explanation(
@@ -41,27 +46,28 @@ def draw_explanation(
     views: Views,
     inspection: Inspection,
 ) -> None:
-    """Write the picture: the verdict, the limits, and three panels for each view."""
+    """Write the picture: the verdict, the limits, and the views or a map of the peel."""
     limits = _limit_rows(recipe, taught)
+    turned = views.registered and decision.measurements.coverage_pct is not None
+    in_rows = turned or views.count > _MAX_PANELS
     # Many views stand side by side, and a few lie one under the other.
     upright = views.count > 2
-    panels_in = 6.3 if upright else 3.3 * views.count
+    shown = [view for view in range(views.count) if views.area_mm2[view].any()]
+    rows = math.ceil(len(shown) / _VIEWS_A_ROW)
+    panels_in = 3.3 * rows + _MAP_IN * turned if in_rows else 6.3 if upright else 3.3 * views.count
     heights_in = (max(0.55 + 0.24 * len(limits), 1.4), panels_in + 0.7)
     with mpl.rc_context(_STYLE):
-        figure = Figure((13 if upright else 11, sum(heights_in)))
+        figure = Figure((13 if upright or in_rows else 11, sum(heights_in)))
         figure.set_layout_engine("constrained")
         head, body = _head_and_body(figure, heights_in)
         words, table = head.subplots(1, 2)
         _draw_verdict(words, name, decision)
         _draw_limits(table, limits, recipe, decision.measurements)
-        shape = (3, views.count) if upright else (views.count, 3)
-        panels = body.subplots(*shape, squeeze=False)
-        histograms = histogram.histogram_inputs(views)["histograms"]
-        for view, (picture, bars, flagged) in enumerate(panels.T if upright else panels):
-            _draw_view(picture, views, view, inspection.measurements)
-            _draw_histograms(bars, histograms[view], labelled=view == 0 or not upright)
-            _draw_tiles(flagged, views, view, blemished_tiles(inspection))
-        _draw_legend(body, views.registered)
+        if in_rows:
+            _draw_rows(body, views, shown, inspection, turned)
+        else:
+            _draw_panels(body, views, inspection, upright)
+        _draw_legend(body, views.registered, with_histograms=not in_rows, with_map=turned)
         figure.savefig(out, dpi=100)
 
 
@@ -71,8 +77,9 @@ def draw_unfit(out: Path, name: str, decision: Decision, images: list[Pixels]) -
         figure = Figure((9, 7 if images else 1.5), layout="constrained")
         head, body = _head_and_body(figure, (1, 4 if images else 0.01))
         _draw_verdict(head.subplots(), name, decision)
+        across = math.ceil(math.sqrt(len(images)))
         for number, image in enumerate(images, 1):
-            axes = body.add_subplot(math.ceil(len(images) / 3), min(len(images), 3), number)
+            axes = body.add_subplot(math.ceil(len(images) / across), across, number)
             axes.imshow(image)
             axes.axis("off")
         figure.savefig(out, dpi=100)
@@ -102,7 +109,8 @@ def _draw_verdict(axes: Axes, name: str, decision: Decision) -> None:
         for form, value in (
             ("{:.1f} mm", measured.diameter_mm),
             ("size {}", decision.verdict.size),
-            ("{:.0f} g", measured.mass_g),
+            ("{:.0f} g weighed" if measured.weighed else "{:.0f} g", measured.mass_g),
+            ("{:.0f}% seen", measured.coverage_pct),
             ("{:.1f}% blemished", measured.defect_pct),
             ("defects: {}", measured.defect_count),
             ("colour index {:.1f}", measured.colour_index),
@@ -161,22 +169,60 @@ def _draw_limits(
             cell.set_text_props(color=_FAILED, weight="bold")
 
 
+def _draw_panels(figure: SubFigure, views: Views, inspection: Inspection, upright: bool) -> None:
+    panels = figure.subplots(*((3, views.count) if upright else (views.count, 3)), squeeze=False)
+    histograms = histogram.histogram_inputs(views)["histograms"]
+    for view, (picture, bars, flagged) in enumerate(panels.T if upright else panels):
+        _draw_view(picture, views, view, inspection.measurements)
+        _draw_histograms(bars, histograms[view], labelled=view == 0 or not upright)
+        _draw_tiles(flagged, views, view, blemished_tiles(inspection))
+
+
+def _draw_rows(
+    figure: SubFigure, views: Views, shown: list[int], inspection: Inspection, with_map: bool
+) -> None:
+    """Draw each view over its flagged tiles, below the map."""
+    rows, across = math.ceil(len(shown) / _VIEWS_A_ROW), min(len(shown), _VIEWS_A_ROW)
+    heights_in = [_MAP_IN] * with_map + [1.4] * 2 * rows
+    grid = figure.add_gridspec(len(heights_in), across, height_ratios=heights_in)
+    if with_map:
+        _draw_map(figure.add_subplot(grid[0, :]), views, inspection.measurements)
+    for place, view in enumerate(shown):
+        row, column = with_map + 2 * (place // across), place % across
+        _draw_view(figure.add_subplot(grid[row, column]), views, view, inspection.measurements)
+        flagged = figure.add_subplot(grid[row + 1, column])
+        _draw_tiles(flagged, views, view, blemished_tiles(inspection))
+
+
+def _draw_map(axes: Axes, views: Views, measured: Measurements) -> None:
+    pixels, unseen, outlines = unroll(views, measured.marks)
+    edge = axes.add_patch(Ellipse((0, 0), 4, 2, facecolor=_UNSEEN, edgecolor="grey", zorder=0))
+    pixels[unseen, 3] //= 2
+    axes.imshow(pixels, extent=_WHOLE_MAP, interpolation="lanczos", zorder=1).set_clip_path(edge)
+    if unseen.any():
+        axes.contourf(
+            unseen, [0.5, 1.5], colors="none", hatches=["//"], extent=_WHOLE_MAP, origin="upper"
+        )
+    for mark, corners in outlines:
+        axes.plot(*corners.T, color=colour_of(mark), linewidth=1.1, path_effects=_DARK_EDGE)
+    axes.set(title="the whole peel, unrolled", xlim=(-2.01, 2.01), ylim=(1.01, -1.01))
+    axes.axis("off")
+
+
 def _draw_view(axes: Axes, views: Views, view: int, measured: Measurements) -> None:
     axes.imshow(views.picture(view), extent=_WHOLE_VIEW, interpolation="lanczos")
     # A tile on a seam is shared, so the line is drawn where it counts by half.
     share = views.area_mm2[view] * views.facing[view]
-    half = np.median(share[share > 0]) / 2
-    axes.contour(
-        share, [half], colors=_REGION_COLOUR, linewidths=0.9, extent=_WHOLE_VIEW, origin="upper"
-    )
+    if share.any():
+        half = np.median(share[share > 0]) / 2
+        axes.contour(
+            share, [half], colors=_REGION_COLOUR, linewidths=0.9, extent=_WHOLE_VIEW, origin="upper"
+        )
     for mark in measured.marks:
         if mark.view == view:
-            to_source = views.to_source(view)
-            offsets = np.reshape(mark.outline, (-1, 2)) - to_source[:, 2]
-            corners = np.linalg.solve(to_source[:, :2], offsets.T).T + 0.5
-            colour = _COLOURS[mark.defect_class or "stem"]
-            outline = Polygon(corners, fill=False, color=colour, linewidth=1.1)
-            axes.add_patch(outline).set_path_effects([withStroke(linewidth=2, foreground="#333")])
+            corners = outline_in_view(views, mark)
+            outline = Polygon(corners, fill=False, color=colour_of(mark), linewidth=1.1)
+            axes.add_patch(outline).set_path_effects(_DARK_EDGE)
     axes.set(title=f"view {view}", xlim=(0, SIDE_PX), ylim=(SIDE_PX, 0), xticks=[], yticks=[])
 
 
@@ -197,7 +243,7 @@ def _draw_tiles(axes: Axes, views: Views, view: int, found: Records) -> None:
     grey = views.picture(view).mean(axis=2)
     axes.imshow(grey, cmap="gray", vmin=0, vmax=255, extent=_WHOLE_VIEW, interpolation="lanczos")
     own = found[found["view"] == view]
-    colours = np.array([to_rgb(colour) for colour in _COLOURS.values()])
+    colours = np.array([to_rgb(COLOURS[kind]) for kind in tiles.KINDS])
     layer = np.zeros((TILES, TILES, 4))
     strength = np.clip(0.3 + 0.6 * own["shares"].sum(axis=1), 0, 1)
     layer[own["row"], own["column"]] = np.c_[colours[own["shares"].argmax(axis=1)], strength]
@@ -205,9 +251,14 @@ def _draw_tiles(axes: Axes, views: Views, view: int, found: Records) -> None:
     axes.set(xlabel=f"flagged tiles: {len(own) or 'none'}", xticks=[], yticks=[])
 
 
-def _draw_legend(figure: SubFigure, registered: bool) -> None:
-    region = "unique region" if registered else "inspected region"
-    lines = {region: _REGION_COLOUR} | dict(zip(histogram.PLANES, _HISTOGRAM_COLOURS, strict=True))
+def _draw_legend(
+    figure: SubFigure, registered: bool, with_histograms: bool, with_map: bool
+) -> None:
+    lines = {"unique region" if registered else "inspected region": _REGION_COLOUR}
+    if with_histograms:
+        lines |= zip(histogram.PLANES, _HISTOGRAM_COLOURS, strict=True)
     handles: list[Artist] = [Line2D([], [], color=each, label=name) for name, each in lines.items()]
-    handles += [Patch(color=colour, label=name) for name, colour in _COLOURS.items()]
+    handles += [Patch(color=colour, label=name) for name, colour in COLOURS.items()]
+    if with_map:
+        handles.append(Patch(facecolor=_UNSEEN, hatch="//", label="not seen within 60° of face on"))
     figure.legend(handles=handles, loc="outside lower center", ncols=len(handles), frameon=False)

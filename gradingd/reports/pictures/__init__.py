@@ -1,0 +1,1 @@
+"""Fruit, drawn with what was found on it."""

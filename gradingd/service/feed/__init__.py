@@ -1,0 +1,1 @@
+"""`gradingd feed`, which plays files into the running service."""
