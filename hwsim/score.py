@@ -89,10 +89,7 @@ class Score:
         too_high = (
             not right
             and landing.lane != default_lane
-            and any(
-                landing.lane in (better.lane, *better.size_lanes.values())
-                for better in recipe.grades[:rank]
-            )
+            and any(landing.lane in better.route.every_lane for better in recipe.grades[:rank])
         )
         late = decided is not None and (
             decided.reason in (Reason.LATE, Reason.OVERLOAD) or decided.valve is ValveOutcome.LATE

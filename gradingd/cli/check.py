@@ -25,7 +25,7 @@ def check(
     checked = []
     for line, sources in [(None, given), *own]:
         header = read_header(sources.model)
-        checked.append((line, header, sources.load_recipe(header.taught, machine.default_lane)))
+        checked.append((line, header, sources.load_recipe(header.taught, machine.exits)))
 
     warnings = 0
     for line, header, loaded in checked:

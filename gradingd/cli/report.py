@@ -72,8 +72,8 @@ def report(
     span = parse_span(since, until)
     with read_ledger(paths.state_dir()) as ledger:
         selection = select(ledger, lots or [], line, span)
-        default_lane = load_config(config).default_lane if config else None
-        regrader = Regrader(ledger, recipe, default_lane) if recipe else None
+        exits = load_config(config).exits if config else None
+        regrader = Regrader(ledger, recipe, exits) if recipe else None
         packout = counting.pack_out(ledger, selection, regrader)
         stem = _file_stem(selection) + ("-what-if" if recipe else "")
         if fruit_csv:

@@ -3,10 +3,11 @@
 import unicodedata
 from itertools import pairwise
 from math import inf
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
+from gradingd.config.machine import Exits
 from gradingd.config.table import Table
 from gradingd.fruit import Reason
 
@@ -59,27 +60,59 @@ def _printable(name: str) -> str:
     return name
 
 
+def _lanes(given: object) -> list[object]:
+    lanes = given if isinstance(given, list) else [given]
+    for lane in lanes or [given]:
+        if not ((type(lane) is int and lane >= 1) or (isinstance(lane, str) and lane)):
+            raise ValueError(
+                f"{lane!r:.60} is not a lane. Give a number from 1, a name, or a list of them."
+            )
+    return lanes
+
+
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH), AfterValidator(_printable)]
+Lanes = Annotated[tuple[int | str, ...], BeforeValidator(_lanes)]
 # Strict, so that `true` is not read as 1.
-Lane = Annotated[int, Field(ge=1, strict=True)]
 Amount = Annotated[float, Field(ge=0, strict=True)]
 Number = Annotated[float, Field(strict=True)]
 Percent = Annotated[float, Field(ge=0, le=100, strict=True)]
 
 
 class SizeTable(Table):
-    """A band of diameters, from min_mm to max_mm. Where two meet, the larger has the edge."""
+    """A band of diameters or of masses. Where two meet, the larger has the edge."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)  # size codes are numbers
 
     name: Name
     min_mm: Amount = 0
     max_mm: Amount = inf
+    min_g: Amount = 0
+    max_g: Amount = inf
+
+    @property
+    def unit(self) -> Literal["mm", "g"]:
+        """Return what the band is stated in."""
+        return "g" if self.model_fields_set & {"min_g", "max_g"} else "mm"
+
+    @property
+    def low(self) -> float:
+        """Return its lower edge."""
+        return max(self.min_mm, self.min_g)
+
+    @property
+    def high(self) -> float:
+        """Return its upper edge."""
+        return min(self.max_mm, self.max_g)
 
     @model_validator(mode="after")
     def _holds_fruit(self) -> Self:
-        if self.min_mm >= self.max_mm:
-            raise ValueError(f"min_mm is {self.min_mm:g}, not below max_mm. Swap or widen them.")
+        unit = self.unit
+        if unit == "g" and self.model_fields_set & {"min_mm", "max_mm"}:
+            raise ValueError("it has limits in both mm and g. Size by one of the two.")
+        if self.low >= self.high:
+            raise ValueError(
+                f"min_{unit} is {self.low:g}, not below max_{unit}. Swap or widen them."
+            )
         return self
 
 
@@ -89,8 +122,8 @@ class GradeTable(Table):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     name: Name
-    lane: Lane | None = None  # None is the machine's default lane
-    size_lanes: dict[str, Lane] = Field(default_factory=dict)
+    lane: Lanes | None = None  # in order of choice; None leaves it to the machine
+    size_lanes: dict[str, Lanes] = Field(default_factory=dict)
     max_decay_mm2: Amount | None = None
     max_severe_mm2: Amount | None = None
     max_light_mm2: Amount | None = None
@@ -130,11 +163,12 @@ class RecipeTable(Table):
     name: Name | None = None
     grades: tuple[GradeTable, ...] = Field(min_length=2, max_length=16)
     sizes: tuple[SizeTable, ...] = Field(default=(), max_length=64)
+    machine: Exits | None = None  # added when it is loaded, so that its text stands alone on record
 
     @property
     def sizes_ascending(self) -> list[SizeTable]:
         """Return the size bands, smallest first."""
-        return sorted(self.sizes, key=lambda size: size.min_mm)
+        return sorted(self.sizes, key=lambda size: size.low)
 
     @model_validator(mode="after")
     def _names_are_clear(self) -> Self:
@@ -175,14 +209,18 @@ class RecipeTable(Table):
     @model_validator(mode="after")
     def _sizes_meet(self) -> Self:
         for small, large in pairwise(self.sizes_ascending):
-            pair = f"sizes {small.name} and {large.name}"
-            if small.max_mm < large.min_mm:
+            pair, unit = f"sizes {small.name} and {large.name}", small.unit
+            if unit != large.unit:
                 raise ValueError(
-                    f"{pair} leave a gap from {small.max_mm:g} to {large.min_mm:g} mm. "
+                    f"{pair} are in {unit} and in {large.unit}. Size by one of the two."
+                )
+            if small.high < large.low:
+                raise ValueError(
+                    f"{pair} leave a gap from {small.high:g} to {large.low:g} {unit}. "
                     "End one where the next begins."
                 )
-            if small.max_mm > large.min_mm:
+            if small.high > large.low:
                 raise ValueError(
-                    f"{pair} overlap from {large.min_mm:g} mm. End one where the next begins."
+                    f"{pair} overlap from {large.low:g} {unit}. End one where the next begins."
                 )
         return self

@@ -13,6 +13,7 @@ import tomli_w
 from gradingd.config.machine import Exits
 from gradingd.config.recipe import GradeTable, RecipeTable
 from gradingd.config.table import parse_table, read_text
+from gradingd.control.routes import Route, lay_routes, with_machine, without_machine
 from gradingd.errors import InputError
 from gradingd.fruit import UNFAMILIAR_ABOVE, Measurements, Reason, TaughtGrades, Verdict
 
@@ -59,10 +60,14 @@ class Grade:
     """One grade, laid out so that judging is quick."""
 
     name: str
-    lane: int
-    size_lanes: dict[str, int]
+    route: Route
     limits: tuple[Limit, ...]
     min_score: float | None
+
+    @property
+    def lane(self) -> int:
+        """Its first choice, for a size with no lanes of its own."""
+        return self.route.lanes[0]
 
     def cut(self, models_cut: float) -> float:
         """Return the lowest score for this grade: the recipe's, or else the taught model's own."""
@@ -83,7 +88,9 @@ class Recipe:
     name: str | None
     grades: tuple[Grade, ...]  # best first
     sizes: tuple[str, ...]  # smallest first
-    size_edges_mm: tuple[float, ...]  # one more than there are sizes, or none
+    size_edges: tuple[float, ...]  # one more than there are sizes, or none
+    size_unit: str  # "mm" of diameter or "g" of mass
+    exits: Exits
     default_lane: int
     # No jet may fire for a fruit that was only partly inspected, so an early verdict
     # needs a worst grade that rolls into the default lane whatever its size.
@@ -92,6 +99,18 @@ class Recipe:
     def no_grade(self, reason: Reason) -> Verdict:
         """Return the verdict on a fruit that could not be inspected."""
         return Verdict(None, self.default_lane, reason)
+
+    @property
+    def size_field(self) -> str:
+        """The measurement that gives a fruit its size."""
+        return "mass_g" if self.size_unit == "g" else "diameter_mm"
+
+    def lanes_of(self, verdict: Verdict) -> tuple[int, ...]:
+        """Return every lane that takes a fruit of this grade and size, in order of choice."""
+        for grade in self.grades:
+            if grade.name == verdict.grade:
+                return grade.route.of_size(verdict.size)
+        return (self.default_lane,)
 
     def limits_of(self, rank: int, taught: TaughtGrades | None) -> tuple[Limit, ...]:
         """Return all that a fruit must meet for one grade, gravest first."""
@@ -148,13 +167,11 @@ def _first_failed(limits: tuple[Limit, ...], measurements: Measurements) -> Limi
 def _verdict(
     recipe: Recipe, grade: Grade, failed: Limit | None, measurements: Measurements
 ) -> Verdict:
-    size, lane = None, grade.lane
-    if recipe.sizes and measurements.diameter_mm is not None:
-        edges_mm = recipe.size_edges_mm
-        if edges_mm[0] <= measurements.diameter_mm <= edges_mm[-1]:
-            band = bisect_right(edges_mm, measurements.diameter_mm, hi=len(recipe.sizes)) - 1
-            size = recipe.sizes[band]
-            lane = grade.size_lanes.get(size, lane)
+    size, edges = None, recipe.size_edges
+    value = getattr(measurements, recipe.size_field) if edges else None
+    if value is not None and edges[0] <= value <= edges[-1]:
+        size = recipe.sizes[bisect_right(edges, value, hi=len(recipe.sizes)) - 1]
+    lane = grade.route.of_size(size)[0]
     if failed is None:
         return Verdict(grade.name, lane, Reason.SOUND, size)
     words = failed.in_words(getattr(measurements, failed.field))
@@ -164,49 +181,59 @@ def _verdict(
 def load_recipe(
     path: Path | None,
     taught: TaughtGrades | None = None,
-    default_lane: int | Exits = REFERENCE_DEFAULT_LANE,
+    exits: Exits | int = REFERENCE_DEFAULT_LANE,
 ) -> Recipe:
     """Read a recipe, and refuse one that does not fit the model or the machine.
 
-    With no path this is the reference recipe, or a taught model's own grades.
+    With no path this is the reference recipe, or a taught model's own grades. A number stands
+    for the default lane of a machine with jets.
     """
-    if isinstance(default_lane, Exits):
-        default_lane = default_lane.default_lane
+    exits = Exits(("",) * exits) if isinstance(exits, int) else exits
     if path is None and taught:
-        return parse_recipe(_own_grades(taught, default_lane), "the model", taught, default_lane)
+        return fit_recipe(_own_grades(taught, exits), "the model", taught, exits)
     path = path or REFERENCE_RECIPE
-    return parse_recipe(read_text(path), str(path), taught, default_lane)
+    return fit_recipe(read_text(path), str(path), taught, exits)
+
+
+def fit_recipe(text: str, name: str, taught: TaughtGrades | None, exits: Exits) -> Recipe:
+    """Check the text of a user's recipe against a machine. `name` stands for it in errors."""
+    return parse_recipe(with_machine(text, name, exits), name, taught, exits.default_lane)
 
 
 def parse_recipe(text: str, name: str, taught: TaughtGrades | None, default_lane: int) -> Recipe:
-    """Check a recipe's text. `name` stands for it in errors."""
+    """Make a recipe of the `text` that it had when it was loaded."""
     table = parse_table(RecipeTable, text, name)
-    grades = tuple(_lay_out(grade, default_lane) for grade in table.grades)
-    if misfit := _model_misfit(grades, taught) or _lane_misfit(grades, default_lane):
+    exits = table.machine or Exits(("",) * default_lane)
+    grades = tuple(map(_lay_out, table.grades, lay_routes(table, name, exits)))
+    if misfit := _model_misfit(grades, taught):
         raise InputError(f"{name}: {misfit}")
     sizes = table.sizes_ascending
     return Recipe(
         text=text,
         hash=hashlib.sha256(text.encode()).hexdigest()[:12],
-        name="reference" if text == _REFERENCE_TEXT else table.name,
+        name="reference" if without_machine(text) == _REFERENCE_TEXT else table.name,
         grades=grades,
         sizes=tuple(size.name for size in sizes),
-        size_edges_mm=(*(size.min_mm for size in sizes), sizes[-1].max_mm) if sizes else (),
+        size_edges=(*(size.low for size in sizes), sizes[-1].high) if sizes else (),
+        size_unit=sizes[0].unit if sizes else "mm",
+        exits=exits,
         default_lane=default_lane,
-        may_stop_early={grades[-1].lane, *grades[-1].size_lanes.values()} == {default_lane},
+        may_stop_early=grades[-1].route.every_lane == {default_lane},
     )
 
 
-def _own_grades(taught: TaughtGrades, default_lane: int) -> str:
-    # Where grades outnumber the lanes, the lower ones share the default lane.
+def _own_grades(taught: TaughtGrades, exits: Exits) -> str:
+    # Where grades outnumber the lanes, the lower ones share the last.
+    last = exits.default_lane - exits.recirculates
     better = [
-        {"name": name, "lane": min(rank + 1, default_lane), "min_score": float(cut)}
+        {"name": name, "lane": min(rank + 1, last), "min_score": float(cut)}
         for rank, (name, cut) in enumerate(zip(taught.names, taught.cuts, strict=False))
     ]
-    return tomli_w.dumps({"grades": [*better, {"name": taught.names[-1]}]})
+    worst = {"lane": min(len(taught.names), last)} if exits.recirculates else {}
+    return tomli_w.dumps({"grades": [*better, {"name": taught.names[-1], **worst}]})
 
 
-def _lay_out(grade: GradeTable, default_lane: int) -> Grade:
+def _lay_out(grade: GradeTable, route: Route) -> Grade:
     limits = []
     for measure, value in grade.limits.items():
         low, high = (-inf, value) if measure.is_maximum else (value, inf)
@@ -222,8 +249,7 @@ def _lay_out(grade: GradeTable, default_lane: int) -> Grade:
                 measure.near,
             )
         )
-    lane = grade.lane or default_lane
-    return Grade(grade.name, lane, grade.size_lanes, tuple(limits), grade.min_score)
+    return Grade(grade.name, route, tuple(limits), grade.min_score)
 
 
 def _model_misfit(grades: tuple[Grade, ...], taught: TaughtGrades | None) -> str | None:
@@ -250,21 +276,5 @@ def _model_misfit(grades: tuple[Grade, ...], taught: TaughtGrades | None) -> str
             return (
                 f"no fruit can get grade {lower.name}, because {upper.name} has the same limits "
                 f"and comes first. Tighten {upper.name}, or remove one of them."
-            )
-    return None
-
-
-def _lane_misfit(grades: tuple[Grade, ...], default_lane: int) -> str | None:
-    for grade in grades:
-        if (lane := max([grade.lane, *grade.size_lanes.values()])) > default_lane:
-            return (
-                f"grade {grade.name} goes to lane {lane}, but the machine has lanes 1 to "
-                f"{default_lane}. Choose one of those, or add a jet to the machine file."
-            )
-    for upper, lower in pairwise(grades):
-        if upper.lane == default_lane != lower.lane:
-            return (
-                f"grade {upper.name} goes to lane {default_lane}, where uninspected fruit also "
-                f"rolls, while the worse grade {lower.name} has a jet. Swap their lanes."
             )
     return None

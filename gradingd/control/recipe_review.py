@@ -3,7 +3,8 @@
 from itertools import combinations
 from math import inf
 
-from gradingd.control.recipe import Grade, Recipe
+from gradingd.control.recipe import Recipe
+from gradingd.control.routes import in_turn
 from gradingd.fruit import TaughtGrades
 
 
@@ -19,10 +20,11 @@ def describe_grades(recipe: Recipe, taught: TaughtGrades | None) -> list[str]:
         ]
         if taught and rank < len(taught.cuts):
             limits.append(f"score >= {grade.cut(taught.cuts[rank]):.4g}")
-        lanes = [f"lane {grade.lane}"]
-        for lane in sorted(set(grade.size_lanes.values()) - {grade.lane}):
-            sizes = [size for size in recipe.sizes if grade.size_lanes.get(size) == lane]
-            lanes.append(f"lane {lane} for size {', '.join(sizes)}")
+        route = grade.route
+        lanes = [f"lane {in_turn(route.lanes)}"]
+        for own in sorted(set(route.size_lanes.values()) - {route.lanes}):
+            sizes = [size for size in recipe.sizes if route.of_size(size) == own]
+            lanes.append(f"lane {in_turn(own)} for size {', '.join(sizes)}")
         lines.append(f"{grade.name} ({'; '.join(lanes)}): {', '.join(limits) or 'all the rest'}")
     return lines
 
@@ -42,15 +44,17 @@ def find_doubts(recipe: Recipe, taught: TaughtGrades | None) -> list[str]:
             if not {field, "defect_pct"} & limited:
                 doubts.append(f"grade {best.name} has no max_{field}, so it takes any such area.")
     for upper, lower in combinations(recipe.grades, 2):
-        if upper.lane != recipe.default_lane and upper.lane in _lanes(lower):
-            doubts.append(f"grade {lower.name} joins grade {upper.name} in lane {upper.lane}.")
-    used = {lane for grade in recipe.grades for lane in _lanes(grade)}
-    doubts += [
-        f"no fruit goes to lane {lane}."
-        for lane in range(1, recipe.default_lane)
-        if lane not in used
-    ]
-    if recipe.default_lane in _lanes(best := recipe.grades[0]):
+        for lane in upper.route.lanes:
+            if lane != recipe.default_lane and lane in lower.route.every_lane:
+                doubts.append(f"grade {lower.name} joins grade {upper.name} in lane {lane}.")
+    used = {lane for grade in recipe.grades for lane in grade.route.every_lane}
+    if not recipe.exits.recirculates:  # a sizer has more outlets than most recipes need
+        doubts += [
+            f"no fruit goes to lane {lane}."
+            for lane in range(1, recipe.default_lane)
+            if lane not in used
+        ]
+    if recipe.default_lane in (best := recipe.grades[0]).route.every_lane:
         doubts.append(
             f"some of grade {best.name} goes to lane {recipe.default_lane}, "
             "where uninspected fruit also rolls."
@@ -58,19 +62,15 @@ def find_doubts(recipe: Recipe, taught: TaughtGrades | None) -> list[str]:
     return doubts + _unsized(recipe)
 
 
-def _lanes(grade: Grade) -> set[int]:
-    return {grade.lane, *grade.size_lanes.values()}
-
-
 def _unsized(recipe: Recipe) -> list[str]:
     if not recipe.sizes:
         return []
     grade = recipe.grades[-2]  # the most lenient that has limits
-    limits = [limit for limit in grade.limits if limit.field == "diameter_mm"]
-    low_mm, high_mm = recipe.size_edges_mm[0], recipe.size_edges_mm[-1]
+    limits = [limit for limit in grade.limits if limit.field == recipe.size_field]
+    low, *_, high = recipe.size_edges
     outside = []
-    if max([0, *(limit.low for limit in limits)]) < low_mm:
-        outside.append(f"below {low_mm:g} mm")
-    if min([inf, *(limit.high for limit in limits)]) > high_mm:
-        outside.append(f"above {high_mm:g} mm")
+    if max([0, *(limit.low for limit in limits)]) < low:
+        outside.append(f"below {low:g} {recipe.size_unit}")
+    if min([inf, *(limit.high for limit in limits)]) > high:
+        outside.append(f"above {high:g} {recipe.size_unit}")
     return [f"fruit {where} has no size, but can be grade {grade.name}." for where in outside]

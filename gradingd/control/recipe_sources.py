@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from gradingd.config.machine import Exits
 from gradingd.config.recipe import RecipeTable
 from gradingd.config.service import Line
 from gradingd.config.table import load_table
@@ -45,6 +46,6 @@ class Sources(NamedTuple):
             f"{', '.join(taught.names)}. Give the model a recipe that has a lane for each of those."
         )
 
-    def load_recipe(self, taught: TaughtGrades | None, default_lane: int) -> Recipe:
+    def load_recipe(self, taught: TaughtGrades | None, exits: Exits | int) -> Recipe:
         """Read the recipe, and refuse one that does not fit the model or the machine."""
-        return load_recipe(self.recipe_for(taught), taught, default_lane)
+        return load_recipe(self.recipe_for(taught), taught, exits)

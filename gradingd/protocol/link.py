@@ -22,7 +22,9 @@ from gradingd.protocol.machine import (
     TO_MACHINE,
     CameraFrame,
     Decided,
+    Drained,
     Empty,
+    EndOfFrames,
     FromMachine,
     FullOutlets,
     Goodbye,
@@ -42,6 +44,7 @@ _HEARTBEAT_NS = NS_PER_S // 2
 _LAUNCH_S = 2  # for a service that was started in the same breath as we were
 _START_NS = 600 * NS_PER_S  # a first start compiles the kernels
 _RESTART_NS = 15 * NS_PER_S
+_SILENCE_NS = 3 * NS_PER_S
 _FRAME_FILE_BYTES = 128 << 20
 _RECENT_TRIGGERS = 4096
 
@@ -89,6 +92,11 @@ class Link:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @property
+    def is_heard(self) -> bool:
+        """Whether the service knows us, and has lately spoken."""
+        return self.connection is not None and time.monotonic_ns() - self._heard_ns < _SILENCE_NS
 
     def send(self, message: LineMessage) -> None:
         """Queue a message."""
@@ -161,6 +169,15 @@ class Link:
             if now_ns - self._heard_ns > self._patience_ns:
                 raise InputError("The service does not answer. See gradingd status.")
         return [message for message in messages if self._note(message)]
+
+    def finish(self) -> list[ToMachine]:
+        """End the frames of a camera that ejects nothing, and return the last messages."""
+        connection = self.connection
+        messages: list[ToMachine] = []
+        self.send(EndOfFrames(line := self._hello.lines[0]))
+        while connection and self.connection == connection and Drained(line) not in messages:
+            messages += self.exchange(time.monotonic_ns() + _HEARTBEAT_NS)
+        return messages
 
     def close(self) -> None:
         """Say goodbye."""

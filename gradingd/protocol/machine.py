@@ -44,6 +44,7 @@ class Hello:
     encoder: Encoder | None = None  # with one, places are counts, and commands are by position
     frames: Literal["fruit", "camera"] = "fruit"  # whether it sends Frame or CameraFrame
     rig: RollerRig | None = None  # None: each camera's calibration comes from the config
+    mm_per_px: Scale | None = None  # of a camera with no encoder
     weighs: bool = False  # whether a Weight follows every trigger
     ejects: bool = True  # False: fruit is only graded and counted
     transit_ms: Annotated[float, Field(ge=0, le=1000)] = 1.0  # for a command to reach its valve
@@ -124,6 +125,13 @@ class CameraFrame:
     def size_bytes(self) -> int:
         """The length of its image."""
         return self.image.width * self.image.height * 3
+
+
+@dataclass(frozen=True, slots=True)
+class EndOfFrames:
+    """A camera has sent its last frame, so the fruit that is still in view is finished."""
+
+    line: LineNumber
 
 
 @dataclass(frozen=True, slots=True)
@@ -302,13 +310,22 @@ class Released:
     number: int
 
 
-Version2 = (
+@dataclass(frozen=True, slots=True)
+class Drained:
+    """Answers EndOfFrames, once all the fruit of that camera is decided."""
+
+    line: int
+
+
+Version2 = EndOfFrames | (
     EncoderReport | CameraFrame | Weight | FullOutlets | EjectAck | Fired | Voided | MachineFault
 )
 LineMessage = Trigger | BeltReport | Frame | ValveAck | ValveReport | Version2
 FromMachine = Hello | LineMessage | Heartbeat | Goodbye
 Command = ValveCommand | Eject | CancelValve | StopFeeding
-ToMachine = Welcome | Stranger | Command | Decided | Empty | Released | Heartbeat | Goodbye
+ToMachine = (
+    Welcome | Stranger | Command | Decided | Empty | Released | Drained | Heartbeat | Goodbye
+)
 
 FROM_MACHINE: Codec[FromMachine] = Codec(*get_args(FromMachine))
 TO_MACHINE: Codec[ToMachine] = Codec(*get_args(ToMachine))

@@ -26,6 +26,8 @@ _REASONS = {
     "dark": "Picture too dark",
     "washed_out": "Picture too bright",
     "bad_frame": "Picture damaged",
+    "low_coverage": "Did not turn enough",
+    "wrong_weight": "Weight does not fit the picture",
     "stale": "Camera frozen",
     "blurred": "Picture blurred",
     "wrong_size": "Not the size of a citrus",
@@ -44,16 +46,18 @@ _REASONS = {
 }
 _VALVES = {
     "unconfirmed": "The valve did not answer",
-    "late": "Too late for its jet",
+    "late": "Too late for its lane",
     "crowded": "Too close to another fruit",
-    "cancelled": "Jet cancelled",
+    "cancelled": "Command cancelled",
     "fault": "Valve fault",
+    "no_outlet": "No free outlet",
+    "stuck": "Its cup did not tip",
 }
 _DEFECTS = {"light": "Light mark", "severe": "Deep or dark mark", "decay": "Rot or mould"}
 # Each measurement's name and unit, in the order in which they are shown.
 _MEASURES = {
     "diameter_mm": ("Diameter", " mm"),
-    "mass_g": ("Estimated mass", " g"),
+    "mass_g": ("Mass", " g"),
     "light_mm2": ("Light marks", " mm²"),
     "severe_mm2": ("Deep or dark marks", " mm²"),
     "decay_mm2": ("Rot or mould", " mm²"),
@@ -63,6 +67,7 @@ _MEASURES = {
     "colour_index": ("Colour index", ""),
     "brightness": ("Brightness", ""),
     "axis_ratio": ("Length to width", ""),
+    "coverage_pct": ("Peel seen", "%"),
     "score": ("Quality score", ""),
     "novelty": ("Unlikeness to taught fruit", ""),
 }
@@ -74,7 +79,7 @@ def reason(code: str) -> str:
 
 
 def valve(code: str) -> str:
-    """Return what went wrong with a fruit's jet."""
+    """Return what went wrong with a fruit's jet or cup."""
     return _VALVES.get(code) or plain(code)
 
 
@@ -98,8 +103,11 @@ def amount(field: str, value: float) -> str:
 def measured(measurements: Measurements) -> dict[str, str]:
     """Return the name and the amount of all that was measured."""
     values = {field: getattr(measurements, field) for field in _MEASURES}
+    names = {"mass_g": "Weighed mass" if measurements.weighed else "Estimated mass"}
     return {
-        measure(field): amount(field, value) for field, value in values.items() if value is not None
+        names.get(field) or measure(field): amount(field, value)
+        for field, value in values.items()
+        if value is not None
     }
 
 
@@ -129,11 +137,11 @@ def bound(allowed: Limit) -> str:
     return f"{name} at most {allowed.high:g}{unit}"
 
 
-def diameters(low_mm: float, high_mm: float) -> str:
-    """Return a band of diameters."""
-    if high_mm == inf:
-        return f"{low_mm:g} mm and over"
-    return f"{low_mm:g}–{high_mm:g} mm" if low_mm else f"under {high_mm:g} mm"
+def band(unit: str, low: float, high: float) -> str:
+    """Return a band of diameters or masses."""
+    if high == inf:
+        return f"{low:g} {unit} and over"
+    return f"{low:g}–{high:g} {unit}" if low else f"under {high:g} {unit}"
 
 
 def named(name: str | None, its_hash: str) -> str:

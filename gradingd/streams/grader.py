@@ -64,7 +64,7 @@ class Grader:
             chosen = chosen or load_once(sources.model)
             if isinstance(recipe, Recipe) and not sources.recipe:
                 return chosen, recipe
-            return chosen, sources.load_recipe(chosen.taught, self.config.default_lane)
+            return chosen, sources.load_recipe(chosen.taught, self.config.exits)
 
         self.model, self.recipe = rules(given)
         self._lines: dict[int, Grader] = {}

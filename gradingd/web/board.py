@@ -21,7 +21,7 @@ from gradingd.web.recent import NO_GRADE
 from gradingd.web.shares import DIAMETER_EDGES_MM, LATELY, LineLot, PresentLots, Share
 
 _HISTORY = 40  # alarms
-_BANDS = [words.diameters(*band) for band in pairwise((0, *DIAMETER_EDGES_MM, inf))]
+_BANDS = [words.band("mm", *band) for band in pairwise((0, *DIAMETER_EDGES_MM, inf))]
 
 
 class GradeRow(NamedTuple):
@@ -146,14 +146,18 @@ def what_lanes_take(recipe: Recipe) -> dict[int, str]:
     for grade in recipe.grades:
         sizes = defaultdict(list)
         for size in recipe.sizes:
-            sizes[grade.size_lanes.get(size, grade.lane)].append(size)
-        sizes.pop(grade.lane, None)
-        takes[grade.lane].append(f"{grade.name} (other sizes)" if sizes else grade.name)
-        for lane, names in sizes.items():
-            takes[lane].append(f"{grade.name} (size {', '.join(names)})")
+            sizes[grade.route.of_size(size)].append(size)
+        sizes.pop(grade.route.lanes, None)
+        for lane in grade.route.lanes:
+            takes[lane].append(f"{grade.name} (other sizes)" if sizes else grade.name)
+        for lanes, names in sizes.items():
+            for lane in lanes:
+                takes[lane].append(f"{grade.name} (size {', '.join(names)})")
     found = {lane: f"Grade {', '.join(parts)}" for lane, parts in takes.items()}
     last = found.get(recipe.default_lane)
     found[recipe.default_lane] = f"{last}, and not inspected" if last else "Not inspected"
+    if recipe.exits.recirculates:
+        found[recipe.default_lane] = "Goes round: no grade, or no free outlet"
     return found
 
 

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gradingd.config.machine import Exits
 from gradingd.control.margin import margin
-from gradingd.control.recipe import judge, load_recipe, parse_recipe
+from gradingd.control.recipe import fit_recipe, judge, load_recipe, parse_recipe
 from gradingd.control.recipe_review import find_doubts
 from gradingd.errors import InputError
 from gradingd.fruit import Measurements, Reason, TaughtGrades, Verdict
@@ -57,7 +58,7 @@ def test_verdict_names_the_limit_that_decided_it():
 
 
 def test_uninspected_fruit_takes_the_machines_default_lane():
-    four_lanes = load_recipe(None, default_lane=4)
+    four_lanes = load_recipe(None, exits=4)
     assert four_lanes.no_grade(Reason.LATE) == Verdict(None, 4, Reason.LATE)
     assert verdict(four_lanes, decay_mm2=5).lane == 4
 
@@ -151,7 +152,7 @@ def test_eu_bands_lie_within_the_standards_codes():
     lows = (53, 56, 58, 60, 62, 64, 67, 70, 73, 77, 81, 84, 87, 92)
     highs = (60, 63, 66, 68, 70, 73, 76, 80, 84, 88, 92, 96, 100, 110)
     assert EU.sizes == tuple(str(code) for code in range(13, -1, -1))
-    for (start, stop), low, high in zip(pairwise(EU.size_edges_mm), lows, highs, strict=True):
+    for (start, stop), low, high in zip(pairwise(EU.size_edges), lows, highs, strict=True):
         assert low <= start < stop <= high
 
 
@@ -280,3 +281,45 @@ def test_damaged_text_is_a_recipe_or_one_message(data):
         assert str(error).startswith("my.toml: ") and "\n" not in str(error)
     else:
         assert 1 <= verdict(damaged).lane <= 3
+
+
+SIZER = Exits(("export", "export", "local", "", "round"), recirculates=True)
+
+
+def on_sizer(text):
+    return fit_recipe(text, "r.toml", None, SIZER)
+
+
+def test_on_rollers_the_worst_grade_takes_the_first_spare_outlet():
+    recipe = load_recipe(None, exits=SIZER)
+    assert [grade.lane for grade in recipe.grades] == [1, 2, 3]
+    assert (recipe.name, recipe.may_stop_early) == ("reference", False)
+
+
+def test_outlets_go_by_name_and_sizes_by_mass_and_the_text_stands_alone():
+    recipe = on_sizer(
+        "sizes=[{name='S', max_g=150}, {name='L', min_g=150}]\n"
+        "grades=[{name='A', lane='export', size_lanes={S=[4, 'local']}, max_decay_mm2=0},"
+        "{name='B', lane=3}]"
+    )
+    for mass_g, size, lanes in [(149.9, "S", (4, 3)), (150, "L", (1, 2)), (None, None, (1, 2))]:
+        verdict = judge(recipe, Measurements(True, 70, mass_g, decay_mm2=0), None)
+        assert (verdict.size, verdict.lane, recipe.lanes_of(verdict)) == (size, lanes[0], lanes)
+    assert parse_recipe(recipe.text, "on record", None, 5) == recipe == on_sizer(recipe.text)
+
+
+@pytest.mark.parametrize(
+    ("lane", "more", "complaint"),
+    [
+        ("'exprot'", "", "no lane has that name"),
+        ("'round'", "", "go round for ever"),
+        ("[1, 2, 3, 4]", "", "other grades take every outlet"),
+        ("[]", "", "is not a lane"),
+        ("1", "sizes=[{name='S', min_mm=5, max_g=9}]", "both mm and g"),
+        ("1", "sizes=[{name='S', max_g=9}, {name='L', min_mm=9}]", "in g and in mm"),
+        ("1", "sizes=[{name='S', max_g=9}, {name='L', min_g=10}]", "gap from 9 to 10 g"),
+    ],
+)
+def test_a_recipe_that_does_not_fit_the_sizer_is_refused(lane, more, complaint):
+    with pytest.raises(InputError, match=complaint):
+        on_sizer(f"grades=[{{name='A', lane={lane}, max_decay_mm2=0}}, {{name='B'}}]\n{more}")

@@ -189,7 +189,7 @@ class LineStore:
     def _rules(self, sources: Sources) -> Rules:
         if sources not in self._loaded:
             header, lane = self._header(sources.model), self._config.default_lane
-            recipe = sources.load_recipe(header.taught, lane)
+            recipe = sources.load_recipe(header.taught, self._config.exits)
             model_name = header.stored.name or self._stem(sources.model or DEFAULT_MODEL)
             path = sources.recipe_for(header.taught)
             recipe_name = recipe.name or (self._stem(path) if path else "the model's own grades")
