@@ -42,6 +42,7 @@ END_REACH_MM = 30.0
 _RIPENING = np.array(looks.RIPENING)
 _ORANGE = looks.RIPENING[6]
 _BLUSH, _SOOT = (196.0, 58.0, 28.0), (80.0, 72.0, 45.0)
+_PEEL, _STEM, _BLOSSOM = int(Label.PEEL), int(Label.STEM), int(Label.BLOSSOM)
 _COARSEST_MM = 30.0
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 
@@ -239,6 +240,35 @@ def paint_blemish(
     slope = plus(plus(skin.slope, frame.along, cover * local[0]), frame.across, cover * local[1])
     slope = plus(slope, frame.up, cover * local[2])
     return Skin(colour, slope, skin.gloss * (1.0 + cover * (blemish.gloss - 1.0))), depth > 0.0
+
+
+@inlined
+def skin_at(
+    peel: Record,
+    ends: Records,
+    blemishes: Records,
+    frames: list[Frame],
+    nearby: NDArray[np.int64],
+    point: Vector,
+) -> tuple[Skin, int]:
+    """Return the finished skin and its Label. `nearby` lists the blemishes that may reach it."""
+    at_stem = point[2] > 0.0
+    end, label = ends[int(not at_stem)], _PEEL
+    skin = sound_skin(peel, end, point)
+    radius_mm = math.sqrt(point[0] ** 2 + point[1] ** 2) + 1e-6
+    if radius_mm < END_REACH_MM:
+        skin = shape_around_end(skin, end, point, radius_mm)
+    for index in nearby:
+        blemish, frame = blemishes[index], frames[index]
+        place, distance = blemish_place(blemish, frame, point)
+        if distance < PAINT_REACH**2:
+            skin, covered = paint_blemish(skin, blemish, frame, place, math.sqrt(distance))
+            label = int(blemish.label) if covered else label
+    if radius_mm < 2.0 * end.radius_mm:
+        skin, covered = paint_end(skin, end, point, radius_mm)
+        if covered and (at_stem or label == _PEEL):
+            label = _STEM if at_stem else _BLOSSOM
+    return skin, label
 
 
 @inlined

@@ -12,16 +12,11 @@ from gradingd.fruit import Vector
 from gradingd.kernel import inlined, kernel, reads, writes
 from hwsim.fruit.body import Fruit
 from hwsim.fruit.peel import (
-    END_REACH_MM,
     PAINT_REACH,
     SURFACE_TYPES,
     Skin,
     blemish_frame,
-    blemish_place,
-    paint_blemish,
-    paint_end,
-    shape_around_end,
-    sound_skin,
+    skin_at,
 )
 from hwsim.fruit.traits import Drawn, Record, Records, pack, record_type
 from hwsim.fruit.vectors import dot, mix, plus, ramp, scaled, times, triple, unit
@@ -55,7 +50,7 @@ _VIEW = record_type(
 )
 _ROUND = {"length": 0.0, "ring": 0.0}
 _SHEEN = 1 / 0.3**2  # the broad lustre around any glare
-_PEEL, _STEM, _BLOSSOM = int(Label.PEEL), int(Label.STEM), int(Label.BLOSSOM)
+_STEM = int(Label.STEM)
 _TYPES = (from_dtype(_VIEW), reads(from_dtype(_LAMP), 1), writes(uint8, 3), writes(uint8, 2))
 
 
@@ -168,6 +163,7 @@ def _draw_body(
             ):
                 in_row[count] = index
                 count += 1
+        nearby = in_row[:count]
         for column in range(int(view.left), int(view.right)):
             flat = plus(scaled(down, row - view.y), across, column - view.x)
             squared, cover = dot(flat, flat), 1.0
@@ -182,23 +178,7 @@ def _draw_body(
                 flat = scaled(flat, min(1.0 / radius, 1.0))
             point = times(plus(flat, out, math.sqrt(max(1.0 - squared, 0.0))), axes)
 
-            at_stem = point[2] > 0.0
-            end, label = ends[int(not at_stem)], _PEEL
-            skin = sound_skin(peel, end, point)
-            radius_mm = math.sqrt(point[0] ** 2 + point[1] ** 2) + 1e-6
-            if radius_mm < END_REACH_MM:
-                skin = shape_around_end(skin, end, point, radius_mm)
-            for slot in range(count):
-                blemish, frame = blemishes[in_row[slot]], frames[in_row[slot]]
-                place, distance = blemish_place(blemish, frame, point)
-                if distance < PAINT_REACH**2:
-                    skin, covered = paint_blemish(skin, blemish, frame, place, math.sqrt(distance))
-                    label = int(blemish.label) if covered else label
-            if radius_mm < 2.0 * end.radius_mm:
-                skin, covered = paint_end(skin, end, point, radius_mm)
-                if covered and (at_stem or label == _PEEL):
-                    label = _STEM if at_stem else _BLOSSOM
-
+            skin, label = skin_at(peel, ends, blemishes, frames, nearby, point)
             normal = unit(times(point, times(shrink, shrink)))
             _blend(pixels, row, column, _lit(skin, normal, view, lamps), cover)
             if cover >= 0.5:
