@@ -14,8 +14,9 @@ from gradingd.streams.stream_format import PackedFrame
 from gradingd.streams.stream_writer import StreamWriter, pack_frame
 from hwsim.fruit.body import Fruit
 from hwsim.mirrors.chamber import as_capture, expose
-from hwsim.mirrors.impeller import Impeller, grown
+from hwsim.mirrors.impeller import Impeller
 from hwsim.rig import Launch, Rig
+from hwsim.supply import grown
 
 _MAX_THREADS = 8
 

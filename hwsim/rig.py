@@ -7,11 +7,20 @@ from functools import cached_property
 from random import Random
 from typing import TypeVar
 
+from gradingd.config.rollers import RollerRig
 from gradingd.config.settings import Config
 from gradingd.fruit import NS_PER_S, Measurements, Vector
 from hwsim.belt import BeltTravel
 from hwsim.fruit.crop import Crop
-from hwsim.scenario import BeltFault, Fault, ProgramKilled, Scenario
+from hwsim.scenario import (
+    BadEncoder,
+    BeltFault,
+    CameraFault,
+    Fault,
+    OpticalFault,
+    ProgramKilled,
+    Scenario,
+)
 
 FLOOR = 0  # the "lane" of fruit that was blown too hard
 
@@ -44,8 +53,20 @@ class Rig:
     def faults(self, kind: type[F], line: int, at_s: float) -> Iterator[F]:
         """Yield the faults of one kind that act on a line at a time."""
         for fault in self.scenario.faults:
-            if fault.line in (None, line) and isinstance(fault, kind) and fault.acts(at_s, at_s):
+            if isinstance(fault, kind) and fault.acts(at_s, at_s) and self.hits(fault, line):
                 yield fault
+
+    def hits(self, fault: Fault, line: int) -> bool:
+        """Tell whether a fault is on a line. Lines under one camera share it, and their chain."""
+        return fault.line in (None, line) or (
+            isinstance(fault, OpticalFault | CameraFault | BeltFault | BadEncoder)
+            and any(line in lines and fault.line in lines for lines in self.cameras)
+        )
+
+    @cached_property
+    def cameras(self) -> dict[tuple[int, ...], RollerRig]:
+        """Each camera over rollers, by its lines."""
+        return self.config.rigs(self.lines) if self.config.kind == "rollers" else {}
 
     @cached_property
     def killed_s(self) -> float:
@@ -58,7 +79,7 @@ class Rig:
         faults = [fault for fault in self.scenario.faults if isinstance(fault, BeltFault)]
         speed_m_s = self.config.belt.speed_m_s
         return {
-            line: BeltTravel(speed_m_s, [fault for fault in faults if fault.line in (None, line)])
+            line: BeltTravel(speed_m_s, [fault for fault in faults if self.hits(fault, line)])
             for line in self.lines
         }
 

@@ -1,9 +1,9 @@
 """A scenario file: the crop, the parts of the machine that the grader cannot see, and faults."""
 
 from pathlib import Path
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from gradingd.config.chamber import Axis
 from gradingd.config.service import LineNumber
@@ -29,10 +29,30 @@ class Mechanics(Table):
     trigger_error_mm: float = Field(default=1.7, ge=0, le=50)  # never more than three times this
 
 
+class Rollers(Table):
+    """How well a roller machine works. Each error is a standard deviation."""
+
+    single_share: Share = 0.85  # of carriers
+    double_share: Share = 0.01
+    stalled_share: Share = 0.01  # of fruit
+    seat_error_mm: float = Field(default=3.0, ge=0, le=10)  # from the middle of the carrier
+    slip_pct: float = Field(default=6.0, ge=0, le=30)  # of each fruit, and again of each step
+    wobble_deg: float = Field(default=7.0, ge=0, le=30)  # of the axis that a fruit turns about
+    tare_g: float = Field(default=180.0, ge=0, le=2000)
+    tare_error_g: float = Field(default=6.0, ge=0, le=100)  # from cup to cup
+    weight_error_g: float = Field(default=1.0, ge=0, le=100)
+
+    @model_validator(mode="after")
+    def _shares_fit(self) -> Self:
+        if not 0.01 <= self.single_share + self.double_share <= 1:
+            raise ValueError("single_share and double_share must add up to between 0.01 and 1.")
+        return self
+
+
 class Optics(Table):
     """The camera and the lamps when nothing is wrong."""
 
-    exposure_us: float = Field(default=100.0, ge=0, le=5000)
+    exposure_us: float | None = Field(default=None, ge=0, le=5000)  # None: the reference's
     lamp_colour: tuple[Gain, Gain, Gain] = (1.0, 1.0, 1.0)
     camera: Camera | Literal["random"] | None = None  # "random": one for each line and seed
 
@@ -143,7 +163,20 @@ class DroppedFrames(Fault):
 
 class Doubles(Fault):
     kind: Literal["doubles"]
-    share: Share = 0.2  # of fruit that touches the one ahead
+    share: Share = 0.2  # of fruit that touches the one ahead, or shares its carrier
+
+
+class StalledFruit(Fault):
+    kind: Literal["stalled_fruit"]
+    share: Share = 0.3
+
+
+class SkippingFruit(Fault):
+    """It bounces, so that it turns by fits and starts."""
+
+    kind: Literal["skipping_fruit"]
+    share: Share = 0.3
+    hop_share: Share = 0.2  # of those behind an empty carrier, which start in it and fall back
 
 
 class BeltDrift(Ramped):
@@ -191,7 +224,7 @@ OpticalFault = LampFailure | LampDrift | DirtyMirror | FoggedMirrors | Defocus |
 CameraFault = SwappedChannels | FrozenCamera | WrongScale | DroppedFrames
 BeltFault = BeltDrift | BeltStop
 ProgramFault = BadEncoder | CounterWrap | CounterJump | ProgramKilled
-FeedFault = Doubles | BadFruit
+FeedFault = Doubles | BadFruit | StalledFruit | SkippingFruit
 AnyFault = (
     ValveFault | LowPressure | OpticalFault | CameraFault | BeltFault | ProgramFault | FeedFault
 )
@@ -202,6 +235,7 @@ class Scenario(Table):
 
     crop: Crop = Crop()
     mechanics: Mechanics = Mechanics()
+    rollers: Rollers = Rollers()
     optics: Optics = Optics()
     faults: tuple[Annotated[AnyFault, Field(discriminator="kind")], ...] = Field((), max_length=200)
 

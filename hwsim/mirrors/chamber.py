@@ -3,51 +3,18 @@
 import numpy as np
 
 from gradingd.capture.images import Capture, MirrorCapture, Photo, PhotoCapture, Pixels
+from hwsim.exposure import optics_at, through_camera
 from hwsim.fruit.body import Fruit
-from hwsim.mirrors.impeller import grown
-from hwsim.render.camera import random_camera
 from hwsim.render.optics import Conditions, render
 from hwsim.render.shading import Picture
 from hwsim.rig import Launch, Rig
-from hwsim.scenario import (
-    Defocus,
-    DirtyMirror,
-    FoggedMirrors,
-    LampDrift,
-    LampFailure,
-    LongExposure,
-    SwappedChannels,
-    WrongScale,
-)
+from hwsim.scenario import WrongScale
+from hwsim.supply import grown
 
 
 def conditions_at(rig: Rig, launch: Launch) -> Conditions:
     """Return the state of the optics during a fruit's exposure."""
-    optics, where = rig.scenario.optics, (launch.line, rig.seconds(launch.at_ns))
-    gain, (red, green, blue) = 1.0, optics.lamp_colour
-    for drift in rig.faults(LampDrift, *where):
-        gain *= drift.towards(drift.factor, where[1])
-        red, green, blue = (
-            now * drift.towards(factor, where[1])
-            for now, factor in zip((red, green, blue), drift.colour, strict=True)
-        )
-    exposure_us = next(rig.faults(LongExposure, *where), optics).exposure_us
-    x, y, z = (speed_m_s * exposure_us / 1000 for speed_m_s in launch.velocity_m_s)
-    return Conditions(
-        lamp_gain=gain,
-        lamp_colour=(red, green, blue),
-        blur_mm=(x, y, z),
-        dirty_mirrors={fault.side: fault.dirt for fault in rig.faults(DirtyMirror, *where)},
-        failed_lamps=tuple(side for one in rig.faults(LampFailure, *where) for side in one.sides),
-        fogged_mirrors={
-            side: fault.fog * fault.strength(where[1])
-            for fault in rig.faults(FoggedMirrors, *where)
-            for side in fault.sides
-        },
-        defocus_px=sum(
-            one.sigma_px * one.strength(where[1]) for one in rig.faults(Defocus, *where)
-        ),
-    )
+    return optics_at(rig, launch.line, rig.seconds(launch.at_ns), launch.velocity_m_s)
 
 
 def expose(rig: Rig, launch: Launch, labels: bool = False, instead: Fruit | None = None) -> Picture:
@@ -62,13 +29,7 @@ def expose(rig: Rig, launch: Launch, labels: bool = False, instead: Fruit | None
         rng,
         labels,
     )
-    pixels, camera = drawn.pixels, rig.scenario.optics.camera
-    if camera == "random":
-        camera = random_camera(rig.random("camera", launch.line))
-    if camera:
-        pixels = camera.take(pixels, rng)
-    if any(rig.faults(SwappedChannels, launch.line, rig.seconds(launch.at_ns))):
-        pixels = pixels[..., ::-1].copy()
+    pixels = through_camera(rig, launch.line, rig.seconds(launch.at_ns), drawn.pixels, rng)
     return Picture(pixels, drawn.labels)
 
 

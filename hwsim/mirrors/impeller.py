@@ -4,7 +4,6 @@ import heapq
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
 from itertools import count, islice
 from random import Random
 
@@ -12,12 +11,10 @@ import numpy as np
 
 from gradingd.fruit import NS_PER_MS, Vector
 from gradingd.protocol.machine import BeltReport
-from hwsim.fruit.body import Fruit, grow
 from hwsim.mirrors.encoder import belt_reports, is_silent
 from hwsim.mirrors.flight import GRAVITY_M_S2, Array, Flight, State, Step, accelerate
 from hwsim.rig import Launch, Rig, Specimen
 from hwsim.scenario import (
-    BadFruit,
     BeltStop,
     CounterJump,
     CounterWrap,
@@ -25,6 +22,7 @@ from hwsim.scenario import (
     DroppedFrames,
     FrozenCamera,
 )
+from hwsim.supply import error, grown, pick
 
 # Fruit is in the impeller, beyond recall, this long before its trigger.
 COMMITTED_NS = 400 * NS_PER_MS
@@ -33,12 +31,6 @@ FIRST_TRIGGER_S = 0.5
 _IN_SIGHT_M = 0.2  # a neighbour that is any nearer shows in a mirror
 _FRICTION_M_S2 = 0.6 * GRAVITY_M_S2  # of peel on the landing belt
 _LINE_TO_CHAMBER = np.array([[1, -1, 0], [1, 1, 0], [0, 0, math.sqrt(2)]]) / math.sqrt(2)
-
-
-@lru_cache(maxsize=2048)
-def grown(seed: int, specimen: Specimen) -> Fruit:
-    """Return the fruit that a specimen names."""
-    return grow(seed, specimen.number, specimen.crop)
 
 
 def first_launch(rig: Rig) -> Launch:
@@ -117,14 +109,14 @@ def _throws(rig: Rig, line: int) -> Iterator[Launch]:
     tail_m = 0.0  # where the fruit ahead ends
     for number, slot_m in enumerate(fed_m, start=1):
         rng, slot_s = rig.random("throw", line, number), belt.time_s(slot_m)
-        specimen = _pick(rig, line, number, slot_s, rng)
+        specimen = pick(rig, line, number, slot_s, rng)
         fruit = grown(rig.seed, specimen)
         length_m = 2 * math.hypot(*_LINE_TO_CHAMBER[:, 0] @ fruit.orientation * fruit.semi_axes_mm)
         length_m /= 1000
         passage = _through_impeller(
-            rig, mechanics.grip_g * (1 + _error(rng, mechanics.grip_error_pct) / 100)
+            rig, mechanics.grip_g * (1 + error(rng, mechanics.grip_error_pct) / 100)
         )
-        jitter_m = _error(rng, mechanics.feed_jitter_mm) / 1000 * pitch_m / settings.feed_pitch_m
+        jitter_m = error(rng, mechanics.feed_jitter_mm) / 1000 * pitch_m / settings.feed_pitch_m
         place_m = slot_m + jitter_m + (passage.took_s - on_time_s) * settings.speed_m_s
         doubled = any(rng.random() < fault.share for fault in rig.faults(Doubles, line, slot_s))
         touching_m = tail_m + length_m / 2
@@ -133,18 +125,6 @@ def _throws(rig: Rig, line: int) -> Iterator[Launch]:
         )
         tail_m = place_m + length_m / 2
         yield _throw(rig, line, number, specimen, length_m, belt.time_s(place_m), passage, rng)
-
-
-def _pick(rig: Rig, line: int, number: int, at_s: float, rng: Random) -> Specimen:
-    bad_run = next(rig.faults(BadFruit, line, at_s), None)
-    crop = (bad_run or rig.scenario).crop
-    if "density_g_cm3" not in crop.model_fields_set:
-        crop = crop.model_copy(update={"density_g_cm3": rig.config.density_g_cm3})
-    if bad_run and rig.bad_specimens:
-        return Specimen(rng.choice(rig.bad_specimens), crop)
-    if rig.specimens:
-        return Specimen(rng.randrange(rig.specimens), crop)
-    return Specimen((line - 1 << 40) + number, crop)
 
 
 def _through_impeller(rig: Rig, grip_g: float) -> Step:
@@ -172,14 +152,14 @@ def _throw(
     # The camera and the landing belt are set up for a level throw at the belt's nominal speed.
     half_drop_m = GRAVITY_M_S2 / 2 * (half_m / settings.speed_m_s) ** 2
     gearing = max(belt.speed_m_s(centred_s) / settings.speed_m_s, 0.5)
-    speed_m_s = gearing * passage.speed_m_s * (1 + _error(rng, mechanics.speed_error_pct) / 100)
-    aim = [1, *(math.radians(_error(rng, mechanics.aim_error_deg)) for _ in "yz")]
-    spin_rad_s = tuple(_error(rng, mechanics.spin_error_rad_s) for _ in "xyz")
+    speed_m_s = gearing * passage.speed_m_s * (1 + error(rng, mechanics.speed_error_pct) / 100)
+    aim = [1, *(math.radians(error(rng, mechanics.aim_error_deg)) for _ in "yz")]
+    spin_rad_s = tuple(error(rng, mechanics.spin_error_rad_s) for _ in "xyz")
     flight = Flight(fruit.diameter_mm / 2000, fruit.mass_g / 1000, spin_rad_s)
 
     start_m = np.array([-half_m, 0, half_drop_m])
     thrown = State(centred_s - half_m / speed_m_s, start_m, speed_m_s * np.array(aim))
-    seen = flight.reaching(thrown, _error(rng, mechanics.trigger_error_mm) / 1000)
+    seen = flight.reaching(thrown, error(rng, mechanics.trigger_error_mm) / 1000)
     landed = flight.falling_to(seen, -3 * half_drop_m)
     forward_m_s, sideways_m_s, down_m_s = landed.velocity_m_s.tolist()
     skid_m_s = forward_m_s - belt.speed_m_s(landed.at_s)
@@ -223,11 +203,6 @@ def _sighting(launch: Launch, other: Launch) -> tuple[Specimen, Vector] | None:
         return None
     x, y, z = (other.offset_mm + 1000 * moved_m).tolist()
     return other.specimen, (x, y, z)
-
-
-def _error(rng: Random, sigma: float) -> float:
-    """Draw an error that end stops keep within three standard deviations."""
-    return sigma * min(max(rng.gauss(), -3), 3)
 
 
 def _in_chamber(vector: Array) -> Vector:

@@ -44,6 +44,11 @@ class Conditions:
     fogged_mirrors: Mapping[Axis, float] = field(default_factory=dict)  # the share scattered
     defocus_px: float = 0.0  # σ
 
+    def gains(self, rng: np.random.Generator) -> NDArray[np.float64]:
+        """Return what multiplies red, green and blue in one exposure, for the lamps flicker."""
+        flicker = rng.normal(1, _EXPOSURE_SCATTER) * rng.normal(1, _BALANCE_SCATTER, 3)
+        return np.asarray(np.multiply(self.lamp_colour, self.lamp_gain) * flicker)
+
 
 def render(
     fruits: Sequence[tuple[Fruit, ArrayLike]],
@@ -55,12 +60,11 @@ def render(
     """Return the frame of some fruit, each at an offset in mm from the chamber's centre."""
     frame = np.full((chamber.height, chamber.width, 3), _BACKGROUND, np.uint8)
     truth = np.zeros((chamber.height, chamber.width), np.uint8)
-    gains = np.multiply(conditions.lamp_colour, conditions.lamp_gain)
-    gains *= rng.normal(1, _EXPOSURE_SCATTER) * rng.normal(1, _BALANCE_SCATTER, 3)
+    gains = conditions.gains(rng)
     for window in chamber.windows:
         axes = np.array([unit_vector(axis) for axis in (window.right, window.down, window.side)])
         lighting = _lighting(axes, tuple(gains), conditions.failed_lamps)
-        smear = _smear(axes[:2] @ conditions.blur_mm / window.mm_per_px)
+        smear = smear_filter(axes[:2] @ conditions.blur_mm / window.mm_per_px)
         placed = [(fruit, axes @ np.asarray(offset_mm, float)) for fruit, offset_mm in fruits]
         boxes = []
         for fruit, offset_mm in sorted(placed, key=lambda pair: pair[1][2]):
@@ -84,12 +88,17 @@ def render(
             veil = dirt * _smudges(window)
             haze = np.full_like(view, min(_DUST * conditions.lamp_gain, 255))
             view[:] = cv2.blendLinear(view, haze, 1 - veil, veil)
+    sense(frame, conditions, rng)
+    return Picture(frame, truth if labels else None)
+
+
+def sense(frame: Pixels, conditions: Conditions, rng: np.random.Generator) -> None:
+    """Add the lens's defocus and the sensor's noise to a frame."""
     if conditions.defocus_px:
         cv2.GaussianBlur(frame, (0, 0), conditions.defocus_px, dst=frame)
     shift = rng.integers(_NOISE_SHIFTS)
     noise = _sensor_noise(frame.size)[shift : shift + frame.size].reshape(frame.shape)
     cv2.addWeighted(frame, 1, noise, 1, -_NOISE_ZERO, dst=frame)
-    return Picture(frame, truth if labels else None)
 
 
 def _clip(window: Window, x: float, y: float, reach_px: float) -> Box:
@@ -112,7 +121,7 @@ def _lighting(axes: NDArray[np.float64], gains: Vector, failed: tuple[Axis, ...]
     )
 
 
-def _smear(travel_px: NDArray[np.float64]) -> NDArray[np.float64]:
+def smear_filter(travel_px: NDArray[np.float64]) -> NDArray[np.float64]:
     """Return the filter that spreads a point evenly along its path."""
     reach = math.ceil(np.abs(travel_px).max() / 2)
     path = np.linspace(-0.5, 0.5, 8 * reach + 1)[:, None, None] * travel_px[:, None]
