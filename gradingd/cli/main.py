@@ -1,6 +1,7 @@
 """The gradingd command."""
 
 from gradingd.cli.app import run_commands
+from gradingd.cli.attach import attach
 from gradingd.cli.calibrate import calibrate
 from gradingd.cli.check import check
 from gradingd.cli.evaluate import evaluate
@@ -21,6 +22,7 @@ def main() -> None:
         "Grade oranges in real time.",
         run,
         feed,
+        attach,
         lot,
         status,
         report,

@@ -1,6 +1,7 @@
 """The cameras and the PLC that `gradingd attach` drives. The service itself ignores them."""
 
-from typing import Annotated, Literal, Self
+from pathlib import Path
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
@@ -11,6 +12,8 @@ MAX_PLC_LINE = 16  # a line is one bit of a register
 Name = Annotated[str, Field(min_length=1, max_length=1000)]
 Offset = Annotated[int, Field(ge=0)]
 Extent = Annotated[int, Field(ge=1)]
+DriverName = Literal["aravis", "pylon", "video"]
+DRIVERS: tuple[DriverName, ...] = get_args(DriverName)
 WordOrder = Literal["high_first", "low_first"]
 
 _GENICAM_KEYS = ("trigger_source", "exposure_us", "gain_db", "pixel_format", "gamma")
@@ -26,14 +29,15 @@ class Plc(Table):
     word_order: WordOrder = "high_first"  # of a number that takes two registers
     poll_ms: float = Field(default=5.0, ge=1, le=50)
     watchdog_ms: int = Field(default=500, ge=200, le=5000)  # how long either side may be silent
+    weighs: bool = True  # whether a roller machine has a load cell
 
 
 class Camera(Table):
     """One camera. A setting that is left out stays as the camera has it."""
 
-    driver: Literal["aravis", "pylon", "video"]
+    driver: DriverName
     address: Name  # an IP address or a serial number; for video, a device, a URL or a file
-    lines: tuple[Annotated[int, Field(ge=1, le=MAX_PLC_LINE)], ...] = Field((1,), min_length=1)
+    line: int = Field(default=1, ge=1, le=MAX_PLC_LINE)  # the first of those that it sees
     trigger: Literal["hardware", "software"] = "hardware"  # with no PLC, it runs freely
     trigger_source: Name = "Line1"
     frames_per_s: float | None = Field(default=None, ge=1, le=1000)  # when it runs freely
@@ -44,8 +48,10 @@ class Camera(Table):
     gamma: float = Field(default=1.0, ge=1, le=3)  # 2.2 brightens linear pixels as a photo's are
     features: dict[Name, bool | int | float | str] = Field(default_factory=dict)  # set last
 
-    def __hash__(self) -> int:
-        return hash(self.address)
+    @property
+    def is_file(self) -> bool:
+        """Whether it is a recording that stands in for a camera."""
+        return self.driver == "video" and not ("://" in self.address or self.address[:5] == "/dev/")
 
     @model_validator(mode="after")
     def _suits_its_driver(self) -> Self:
@@ -61,16 +67,16 @@ class Attach(Table):
     plc: Plc | None = None
     cameras: tuple[Camera, ...] = Field((), max_length=MAX_PLC_LINE)
 
-    @property
-    def lines(self) -> tuple[int, ...]:
-        """Every line that a camera sees."""
-        return tuple(line for camera in self.cameras for line in camera.lines)
+    def anchored(self, folder: Path) -> Self:
+        """Return it with the paths of its video files starting at a folder."""
+        cameras = tuple(
+            one.model_copy(update={"address": str(folder / one.address)}) if one.is_file else one
+            for one in self.cameras
+        )
+        return self.model_copy(update={"cameras": cameras})
 
     @model_validator(mode="after")
-    def _cameras_fit(self) -> Self:
-        for line in self.lines:
-            if self.lines.count(line) > 1:
-                raise ValueError(f"line {line} is named twice. Give each camera its own lines.")
+    def _cameras_have_triggers(self) -> Self:
         if self.plc and any(camera.driver == "video" for camera in self.cameras):
             raise ValueError(
                 "a video camera has no trigger, so the PLC could not tell where its fruit is. "

@@ -6,6 +6,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from gradingd.config.attach import Attach
 from gradingd.config.chamber import Chamber
 from gradingd.config.machine import Machine
 from gradingd.config.records import Monitor, Records
@@ -27,6 +28,7 @@ class Config(Machine):
     monitor: Monitor = Monitor()
     service: Service = Service()
     lines: tuple[Line, ...] = ()
+    attach: Attach = Attach()
 
     def line(self, number: int) -> Line:
         """Return what one line overrides, which is nothing if it has no entry."""
@@ -95,4 +97,4 @@ def load_config(path: Path | None) -> Config:
         )
         for line in config.lines
     )
-    return config.model_copy(update={"lines": lines})
+    return config.model_copy(update={"lines": lines, "attach": config.attach.anchored(folder)})

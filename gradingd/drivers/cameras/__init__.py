@@ -1,0 +1,1 @@
+"""Cameras: one thin back end for each library, behind one interface."""
