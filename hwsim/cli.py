@@ -20,6 +20,7 @@ from gradingd.cli.options import (
 )
 from gradingd.config.service import MAX_LINE
 from gradingd.errors import InputError
+from hwsim.plc.command import plc
 from hwsim.study.settings import SETTINGS, Study
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ def run(
     from hwsim.processes.parent import run_machine
     from hwsim.recipes import true_recipes
 
-    rig = _load_rig(config, scenario, seed, lines, count)
+    rig = load_rig(config, scenario, seed, lines, count)
     recipes = true_recipes(rig, model, recipe)
     require_service(paths.runtime_dir())
     raise typer.Exit(run_machine(rig, recipes, lot, as_json))
@@ -89,7 +90,7 @@ def record(
 ) -> None:
     """Write a stream of simulated fruit, with its truth."""
     _require_place_for_file(out)
-    rig = _load_rig(config, scenario, seed, lines, count)
+    rig = load_rig(config, scenario, seed, lines, count)
 
     from rich.console import Console
     from rich.progress import Progress
@@ -141,7 +142,7 @@ def study(
     out = out or Path(f"study-{setting}")
     out = out.with_suffix("") if out.suffix in (".csv", ".png") else out
     _require_place_for_file(out)
-    rig = _load_rig(config, scenario, seed, lines, count)
+    rig = load_rig(config, scenario, seed, lines, count)
     # Every line of a study is the same machine.
     rig = replace(rig, config=rig.config.model_copy(update={"lines": ()}), specimens=specimens)
 
@@ -175,7 +176,7 @@ def _require_place_for_file(path: Path) -> None:
         raise InputError(f"{path.parent}: there is no such folder that you may write to.")
 
 
-def _load_rig(
+def load_rig(
     config_path: Path | None,
     scenario_path: Path | None,
     seed: int | None,
@@ -197,4 +198,4 @@ def _load_rig(
 
 def main() -> None:
     """Run the command that the user named."""
-    run_commands("Simulate the packing-house machine.", run, record, study)
+    run_commands("Simulate the packing-house machine.", run, record, study, plc)

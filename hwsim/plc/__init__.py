@@ -1,0 +1,1 @@
+"""A simulated PLC and camera in front of the machine, for `gradingd attach` to drive."""
