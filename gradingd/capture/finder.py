@@ -143,10 +143,18 @@ class Finder:
                 return Reason.DOUBLE
         return Reason.CLIPPED if main.is_mostly_outside(pixels) else main
 
-    def glance(self, pixels: Pixels, look_px: int) -> list[Found]:
-        """Return rough outlines from one look at a picture, shrunk to the area of this square."""
-        height, width = pixels.shape[:2]
-        return [seen.rough for seen in self._look(pixels, (0, 0, width, height), look_px)]
+    def glance(self, pixels: Pixels, look_px: int) -> list[Floats]:
+        """Return rough, unmended outlines from one look, at the area of a square of this side."""
+        maps = self._maps(pixels, look_px)
+        cell = np.divide(pixels.shape[1::-1], maps["body"].shape[::-1], dtype=np.float32)
+        centres = _sure_patches(maps, "core")[1]
+        return [cell * trace(maps["body"], maps["core"], x, y) for x, y in centres]
+
+    def _maps(self, pixels: Pixels, look_px: int) -> Maps:
+        wide = min(max(math.sqrt(pixels.shape[1] / pixels.shape[0]), 1 / 3), 3)
+        across, down = (STRIDE_PX * round(look_px * k / STRIDE_PX) for k in (wide, 1 / wide))
+        picture = shrink(pixels, across, down)
+        return {name: each[0] for name, each in self._network(picture=picture[None]).items()}
 
     def _look_closer(self, pixels: Pixels, seen: _Sighting) -> Iterator[_Sighting]:
         left, top, across, down = cv2.boundingRect(seen.rough.outline)
@@ -161,10 +169,7 @@ class Finder:
     ) -> list[_Sighting]:
         """Return what the network sees in a box, shrunk to the area of this square."""
         left, top, right, bottom = box
-        wide = min(max(math.sqrt((right - left) / (bottom - top)), 1 / 3), 3)
-        across, down = (STRIDE_PX * round(look_px * k / STRIDE_PX) for k in (wide, 1 / wide))
-        picture = shrink(pixels[top:bottom, left:right], across, down)
-        maps = {name: each[0] for name, each in self._network(picture=picture[None]).items()}
+        maps = self._maps(pixels[top:bottom, left:right], look_px)
         rows, columns = maps["body"].shape
         cell_x, cell_y = (right - left) / columns, (bottom - top) / rows
         origin, cell = np.array([(left, top), (cell_x, cell_y)], np.float32)

@@ -30,9 +30,9 @@ from gradingd.kernel import kernel, reads, unsigned, writes
 
 _DIAMETER_PX = 190  # as in the reference chamber, so that both look alike to the networks
 # At the working scale:
-_RIM_PX = 1.7  # of the outline, where fruit and background mix
+RIM_PX = 1.7  # of the outline, where fruit and background mix
 _COVER_RIM_PX = 5  # the width of the doubtful band along a leaf's outline
-_MIN_DEPTH_PX = 2.5  # of a searched tile's centre inside the visible peel
+MIN_DEPTH_PX = 2.5  # of a searched tile's centre inside the visible peel
 _MAX_COVERED_SHARE = 0.5
 _MIN_PIECE = 0.04  # of the fruit
 _UNLIT_LEVEL = 32  # a picture with nothing brighter is dark, whatever it holds
@@ -60,7 +60,7 @@ def _repeat_peel(planes: Pixels, depth: Floats) -> None:
         start, stop = (0, SIDE_PX) if sweep == 1 else (SIDE_PX - 1, -1)
         for y in range(start, stop, sweep):
             for x in range(start, stop, sweep):
-                if depth[y, x] > _RIM_PX:
+                if depth[y, x] > RIM_PX:
                     sources[y + 1, x + 1, 0], sources[y + 1, x + 1, 1] = y, x
                     continue
                 least, best_y, best_x = far * far, far, far
@@ -102,7 +102,7 @@ def _keep_peel(views: Views, view: int, fruit: Found) -> float:
     _repeat_peel(views.pixels[view], peel_depth)
 
     facing = np.sqrt(1 - np.clip(1 - _by_tile(depth) / RADIUS_PX, 0, 1) ** 2)
-    searched = _by_tile(peel_depth) >= _MIN_DEPTH_PX
+    searched = _by_tile(peel_depth) >= MIN_DEPTH_PX
     views.facing[view] = facing * searched
     flat_mm2 = body.flat_tile_mm2.py_func(views.poses[view])  # type: ignore[attr-defined]
     views.area_mm2[view] = flat_mm2 * searched / np.maximum(facing, MIN_WEIGHED_FACING)

@@ -7,14 +7,14 @@ looks once for each new carrier. In between, each outline is locked on to from w
 import math
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from itertools import combinations
+from itertools import pairwise
 
 import numpy as np
 
 from gradingd.capture.images import Photo, Pixels
-from gradingd.capture.rollers.edges import Ellipse
+from gradingd.capture.rollers.edges import Ellipse, Outline
 from gradingd.capture.rollers.followed import Followed
-from gradingd.capture.rollers.scan import overlap, scan, whole_outline
+from gradingd.capture.rollers.scan import neighbours, scan, whole_outline
 from gradingd.capture.rollers.track import Track
 from gradingd.capture.turning.peel import Whole
 from gradingd.capture.views import Doubles
@@ -24,7 +24,7 @@ from gradingd.inspection import Inspection
 
 _NOMINAL_RADIUS_MM = NOMINAL_DIAMETER_MM / 2
 _ENTERED = 0.3  # in pitches: the finder looks when a carrier is so far inside the frame
-_SAME_FRUIT = 0.6  # in radii, between two centres
+_MAX_OFF_SEAT = 0.27  # in pitches: a fruit further from its carrier's middle may leave that cup
 _MAX_LOST_LOOKS = 2
 _MAX_ASIDE_MM = 80  # from a line; what lies further off is not on it
 _MIN_MOVE = 0.02  # in pitches; a frame after less is not used
@@ -34,12 +34,12 @@ _MIN_MOVE = 0.02  # in pitches; a frame after less is not used
 class _Fruit:
     track: Track
     line: int
-    carrier: int  # where it was last seen, since a fruit may hop
+    place: float  # on the chain, where it was last seen, since a fruit may hop
     found: int = 1  # in so many looks of the finder
     missed: int = 0  # in so many, though it should have been in plain sight
     lost: int = 0  # looks in a row in which it was neither found nor locked on to
-    covered: int = 0  # by a neighbour, in so many frames
-    is_locked: bool = False
+    outline: Outline | None = None  # in this frame
+    was_locked: bool = False  # in the frame before
 
 
 @dataclass(slots=True)
@@ -87,18 +87,21 @@ class CarrierFollower:
         photo = Photo(np.ascontiguousarray(pixels))
         moved, self._chain = 0 if self._chain is None else chain - self._chain, chain
         for fruit in self._fruit:
-            fruit.is_locked = False
-            self._move(fruit.track, moved)
+            fruit.outline, fruit.was_locked = None, bool(fruit.outline)
+            fruit.track.ellipse = self._moved(fruit.track.ellipse, moved)
         newest = math.floor(at + self._reach - _ENTERED)
-        self._lock(photo, frame, chain, self._fruit)
-        if newest != self._looked or any(_has_strayed(each, frame, pixels) for each in self._fruit):
+        self._lock(photo.pixels, at)
+        if newest != self._looked or any(_has_strayed(each, pixels) for each in self._fruit):
             self._looked = newest
             self._look(photo.pixels, at)
-            self._lock(photo, frame, chain, [each for each in self._fruit if not each.is_locked])
-        locked = [fruit for fruit in self._fruit if fruit.is_locked]
-        for one, other in combinations(locked, 2):
-            if overlap(one.track.ellipse, other.track.ellipse):
-                one.covered, other.covered = one.covered + 1, other.covered + 1
+            self._lock(photo.pixels, at)
+        ellipses = [fruit.track.ellipse for fruit in self._fruit]
+        for fruit in self._fruit:
+            if fruit.outline:
+                fruit.track.boxes[frame] = fruit.outline.ellipse.box()
+            if fruit.outline and not fruit.track.has_come_round:
+                others = neighbours(fruit.track.ellipse, ellipses)
+                fruit.track.see(photo, frame, fruit.outline, others, chain)
         return left
 
     def advance(self, chain: float) -> list[Followed]:
@@ -124,9 +127,9 @@ class CarrierFollower:
         rise_mm = radius_px * self._camera.mm_per_px - _NOMINAL_RADIUS_MM
         return 1 + rise_mm / (self._camera.distance_mm + _NOMINAL_RADIUS_MM)
 
-    def _move(self, track: Track, pitches: float) -> None:
-        step = self._sign * pitches * self._pitch_px * self._nearness(track.ellipse.radius)
-        track.ellipse = track.ellipse.moved(*((0, step) if self._axis else (step, 0)))
+    def _moved(self, ellipse: Ellipse, pitches: float) -> Ellipse:
+        step = self._sign * pitches * self._pitch_px * self._nearness(ellipse.radius)
+        return ellipse.moved(0, step) if self._axis else ellipse.moved(step, 0)
 
     def _look(self, pixels: Pixels, at: float) -> None:
         """Let the finder confirm the fruit that is known, and add what is new."""
@@ -135,72 +138,85 @@ class CarrierFollower:
         known = self._fruit.copy()
         for rough in scan(pixels, _NOMINAL_RADIUS_MM / self._camera.mm_per_px):
             fruit = min(known, key=lambda each: rough.apart(each.track.ellipse), default=None)
-            if fruit and _is_same(rough, fruit.track.ellipse):
+            if fruit and rough.is_about(fruit.track.ellipse):
                 known.remove(fruit)
                 fruit.found, fruit.lost = fruit.found + 1, 0
-                if not fruit.is_locked:
+                if not fruit.outline:
                     fruit.track.ellipse = rough
-            else:
+            elif not any(rough.is_about(each.track.ellipse) for each in self._fruit):
                 self._add(rough, at)
         for fruit in known:
             if fruit.track.ellipse.room(pixels) > 0:
                 fruit.missed += 1
-                fruit.lost = 0 if fruit.is_locked else fruit.lost + 1
+                fruit.lost = 0 if fruit.outline else fruit.lost + 1
         self._fruit = [fruit for fruit in self._fruit if fruit.lost < _MAX_LOST_LOOKS]
 
-    def _carrier_of(self, ellipse: Ellipse, at: float) -> int:
+    def _place(self, ellipse: Ellipse, at: float) -> float:
         along = self._sign * (ellipse[self._axis] - self._middle[self._axis]) / self._pitch_px
-        return round(at - along / self._nearness(ellipse.radius))
+        return at - along / self._nearness(ellipse.radius)
 
     def _add(self, rough: Ellipse, at: float) -> None:
         aside = [abs(rough[1 - self._axis] - each) for each in self._camera.lines_px]
-        carrier = self._carrier_of(rough, at)
-        if carrier not in self._carriers or min(aside) * self._camera.mm_per_px > _MAX_ASIDE_MM:
+        place = self._place(rough, at)
+        if (
+            round(place) not in self._carriers
+            or min(aside) * self._camera.mm_per_px > _MAX_ASIDE_MM
+        ):
             return
         # The camera sees a fruit from further and further behind, which adds to its turn.
         turn = math.radians(self._camera.turn_deg) * _NOMINAL_RADIUS_MM / rough.radius
         turn = turn / self._camera.mm_per_px + self._pitch_px / self._focal_px
         rate = np.array([-turn, 0, 0] if self._axis else [0, turn, 0]) * self._sign
-        self._fruit.append(_Fruit(Track(rough, rate), aside.index(min(aside)), carrier))
+        self._fruit.append(_Fruit(Track(rough, rate, self._gains), aside.index(min(aside)), place))
 
     @property
     def _focal_px(self) -> float:
         return self._camera.distance_mm / self._camera.mm_per_px
 
-    def _lock(self, photo: Photo, frame: int, chain: float, some: list[_Fruit]) -> None:
-        """Take a view of each of these fruit that is whole, and about where it should be."""
-        for fruit in some:
-            outline = whole_outline(photo.pixels, fruit.track.ellipse)
-            if outline is None or any(
-                each.is_locked and _is_same(outline.ellipse, each.track.ellipse)
-                for each in self._fruit
-            ):
-                continue
-            fruit.is_locked, fruit.lost, fruit.track.ellipse = True, 0, outline.ellipse
-            fruit.carrier = self._carrier_of(outline.ellipse, chain + self._offset)
-            fruit.track.boxes[frame] = outline.ellipse.box()
-            fruit.track.see(photo, outline, frame, chain, self._gains)
+    def _lock(self, pixels: Pixels, at: float) -> None:
+        """Find the outline of each fruit that is whole, and about where it should be."""
+        locked = [fruit.track.ellipse for fruit in self._fruit if fruit.outline]
+        for fruit in self._fruit:
+            outline = None if fruit.outline else whole_outline(pixels, fruit.track.ellipse)
+            if outline and not any(map(outline.ellipse.is_about, locked)):
+                fruit.outline, fruit.lost, fruit.track.ellipse = outline, 0, outline.ellipse
+                fruit.place += (self._place(outline.ellipse, at) - fruit.place) / 2
+                locked.append(outline.ellipse)
 
     def _give(self, numbers: list[int]) -> list[Followed]:
         given = []
         for number in sorted(numbers):
             carrier = self._carriers.pop(number)
-            held = [fruit for fruit in self._fruit if fruit.carrier <= number]
-            self._fruit = [fruit for fruit in self._fruit if fruit not in held]
             for line in range(len(self._camera.lines_px)):
-                real = [each for each in held if each.line == line and 2 * each.found > each.missed]
-                given.append(replace(self._judge(carrier, real), line=line, carrier=number))
+                fruit = self._judge(number, carrier, self._unload(number, line))
+                given.append(replace(fruit, line=line, carrier=number))
         return given
 
-    def _judge(self, carrier: _Carrier, held: list[_Fruit]) -> Followed:
+    def _unload(self, number: int, line: int) -> list[_Fruit]:
+        """Return what a carrier holds, and forget it."""
+        on_line = [fruit for fruit in self._fruit if fruit.line == line]
+        real = [fruit for fruit in on_line if 2 * fruit.found > fruit.missed]
+        # Two fruit push each other off the seat, and one may then be nearer to the next carrier.
+        unseated = [
+            each for each in real if abs(each.place - round(each.place)) > _MAX_OFF_SEAT / 2
+        ]
+        for one, other in pairwise(sorted(unseated, key=lambda each: each.place)):
+            middle = (one.place + other.place) / 2
+            if other.place - one.place < 0.9 and abs(middle - round(middle)) < _MAX_OFF_SEAT:
+                one.place = other.place = round(middle)
+        held = [fruit for fruit in on_line if round(fruit.place) <= number]
+        self._fruit = [fruit for fruit in self._fruit if fruit not in held]
+        return [fruit for fruit in held if fruit in real]
+
+    def _judge(self, number: int, carrier: _Carrier, held: list[_Fruit]) -> Followed:
         fault = next((reason for reason, _ in carrier.bad_frames.most_common(1)), None)
         if not held:
             unfit = Reason.NO_FRUIT if carrier.looks else fault or Reason.NO_FRAME
             return Followed(None, Inspection(Measurements(), unfit=unfit))
         track = held[0].track
-        if len(held) > 1 or 2 * held[0].covered > len(track.boxes):
+        if len(held) > 1:
             return track.unfit(Reason.DOUBLE)
-        if held[0].lost:
+        if held[0].lost or abs(held[0].place - number) > _MAX_OFF_SEAT:
             return track.unfit(Reason.UNTRACKED)
         fruit = track.finish(self._measure, self._straighten)
         size = fruit.inspection.measurements
@@ -220,11 +236,6 @@ class CarrierFollower:
         return whole.measure(mm_per_px, self._density, brightness)
 
 
-def _is_same(one: Ellipse, other: Ellipse) -> bool:
-    return one.apart(other) < _SAME_FRUIT * max(one.radius, other.radius)
-
-
-def _has_strayed(fruit: _Fruit, frame: int, pixels: Pixels) -> bool:
+def _has_strayed(fruit: _Fruit, pixels: Pixels) -> bool:
     """Tell whether a fruit of the last frame is missing from where it should be in plain sight."""
-    was_seen = frame - 1 in fruit.track.boxes
-    return was_seen and not fruit.is_locked and fruit.track.ellipse.room(pixels) > 0.1
+    return fruit.was_locked and not fruit.outline and fruit.track.ellipse.room(pixels) > 0.1

@@ -8,15 +8,15 @@ from numba import float32, float64, types, uint8
 
 from gradingd.capture.images import Pixels
 from gradingd.capture.photo_views import ellipse_of
-from gradingd.capture.views import RADIUS_PX, SIDE_PX, TILE_PX, TILES, Doubles, Floats
+from gradingd.capture.views import Doubles, Floats
 from gradingd.fruit import Box
 from gradingd.kernel import inlined, kernel, reads, single, unsigned, writes
 
-_RAYS = 48
-_ANGLES = np.arange(_RAYS) * (2 * np.pi / _RAYS)
+RAYS = 48
+_ANGLES = np.arange(RAYS) * (2 * np.pi / RAYS)
 # An outline near the unit circle is a sum of these: its size, two shifts and two stretches.
 _WAVES = np.array(
-    [np.ones(_RAYS), np.cos(_ANGLES), np.sin(_ANGLES), np.cos(2 * _ANGLES), np.sin(2 * _ANGLES)]
+    [np.ones(RAYS), np.cos(_ANGLES), np.sin(_ANGLES), np.cos(2 * _ANGLES), np.sin(2 * _ANGLES)]
 )
 _REACHES = np.array([0.32, 0.13, 0.06])  # of each pass, in radii
 _STEPS, _FLANK = 9, 2  # along a ray to either side, and to either side of an edge
@@ -24,7 +24,8 @@ _MIN_STEP_PX = 0.7
 _ROOTS = np.sqrt(np.arange(256) + 8, dtype=np.float32)  # on which noise is even
 _FAINT_EDGE = 0.8  # in those roots
 _ON_EDGE = 0.04  # in radii; an edge further from the ellipse is that of rot, a stalk or a neighbour
-_MIN_SUPPORT = 0.55  # of the rays
+_MIN_SUPPORT = 0.5  # of the rays
+_SAME_FRUIT = 0.6  # in radii, between two centres
 
 
 class Ellipse(NamedTuple):
@@ -53,6 +54,17 @@ class Ellipse(NamedTuple):
         """Return the distance between two centres."""
         return math.hypot(self.x - other.x, self.y - other.y)
 
+    def is_about(self, other: "Ellipse") -> bool:
+        """Tell whether two outlines are too near to be those of two fruit."""
+        return self.apart(other) < _SAME_FRUIT * max(
+            self.across, self.down, other.across, other.down
+        )
+
+    def rounded(self) -> "Ellipse":
+        """Return the circle that is as wide as its longer side."""
+        radius = max(math.hypot(self.across, self.shear), self.down)
+        return Ellipse(self.x, self.y, radius, 0.0, radius)
+
     def room(self, pixels: Pixels) -> float:
         """Return how far it keeps from the frame's border, in radii. It is negative if cut."""
         height, width = pixels.shape[:2]
@@ -70,7 +82,7 @@ class Outline(NamedTuple):
     """A fruit's edge in one frame."""
 
     ellipse: Ellipse
-    radii: Floats  # where the edge lies on each ray, as a share of the ellipse's radius
+    radii: Floats  # where the edge lies on each ray, as a share of the ellipse's radius, up to 1
     hue: float  # the logarithm of the peel's green over its red
 
 
@@ -104,18 +116,18 @@ def _best_edge(unlike: Floats, gains: Floats) -> tuple[float, float]:
 @inlined
 def _fit_waves(strays: Doubles, weights: Doubles, reach: float, waves: Doubles) -> None:
     """Fit the waves to the rays that agree, and leave in `strays` what is left over."""
-    trust = np.empty(_RAYS)
+    trust = np.empty(RAYS)
     for lap in range(6):
         tolerance = max(reach * 0.6**lap, 0.015)
-        for ray in range(_RAYS):
+        for ray in range(RAYS):
             trust[ray] = weights[ray] / (1 + (strays[ray] / tolerance) ** 2) ** 2
         for wave in range(len(waves)):
             along, norm = 0.0, 0.1
-            for ray in range(_RAYS):
+            for ray in range(RAYS):
                 along += trust[ray] * _WAVES[wave, ray] * strays[ray]
                 norm += trust[ray] * _WAVES[wave, ray] ** 2
             waves[wave] = along / norm + (waves[wave] if lap else 0.0)
-            for ray in range(_RAYS):
+            for ray in range(RAYS):
                 strays[ray] -= along / norm * _WAVES[wave, ray]
 
 
@@ -126,17 +138,17 @@ def _lock(
     """Return the share of the rays that found the edge, the peel's hue, and the ellipse."""
     x, y, across, shear, down = guess
     red = green = blue = single(0)
-    for ray in range(_RAYS):
+    for ray in range(RAYS):
         u, v = 0.6 * _WAVES[1, ray], 0.6 * _WAVES[2, ray]
         r, g, b = _colour(frame, x + across * u + shear * v, y + down * v)
         red, green, blue = red + r, green + g, blue + b
-    red, green, blue = single(red / _RAYS), single(green / _RAYS), single(blue / _RAYS)
-    strays, weights, waves = np.empty(_RAYS), np.empty(_RAYS), np.empty(len(_WAVES))
+    red, green, blue = single(red / RAYS), single(green / RAYS), single(blue / RAYS)
+    strays, weights, waves = np.empty(RAYS), np.empty(RAYS), np.empty(len(_WAVES))
     unlike = np.empty(2 * (_STEPS + _FLANK) + 1, np.float32)
     gains = np.empty(2 * _STEPS + 1, np.float32)
     for reach in _REACHES:
         stride = max(reach / _STEPS, _MIN_STEP_PX / np.sqrt(across * down))
-        for ray in range(_RAYS):
+        for ray in range(RAYS):
             dx, dy = across * _WAVES[1, ray] + shear * _WAVES[2, ray], down * _WAVES[2, ray]
             for step in range(len(unlike)):
                 out = 1 + (step - _STEPS - _FLANK) * stride
@@ -157,46 +169,14 @@ def _lock(
         down = np.sqrt(c * c + d * d)
         across, shear = abs(a * d - b * c) / down, (a * c + b * d) / down
     support = 0
-    for ray in range(_RAYS):
+    for ray in range(RAYS):
         on_edge = weights[ray] > 0.5 and abs(strays[ray]) < _ON_EDGE
-        radii[ray], support = 1 + strays[ray] * on_edge, support + on_edge
-    return support / _RAYS, 2 * np.log(green / red), x, y, across, shear, down
+        radii[ray], support = 1 + min(strays[ray], 0.0) * on_edge, support + on_edge
+    return support / RAYS, 2 * np.log(green / red), x, y, across, shear, down
 
 
 def lock(frame: Pixels, guess: Ellipse) -> Outline | None:
     """Return the outline of the fruit that lies about here, if most of its edge shows."""
-    radii = np.empty(_RAYS, np.float32)
+    radii = np.empty(RAYS, np.float32)
     support, hue, *fitted = _lock(frame, guess, radii)
     return Outline(Ellipse(*fitted), radii, hue) if support >= _MIN_SUPPORT else None
-
-
-# At the working scale, as for photos:
-_RIM_PX, _MIN_DEPTH_PX = 1.7, 2.5
-_X, _Y = np.meshgrid(*2 * [np.arange(SIDE_PX) + (1 - SIDE_PX) / 2])
-_RADII = np.hypot(_X, _Y).astype(np.float32)
-_RAY_OF = (np.rint(np.arctan2(_Y, _X) / _ANGLES[1]) % _RAYS).astype(np.uint8)
-_SURE_PX = RADIUS_PX * (1 - _ON_EDGE) - _RIM_PX
-
-
-@kernel(reads(float32, 1), writes(uint8, 3), writes(float32, 2))
-def keep_peel(radii: Floats, planes: Pixels, facing: Floats) -> None:
-    """Repeat a view's peel beyond the edge, and give a facing to each tile that is inside it."""
-    edges = np.empty(_RAYS, np.float32)
-    for ray in range(_RAYS):
-        nearby = radii[ray - 1] + 2 * radii[ray] + radii[(ray + 1) % _RAYS]
-        edges[ray] = min(nearby / 4, radii[ray] + 0.01, 1.02) * RADIUS_PX
-    for y in range(SIDE_PX):
-        for x in range(SIDE_PX):
-            if _RADII[y, x] > _SURE_PX:
-                inwards = (edges[_RAY_OF[y, x]] - single(_RIM_PX)) / _RADII[y, x]
-                if inwards < 1:
-                    row = unsigned(SIDE_PX / 2 + (y + (1 - SIDE_PX) / 2) * inwards)
-                    column = unsigned(SIDE_PX / 2 + (x + (1 - SIDE_PX) / 2) * inwards)
-                    for channel in range(3):
-                        planes[channel, y, x] = planes[channel, row, column]
-    for row in range(TILES):
-        for column in range(TILES):
-            y, x = row * TILE_PX + 1, column * TILE_PX + 1
-            radius = (_RADII[y, x] + _RADII[y + 1, x + 1]) / 2
-            inside = radius < min(edges[_RAY_OF[y, x]], RADIUS_PX) - _MIN_DEPTH_PX
-            facing[row, column] = np.sqrt(1 - (radius / RADIUS_PX) ** 2) if inside else 0

@@ -15,7 +15,7 @@ from gradingd.capture.finder import shipped_finder
 from gradingd.capture.images import Photo, Pixels
 from gradingd.capture.rollers.edges import Ellipse, Outline
 from gradingd.capture.rollers.followed import Followed
-from gradingd.capture.rollers.scan import overlap, refuse_crowd, scan, whole_outline
+from gradingd.capture.rollers.scan import neighbours, overlap, refuse_crowd, scan, whole_outline
 from gradingd.capture.rollers.track import Track
 from gradingd.capture.turning.peel import Whole
 from gradingd.capture.views import Doubles
@@ -25,7 +25,10 @@ from gradingd.fruit import Measurements, Reason
 _PLACE, _SIZE, _HUE = 0.3, 0.07, 0.12  # in radii, and two logarithms
 _VOTERS, _CHOICES = 6, 16  # the fruit that propose a shift, and how many each proposes
 _MAX_STRAY = 0.9  # in radii, from where a fruit should be
+_TRAVEL = 4  # in radii; a fruit that has moved so far is passing through
 _MAX_UNSEEN_FRAMES = 5
+_MAX_MISSES = 3  # of the finder, for each time that it saw a fruit; with more, that is none
+_MAX_OVERLAP = 0.3  # in radii; fruit that lies deeper in another's outline rides on it
 _MIN_MOVE = 0.02  # in radii; a shift of less is none
 
 
@@ -73,21 +76,23 @@ class MotionFollower:
         shift = self._best_shift(seen, pixels)
         steps = self._count_steps(shift)
         matches = self._match(seen, shift)
-        taken = [each.ellipse for each in matches.values()]
-        photo = Photo(pixels, photo.source_px_per_px)
         for fruit in self._fruit:
-            if fruit not in matches:
-                self._search(fruit, photo, shift, steps, seen)
+            # Where the finder missed a fruit or dented it, its edge may still be where it should.
+            if not (each := matches.get(fruit)) or not each.outline:
+                self._search(fruit, pixels, shift, matches)
         for each in seen:
-            if each.ellipse not in taken:
-                self._fruit.append(_Fruit(Track(each.ellipse), each.ellipse))
+            if not any(_is_part(each, known) for known in matches.values()):
+                self._fruit.append(_Fruit(Track(each.ellipse), each.ellipse, found=1))
                 matches[self._fruit[-1]] = each
-        for fruit, each in matches.items():
-            fruit.found += 1
-            self._update(fruit, photo, each, steps)
-            fruit.covered += each.outline is not None and any(
-                other is not each and overlap(other.ellipse, each.ellipse) for other in seen
-            )
+        photo = Photo(pixels, photo.source_px_per_px)
+        ellipses = [each.ellipse for each in matches.values()]
+        for fruit in self._fruit:
+            fruit.progress += steps
+            if fruit in matches:
+                self._update(fruit, photo, matches[fruit], ellipses)
+            else:
+                fruit.track.ellipse = fruit.track.ellipse.moved(*shift.tolist())
+                fruit.hue, fruit.unseen = None, fruit.unseen + 1
         gone = [
             fruit
             for fruit in self._fruit
@@ -113,7 +118,7 @@ class MotionFollower:
         for guess in rough:
             outline = whole_outline(pixels, guess)
             ellipse = outline.ellipse if outline else guess
-            if not any(_holds(each.ellipse, ellipse) for each in seen):
+            if not any(ellipse.is_about(each.ellipse) for each in seen):
                 seen.append(_Seen(ellipse, outline))
         return seen
 
@@ -179,33 +184,34 @@ class MotionFollower:
         while strays.min() < _MAX_STRAY:
             fruit, each = divmod(int(strays.argmin()), len(seen))
             matches[self._fruit[fruit]] = seen[each]
+            self._fruit[fruit].found += 1
             strays[fruit] = strays[:, each] = np.inf
         return matches
 
     def _search(
-        self, fruit: _Fruit, photo: Photo, shift: Doubles, steps: float, seen: list[_Seen]
+        self, fruit: _Fruit, pixels: Pixels, shift: Doubles, matches: dict[_Fruit, _Seen]
     ) -> None:
-        """Look for a fruit that the finder missed, where it should be."""
         guess = fruit.track.ellipse.moved(*shift.tolist())
-        outline = whole_outline(photo.pixels, guess) if fruit.found > fruit.missed else None
-        fruit.missed += guess.room(photo.pixels) > 0
-        if outline and not any(_holds(each.ellipse, outline.ellipse) for each in seen):
-            self._update(fruit, photo, _Seen(outline.ellipse, outline), steps)
-        else:
-            fruit.track.ellipse, fruit.hue = guess, None
-            fruit.unseen, fruit.progress = fruit.unseen + 1, fruit.progress + steps
+        fruit.missed += fruit not in matches and guess.room(pixels) > 0
+        outline = whole_outline(pixels, guess) if fruit.missed < _MAX_MISSES * fruit.found else None
+        others = (each.ellipse for other, each in matches.items() if other is not fruit)
+        if outline and not any(map(outline.ellipse.is_about, others)):
+            matches[fruit] = _Seen(outline.ellipse, outline)
 
-    def _update(self, fruit: _Fruit, photo: Photo, seen: _Seen, steps: float) -> None:
+    def _update(self, fruit: _Fruit, photo: Photo, seen: _Seen, ellipses: list[Ellipse]) -> None:
         track, (ellipse, outline) = fruit.track, seen
         if outline and fruit.hue is not None:
             fruit.step = np.subtract(ellipse[:2], track.ellipse[:2])
-        track.ellipse, fruit.hue = ellipse, outline.hue if outline else None
-        fruit.unseen, fruit.progress = 0, fruit.progress + steps
+        track.ellipse, fruit.hue, fruit.unseen = ellipse, outline.hue if outline else None, 0
         if outline:
             if not track.is_measured:
                 track.rate = self._usual_rate(ellipse.radius)
             track.boxes[self._frame] = ellipse.box(photo.source_px_per_px)
-            track.see(photo, outline, self._frame, fruit.progress)
+            others = neighbours(ellipse, ellipses)
+            fruit.covered += any(overlap(ellipse, each) > _MAX_OVERLAP for each in others)
+            # One that stays in its place may yet be turned another way.
+            if not track.has_come_round or fruit.start.apart(ellipse) < _TRAVEL * ellipse.radius:
+                track.see(photo, self._frame, outline, others, fruit.progress)
 
     def _usual_rate(self, radius: float) -> Doubles | None:
         """Return how a fruit of this size should turn, going by the others in the picture."""
@@ -217,12 +223,12 @@ class MotionFollower:
         given = []
         for fruit in gone:
             track = fruit.track
-            if fruit.found <= fruit.missed:
+            if fruit.missed >= _MAX_MISSES * fruit.found:
                 continue
             if 2 * fruit.covered > len(track.boxes):
                 given.append(track.unfit(Reason.DOUBLE))
             # One that never came wholly into the picture counts if it ran along the border.
-            elif track.boxes or fruit.start.apart(track.ellipse) > 4 * track.ellipse.radius:
+            elif track.boxes or fruit.start.apart(track.ellipse) > _TRAVEL * track.ellipse.radius:
                 given.append(track.finish(self._measure))
         return given
 
@@ -230,8 +236,10 @@ class MotionFollower:
         return whole.measure(self._mm_per_px, self._density, brightness)
 
 
-def _holds(one: Ellipse, other: Ellipse) -> bool:
-    return one.apart(other) < 0.5 * max(one.radius, other.radius)
+def _is_part(seen: _Seen, known: _Seen) -> bool:
+    """Tell whether what is seen is a fruit that is known, or a piece of it."""
+    inside = not seen.outline and seen.ellipse.apart(known.ellipse) < known.ellipse.radius
+    return inside or seen.ellipse.is_about(known.ellipse)
 
 
 def _table(fruit: list[tuple[Ellipse, float | None]]) -> Doubles:

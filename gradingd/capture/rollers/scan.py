@@ -1,6 +1,9 @@
 """Where fruit lies in a frame, roughly, and which of it lies on top of another."""
 
 import math
+from collections.abc import Iterable
+
+import cv2
 
 from gradingd.capture.finder import LOOK_PX, shipped_finder
 from gradingd.capture.images import Pixels
@@ -11,9 +14,9 @@ from gradingd.errors import InputError
 _RADIUS_ON_LOOK_PX = 9  # the finder knows fruit from 0.4 to 6 times as large
 _MAX_LOOK_PX = 384
 _MIN_SHARE = 0.3  # of the usual radius; anything smaller is a crumb
-MIN_ROOM = -0.02  # in radii: the border may take the rim, which is not searched anyway
-_MAX_GROWTH = 1.3  # of a radius, from a guess to the edge that is found
-_MAX_OVERLAP = 0.25  # of the smaller radius; neighbours that touch overlap a little in perspective
+_MIN_ROOM = -0.02  # in radii: the border may take the rim, which is not searched anyway
+_MAX_GROWTH = 1.4  # of a radius, from a guess to the edge that is found
+_TOUCHING = 0.05  # in radii: outlines that overlap by less hide nothing that is searched
 
 
 def scan(pixels: Pixels, radius_px: float) -> list[Ellipse]:
@@ -21,8 +24,8 @@ def scan(pixels: Pixels, radius_px: float) -> list[Ellipse]:
     side_px = math.sqrt(pixels.shape[0] * pixels.shape[1])
     look_px = min(max(round(side_px * _RADIUS_ON_LOOK_PX / radius_px), LOOK_PX // 2), _MAX_LOOK_PX)
     least_px = math.pi * (_MIN_SHARE * radius_px) ** 2
-    found = [each for each in shipped_finder().glance(pixels, look_px) if each.area_px > least_px]
-    return [Ellipse.around(each.outline) for each in found]
+    outlines = shipped_finder().glance(pixels, look_px)
+    return [Ellipse.around(each) for each in outlines if cv2.contourArea(each) > least_px]
 
 
 def refuse_crowd(count: int) -> None:
@@ -35,19 +38,31 @@ def refuse_crowd(count: int) -> None:
 
 def whole_outline(pixels: Pixels, guess: Ellipse) -> Outline | None:
     """Return the outline of the fruit that lies about here, if all of it is in the frame."""
-    outline = lock(pixels, guess) if guess.room(pixels) > -0.3 else None
-    if outline is None or outline.ellipse.room(pixels) < MIN_ROOM:
+    if guess.room(pixels) < -0.3:
         return None
-    return (
-        outline if 1 / _MAX_GROWTH < outline.ellipse.radius / guess.radius < _MAX_GROWTH else None
-    )
+    # The finder's outline of a fruit between two others is dented, and a circle is nearer to it.
+    outline = lock(pixels, guess) or lock(pixels, guess.rounded())
+    if outline is None or outline.ellipse.room(pixels) < _MIN_ROOM:
+        return None
+    growth = outline.ellipse.radius / guess.radius
+    return outline if 1 / _MAX_GROWTH < growth < _MAX_GROWTH else None
 
 
-def overlap(one: Ellipse, other: Ellipse) -> bool:
-    """Tell whether one of two fruit hides a part of the other."""
-    apart = one.apart(other)
-    if apart > 2 * (one.radius + other.radius):
-        return False
-    dx, dy = (other.x - one.x) / (apart + 1e-9), (other.y - one.y) / (apart + 1e-9)
+def overlap(one: Ellipse, other: Ellipse) -> float:
+    """Return how deep two outlines run into each other, in radii of the smaller."""
+    apart = one.apart(other) + 1e-9
+    dx, dy = (other.x - one.x + 1e-9) / apart, (other.y - one.y) / apart
     reach = sum(math.hypot(e.across * dx, e.shear * dx + e.down * dy) for e in (one, other))
-    return reach - apart > _MAX_OVERLAP * min(one.radius, other.radius) or not apart
+    return (reach - apart) / min(one.radius, other.radius)
+
+
+def neighbours(own: Ellipse, others: Iterable[Ellipse]) -> list[Ellipse]:
+    """Return the other outlines that run into this one."""
+    return [
+        each
+        for each in others
+        if abs(each.x - own.x) < 1.3 * (each.across + own.across)
+        and abs(each.y - own.y) < each.down + own.down
+        and overlap(own, each) > _TOUCHING
+        and not own.is_about(each)
+    ]

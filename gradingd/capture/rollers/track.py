@@ -10,19 +10,19 @@ import numpy as np
 from gradingd.capture.checks import check_picture, look_at
 from gradingd.capture.exposure import PHOTO_WASHED_LEVEL, check_exposure
 from gradingd.capture.images import Photo, PhotoCapture
-from gradingd.capture.photo_views import NO_GAINS, warp
-from gradingd.capture.resample import resample
-from gradingd.capture.rollers.edges import Ellipse, Outline, keep_peel
+from gradingd.capture.photo_views import NO_GAINS
+from gradingd.capture.rollers.edges import Ellipse, Outline
 from gradingd.capture.rollers.followed import MAX_FOLLOWED_VIEWS, Followed
+from gradingd.capture.rollers.view import copy_peel, take_view
 from gradingd.capture.turning import turns
 from gradingd.capture.turning.peel import Whole, choose_views, fit_body, join_views
 from gradingd.capture.turning.texture import texture_of
-from gradingd.capture.views import MAX_VIEWS, Doubles, Floats, Views
+from gradingd.capture.views import MAX_VIEWS, Doubles, Floats, Views, Words
 from gradingd.fruit import Box, Measurements, Reason
 from gradingd.inspection import Inspection
 
-_PLAIN_RADII_PX = (55, 140)  # as in the mirrors; other fruit is resized before it is warped
 _MIN_TILT_DEG = 10  # a view that has turned less from the last one is not kept
+_WHOLE_TURN_DEG = 345  # the first and the last view close the gap
 _BLIND_TURN = math.radians(30)  # where nothing tells how far the fruit has turned
 _NO_SIZE, _NO_PHOTOS = Measurements(), PhotoCapture(())
 
@@ -32,66 +32,57 @@ class Sighting:
     """One view of a fruit, as a side by itself."""
 
     view: Views
-    texture: Floats
+    radii: Floats
+    texture: Words
     frame_number: int
     frame: Doubles  # from its (u, v, w) to the fruit's own sphere
-
-
-def take_view(photo: Photo, outline: Outline, gains: Floats) -> Views | Reason:
-    """Return one view of a whole fruit, or why the picture of it cannot be believed."""
-    view, ellipse = Views.blank(1), outline.ellipse
-    x, y, across, shear, down = ellipse
-    view.poses["centre"], view.poses["to_source"] = (x, y), ((across, shear), (0, down))
-    if _PLAIN_RADII_PX[0] <= ellipse.radius <= _PLAIN_RADII_PX[1]:
-        resample(photo.pixels, view.poses, gains, 1.03, view.pixels)
-    else:
-        warp(view, 0, photo.pixels, ellipse.box(), gains)
-    keep_peel(outline.radii, view.pixels[0], view.facing[0])
-    if photo.source_px_per_px != 1:
-        view.poses["centre"] *= photo.source_px_per_px
-        view.poses["to_source"] *= photo.source_px_per_px
-    exposure = check_exposure(view, PHOTO_WASHED_LEVEL)
-    if isinstance(exposure, Reason):
-        return exposure
-    return check_picture(PhotoCapture((photo,)), view, _NO_SIZE) or view
 
 
 class Track:
     """Gathers one fruit's views. `progress` is any measure that grows as the fruit is turned."""
 
-    def __init__(self, ellipse: Ellipse, nominal: Doubles | None = None) -> None:
+    def __init__(
+        self, ellipse: Ellipse, nominal: Doubles | None = None, gains: Floats = NO_GAINS
+    ) -> None:
         self.ellipse = ellipse  # where it was last seen, or is expected
         self.boxes: dict[int, Box] = {}
         self.rate: Doubles | None = nominal  # its rotation vector for one unit of progress
         self.is_measured = False  # the rate is its own
-        self._is_driven = nominal is not None
+        self._is_driven, self._gains = nominal is not None, gains
         self._sightings: list[Sighting] = []
         self._progress = 0.0  # at the last of them
         self._refused: Counter[Reason] = Counter()
         self._is_blind = False
+        self._swept_deg = 0.0
+
+    @property
+    def has_come_round(self) -> bool:
+        """Tell whether it has rolled so far that more views would show the same peel."""
+        return self._swept_deg > _WHOLE_TURN_DEG
 
     def see(
-        self, photo: Photo, outline: Outline, number: int, progress: float, gains: Floats = NO_GAINS
+        self, photo: Photo, number: int, outline: Outline, others: list[Ellipse], progress: float
     ) -> None:
-        """Take a view of the fruit, which lies wholly in this frame."""
-        view = take_view(photo, outline, gains)
+        """Take a view of the fruit, which lies wholly in this frame, but may touch others."""
+        view = take_view(photo, outline, self._gains, others)
         if isinstance(view, Reason):
             self._refused[view] += 1
             return
-        texture, frame = texture_of(view.pixels[0]), turns.STILL
+        texture, frame = texture_of(view.pixels[0], view.facing[0]), turns.STILL
         if self._sightings:
             last = self._sightings[-1]
             turn = self._turn(last.texture, texture, progress - self._progress)
-            if turns.tilt_deg(turn) < _MIN_TILT_DEG:
+            if (tilt_deg := turns.tilt_deg(turn)) < _MIN_TILT_DEG:
                 return
+            self._swept_deg += tilt_deg
             frame = last.frame @ turn.T
-        self._sightings.append(Sighting(view, texture, number, frame))
+        self._sightings.append(Sighting(view, outline.radii, texture, number, frame))
         self._progress = progress
         if len(self._sightings) > MAX_VIEWS:
             sights = np.array([each.frame[:, 2] for each in self._sightings[:-1]])
             del self._sightings[int(np.tril(sights @ sights.T, -1).max(axis=1).argmax())]
 
-    def _turn(self, before: Floats, texture: Floats, progress: float) -> Doubles:
+    def _turn(self, before: Words, texture: Words, progress: float) -> Doubles:
         """Return the turn since the last view: measured, or else as it has turned so far."""
         expected = np.zeros(3) if self.rate is None else self.rate * progress
         guess = turns.rotation(expected)
@@ -143,12 +134,13 @@ class Track:
         views.facing[:], views.area_mm2[:] = facing[picks], 0
         views.poses["centre"], views.poses["to_source"] = centres[picks], outlines[picks]
         for view, pick in enumerate(picks):
-            views.pixels[view] = seen[pick].view.pixels[0]
+            copy_peel(seen[pick].view.pixels[0], seen[pick].radii, views.pixels[view])
         whole = join_views(views, np.arange(len(picks)), frames[picks], to_body)
         if len(picks) == 1:
             views.poses["axes"] = 0  # one view shows no depth
         brightness = check_exposure(views, PHOTO_WASHED_LEVEL)
-        assert not isinstance(brightness, Reason)  # each view has passed
+        if isinstance(brightness, Reason) or not views.area_mm2.any():
+            return self.unfit(brightness if isinstance(brightness, Reason) else Reason.DOUBLE)
         size = measure(whole, brightness)
         if self._is_blind:
             size = replace(size, coverage_pct=None)

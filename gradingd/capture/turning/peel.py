@@ -10,6 +10,7 @@ import numpy as np
 from numba import float32, float64, int64
 
 from gradingd.capture import body
+from gradingd.capture.turning.texture import NEARNESS
 from gradingd.capture.views import (
     MIN_WEIGHED_FACING,
     POSE,
@@ -25,8 +26,9 @@ from gradingd.kernel import inlined, kernel, reads, writes
 
 MIN_COVERAGE_FOR_SHAPE_PCT = 45  # a quarter turn, which shows the body's depth
 _COVERED_FACING = 0.5  # within 60° of face on
-_USELESS_FACING = 0.3
-_MIN_GAIN = 0.004  # that a view must add to the mean facing of the whole peel
+# Beyond this the peel is squeezed, an end is not known for one, and the ground's colour bleeds in.
+_MIN_FACING = 0.4
+_MIN_GAIN = 0.003  # that a view must add to the mean facing of the whole peel
 _ROUNDNESS = 0.01  # the weight of taking the body for a sphere, against one outline's
 _HEIGHTS = np.linspace(-1, 1, 2 * 300 + 1)[1::2]
 _ANGLES = 2.399963 * np.arange(len(_HEIGHTS))
@@ -53,11 +55,11 @@ def choose_views(facing: Floats, frames: Doubles, most: int) -> list[int]:
     u, v, w = (frames.transpose(0, 2, 1) @ _POINTS).transpose(1, 0, 2)
     rows, columns = ((each / body.TILE_STEP + TILES / 2).astype(int) for each in (v, u))
     shown = facing[np.arange(len(frames))[:, None], rows, columns] > 0
-    gains = np.maximum(w - _USELESS_FACING, 0) * shown
+    gains = np.maximum(w - _MIN_FACING, 0) * shown
     chosen: list[int] = []
     while len(chosen) < most:
         totals = gains.sum(axis=1)
-        best = int(totals.argmax())
+        best = int(totals.argmax()) if chosen else 0  # at first, all are about as good
         if chosen and totals[best] < _MIN_GAIN * len(_HEIGHTS):
             break
         chosen.append(best)
@@ -92,16 +94,23 @@ def _shapes(to_body: Doubles, frames: Doubles) -> Doubles:
 
 
 @inlined
-def _tile(along: float) -> int:
-    return int(min(max(along / body.TILE_STEP + TILES / 2, 0), TILES - 1))
+def _tile(along: float, w: float) -> int:
+    return int(min(max(along * (1 + NEARNESS * w) / body.TILE_STEP + TILES / 2, 0), TILES - 1))
 
 
-@kernel(reads(POSE, 1), reads(int64, 1), reads(float64, 3), writes(float32, 3), writes(float32, 3))
+@kernel(
+    reads(POSE, 1), reads(int64, 1), reads(float64, 3), reads(float32, 3), *2 * [writes(float32, 3)]
+)
 def _share(
-    poses: Records, chosen: Indices, frames: Doubles, facing: Floats, area_mm2: Floats
+    poses: Records,
+    chosen: Indices,
+    frames: Doubles,
+    shown: Floats,
+    facing: Floats,
+    area_mm2: Floats,
 ) -> None:
     """Give each piece of peel to the view that faces it best, of those in which it shows."""
-    shown, cosines = facing.copy(), np.empty(len(chosen))
+    cosines = np.empty(len(chosen))
     for own, view in enumerate(chosen):
         frame, shape, flat = frames[own], poses[view]["shape"], body.flat_tile_mm2(poses[view])
         for tile in range(TILES * TILES):
@@ -109,6 +118,8 @@ def _share(
             if shown[view, row, column] == 0:
                 continue
             u, v = body.tile_centre(column), body.tile_centre(row)
+            zoom = 1 + NEARNESS * np.sqrt(max(1 - u * u - v * v, 0.0))
+            u, v = u / zoom, v / zoom
             w = np.sqrt(max(1 - u * u - v * v, 1e-4))
             x = frame[0, 0] * u + frame[0, 1] * v + frame[0, 2] * w
             y = frame[1, 0] * u + frame[1, 1] * v + frame[1, 2] * w
@@ -119,7 +130,7 @@ def _share(
                 if k != own and cosines[k] > w - body.SEAM_BLEND:
                     across = frames[k, 0, 0] * x + frames[k, 1, 0] * y + frames[k, 2, 0] * z
                     down = frames[k, 0, 1] * x + frames[k, 1, 1] * y + frames[k, 2, 1] * z
-                    if shown[chosen[k], _tile(down), _tile(across)] == 0:
+                    if shown[chosen[k], _tile(down, cosines[k]), _tile(across, cosines[k])] == 0:
                         cosines[k] = -1
                     best = max(best, cosines[k])
             claims = 0.0
@@ -127,8 +138,10 @@ def _share(
                 claims += body.claim(cosine, best)
             cosine = body.normal(shape, u, v, w)[2]
             facing[view, row, column] = cosine if w > best - body.SEAM_MARGIN else 0
-            share = body.claim(w, best) / claims
-            area_mm2[view, row, column] = flat * share / max(cosine, MIN_WEIGHED_FACING)
+            share = body.claim(w, best) / claims if w > _MIN_FACING else 0.0
+            radial_zoom = zoom - NEARNESS * (1 - w * w) / max(w, MIN_WEIGHED_FACING)
+            seen_mm2 = flat / (zoom * radial_zoom)
+            area_mm2[view, row, column] = seen_mm2 * share / max(cosine, MIN_WEIGHED_FACING)
 
 
 def join_views(views: Views, numbers: Indices, frames: Doubles, to_body: Doubles) -> Whole:
@@ -143,7 +156,7 @@ def join_views(views: Views, numbers: Indices, frames: Doubles, to_body: Doubles
     upright = np.linalg.eigh(axes[:, :, 2].T @ axes[:, :, 2])[1]
     views.poses["shape"][numbers] = shapes
     views.poses["axes"][numbers] = np.linalg.det(upright) * upright.T @ axes
-    _share(views.poses, numbers, np.ascontiguousarray(frames), views.facing, views.area_mm2)
+    _share(views.poses, numbers, frames, views.facing.copy(), views.facing, views.area_mm2)
     covered_mm2 = views.area_mm2[numbers][views.facing[numbers] >= _COVERED_FACING].sum()
     return Whole(
         (short, middle, long), min(100 * float(covered_mm2) / body.NOMINAL_SURFACE_MM2, 100)

@@ -5,16 +5,16 @@ import numpy as np
 from gradingd.capture.turning.peel import Whole, choose_views, fit_body, join_views
 from gradingd.capture.turning.texture import texture_of
 from gradingd.capture.turning.turns import ANY_SPIN, STILL, close_loop, measure_turn
-from gradingd.capture.views import MAX_VIEWS, Doubles, Floats, Views
+from gradingd.capture.views import MAX_VIEWS, Doubles, Views, Words
 
 # A false match would hide peel, while a missed one only counts it twice, so this is set high.
-_MIN_CREDIT = 0.36
+_MIN_CREDIT = 0.33
 _PARTNERS = 5  # of the photos before it, against which each is tried
 
 Side = dict[int, Doubles]  # each view's frame
 
 
-def find_sides(textures: list[Floats]) -> list[Side]:
+def find_sides(textures: list[Words]) -> list[Side]:
     """Return the sets of views that hang together, largest first."""
     sides = [{view: STILL} for view in range(len(textures))]  # the one that each view is in
     last = None
@@ -40,7 +40,7 @@ def register(views: Views) -> Whole | None:
 
     A view that adds nothing is left with no area.
     """
-    textures = [texture_of(planes) for planes in views.pixels]
+    textures = list(map(texture_of, views.pixels, views.facing))
     sides, whole = find_sides(textures), None
     for side in sides:
         if len(side) == 1:
@@ -50,9 +50,9 @@ def register(views: Views) -> Whole | None:
         picks = choose_views(views.facing[members], frames, MAX_VIEWS)
         spare = np.delete(members, picks)
         views.facing[spare] = views.area_mm2[spare] = 0
-        to_body = fit_body(views.poses["to_source"][members].astype(float), frames)
-        whole = join_views(views, members, frames, to_body)
-        # All registered views share one set of axes, and a single view shows no depth.
-        if side is not sides[0] or len(picks) == 1:
+        if len(picks) > 1:  # one view shows no depth, and stays as it is
+            to_body = fit_body(views.poses["to_source"][members].astype(float), frames)
+            whole = join_views(views, members, frames, to_body)
+        if side is not sides[0]:  # there is only one set of axes, which the largest side has
             views.poses["axes"][members] = 0
     return whole if len(sides) == 1 else None

@@ -5,23 +5,29 @@ sphere takes every point of one view to its place in another. That rotation is t
 """
 
 import numpy as np
-from numba import float32, float64, uint8
+from numba import float32, float64, uint8, uint32
 
 from gradingd.capture.images import Pixels
-from gradingd.capture.views import RADIUS_PX, SIDE_PX, Doubles, Floats
-from gradingd.kernel import inlined, kernel, reads, single, unsigned, writes
+from gradingd.capture.views import RADIUS_PX, SIDE_PX, TILES, Doubles, Floats, Words
+from gradingd.kernel import inlined, kernel, reads, single, writes
+
+# A fruit's radius over its distance from the lens, as on the reference machine. Peel at depth w
+# looks 1 + NEARNESS * w times as large as the outline, which would add 10° to a whole turn.
+NEARNESS = 0.0365
 
 _SIDE = SIDE_PX // 2
+_CELLS = _SIDE * _SIDE
 _RADIUS = RADIUS_PX / 2
-_REACH = 0.87  # of the radius; further out the peel is too steep
+_REACH = 0.86  # of the radius; further out the peel is too steep
 _MIN_FACING = (1 - _REACH**2) ** 0.5
 _LOGS = np.log(np.arange(4 * 255 + 1) + 40, dtype=np.float32)
 _OFFSETS = np.arange(_SIDE) + (1 - _SIDE) / 2
-_RINGS = np.hypot(_OFFSETS[:, None], _OFFSETS).round().astype(np.uint8).ravel()
-_RING_SIZES = np.bincount(_RINGS).astype(np.float32)
-_INSIDE = (_RINGS < _REACH * _RADIUS + 1).astype(np.float32)
+_INSIDE = (
+    (np.hypot(_OFFSETS[:, None], _OFFSETS) < _REACH * _RADIUS + 1.2).astype(np.float32).ravel()
+)
 # Contrast counts less and less beyond this many times the mean, so that no one spot decides.
 _SOFTNESS = 2.0
+_ZERO = 128  # of a pattern's bytes
 
 
 def _spiral(count: int) -> Floats:
@@ -35,76 +41,124 @@ _FEW, _MANY = _spiral(320), _spiral(1280)
 
 
 @inlined
-def _blur(values: Floats, step: int, scratch: Floats, out: Floats) -> None:
-    """Weigh 3×3 values that lie `step` apart. Rows run into each other only beyond the disc."""
-    for source, target, pitch in ((values, scratch, step), (scratch, out, step * _SIDE)):
-        middle, after, written = source[pitch:], source[2 * pitch :], target[pitch:]
-        for k in range(pitch):
-            target[k], target[-1 - k] = source[k], source[-1 - k]
-        for k in range(len(after)):
-            written[k] = (source[k] + after[k]) * single(0.25) + middle[k] * single(0.5)
+def _smooth(source: Floats, pitch: int, out: Floats) -> None:
+    """Weigh three values that lie `pitch` apart. Rows run into each other only beyond the disc."""
+    middle, after, written = source[pitch:], source[2 * pitch :], out[pitch:]
+    for k in range(pitch):
+        out[k], out[-1 - k] = source[k], source[-1 - k]
+    for k in range(len(after)):
+        written[k] = (source[k] + after[k]) * single(0.25) + middle[k] * single(0.5)
 
 
-@inlined
-def _band(sharp: Floats, soft: Floats, out: Floats) -> None:
-    """Write the detail between two blurs, without the rings that the limb's shade leaves."""
-    rings, contrast = np.zeros(len(_RING_SIZES), np.float32), single(0)
-    for k in range(len(out)):
-        rings[_RINGS[k]] += sharp[k] - soft[k]
-    for ring in range(len(rings)):
-        rings[ring] /= _RING_SIZES[ring]
-    for k in range(len(out)):
-        out[k] = (sharp[k] - soft[k] - rings[_RINGS[k]]) * _INSIDE[k]
-        contrast += abs(out[k])
-    knee = single(_SOFTNESS * contrast / (np.pi * (_REACH * _RADIUS) ** 2) + 1e-5)
-    for k in range(len(out)):
-        out[k] /= np.sqrt(out[k] * out[k] + knee * knee)
+@kernel(reads(uint8, 3), reads(float32, 2))
+def texture_of(planes: Pixels, facing: Floats) -> Words:
+    """Return the pattern of the peel that a view shows, at about 5 mm a wave.
 
-
-@kernel(reads(uint8, 3))
-def texture_of(planes: Pixels) -> Floats:
-    """Return the fine and the coarse pattern of one view, from the logarithm of its green."""
-    blurs, out = np.empty((6, _SIDE**2), np.float32), np.empty((2, _SIDE**2), np.float32)
+    Each word holds four cells: its own, and those to its right and below.
+    """
+    work = np.empty((3, _CELLS), np.float32)
+    detail, soft, scratch = work[0], work[1], work[2]
+    # Green has the most contrast. Glare is white, so taking off some blue dims it.
+    greens, blues = planes[1].view(np.uint16), planes[2].view(np.uint16)
     for y in range(_SIDE):
-        upper, lower = planes[1, 2 * y], planes[1, 2 * y + 1]
+        upper, lower, blue, row = (
+            greens[2 * y],
+            greens[2 * y + 1],
+            blues[2 * y],
+            detail[y * _SIDE :],
+        )
         for x in range(_SIDE):
-            four = upper[2 * x] + upper[2 * x + 1] + lower[2 * x] + lower[2 * x + 1]
-            blurs[0, y * _SIDE + x] = _LOGS[four]
-    for level in range(3):
-        _blur(blurs[level], 1 << level, blurs[5], blurs[level + 1])
-    _band(blurs[1], blurs[2], out[0])
-    _band(blurs[2], blurs[3], out[1])
+            four = (upper[x] & 255) + (upper[x] >> 8) + (lower[x] & 255) + (lower[x] >> 8)
+            row[x] = _LOGS[np.uint16(max(four - ((blue[x] & 255) + (blue[x] >> 8)) // 2, 0))]
+    _smooth(detail, 1, scratch)
+    _smooth(scratch, _SIDE, detail)
+    for _ in range(2):  # once would leave the curve of the shade
+        _smooth(detail, 2, scratch)
+        _smooth(scratch, 2 * _SIDE, soft)
+        for k in range(_CELLS):
+            detail[k] -= soft[k]
+    for y in range(_SIDE):
+        for x in range(_SIDE):
+            detail[y * _SIDE + x] *= facing[y * TILES // _SIDE, x * TILES // _SIDE] > 0
+    contrast = single(0)
+    for k in range(_CELLS):
+        detail[k] *= _INSIDE[k]
+        contrast += abs(detail[k])
+    knee = single(_SOFTNESS * contrast / (np.pi * (_REACH * _RADIUS) ** 2) + 1e-5)
+    levels, out = np.empty(_CELLS + _SIDE + 1, np.uint32), np.empty(_CELLS, np.uint32)
+    for k in range(_CELLS):
+        level = single(_ZERO - 1) * detail[k] / np.sqrt(detail[k] * detail[k] + knee * knee)
+        levels[k] = np.int32(level + single(_ZERO + 0.5))
+    for k in range(_CELLS, len(levels)):
+        levels[k] = _ZERO
+    for k in range(_CELLS):
+        above, below = (
+            levels[k] | levels[k + 1] << 8,
+            levels[k + _SIDE] | levels[k + _SIDE + 1] << 8,
+        )
+        out[k] = above | below << 16
     return out
 
 
 @inlined
-def _sample(disc: Floats, points: Floats, turn: Doubles, places: Floats, out: Floats) -> None:
+def _byte(word: int, place: int) -> float:
+    return single(np.int32(np.uint8(word >> 8 * place)))
+
+
+@inlined
+def _sample(disc: Words, points: Floats, turn: Doubles, scratch: Floats, out: Floats) -> None:
     """Read a disc where a turn takes some points. Those that it takes out of sight read zero."""
     a, b, c = single(turn[0, 0]), single(turn[0, 1]), single(turn[0, 2])
     d, e, f = single(turn[1, 0]), single(turn[1, 1]), single(turn[1, 2])
     g, h, i = single(turn[2, 0]), single(turn[2, 1]), single(turn[2, 2])
-    us, vs, ws, xs, ys = points[0], points[1], points[2], places[0], places[1]
+    us, vs, ws = points[0], points[1], points[2]
+    xs, ys, words = scratch[0], scratch[1], scratch[2].view(np.uint32)
+    # Only the middle loop cannot be done in vectors, so it does nothing but fetch.
     for k in range(len(out)):
-        seen = g * us[k] + h * vs[k] + i * ws[k] > single(0)
-        x = (a * us[k] + b * vs[k] + c * ws[k]) * single(_RADIUS) + single((_SIDE - 1) / 2)
-        y = (d * us[k] + e * vs[k] + f * ws[k]) * single(_RADIUS) + single((_SIDE - 1) / 2)
-        xs[k], ys[k] = x if seen else single(0), y if seen else single(0)
+        w = g * us[k] + h * vs[k] + i * ws[k]
+        zoom = single(_RADIUS) + single(_RADIUS * NEARNESS) * w
+        xs[k] = (a * us[k] + b * vs[k] + c * ws[k]) * zoom + single((_SIDE - 1) / 2)
+        y = (d * us[k] + e * vs[k] + f * ws[k]) * zoom + single((_SIDE - 1) / 2)
+        ys[k] = y if w > single(0) else single(0)
     for k in range(len(out)):
-        left, top = np.int32(xs[k]), np.int32(ys[k])
-        x, y, at = xs[k] - single(left), ys[k] - single(top), top * _SIDE + left
-        first, second = disc[unsigned(at)], disc[unsigned(at + _SIDE)]
-        first += (disc[unsigned(at + 1)] - first) * x
-        second += (disc[unsigned(at + _SIDE + 1)] - second) * x
-        out[k] = first + (second - first) * y
+        words[k] = (np.int32(ys[k]) * _SIDE + np.int32(xs[k])) & (_CELLS - 1)
+    for k in range(len(out)):
+        words[k] = disc[words[k]]
+    for k in range(len(out)):
+        x, y, word = xs[k] - np.floor(xs[k]), ys[k] - np.floor(ys[k]), words[k]
+        above = _byte(word, 0) + (_byte(word, 1) - _byte(word, 0)) * x
+        below = _byte(word, 2) + (_byte(word, 3) - _byte(word, 2)) * x
+        out[k] = above + (below - above) * y - single(_ZERO)
 
 
 @inlined
-def _correlation(first: Floats, second: Floats) -> float:
-    both = one = other = single(1e-6)
+def _product(first: Floats, second: Floats) -> float:
+    total = single(0)
     for k in range(len(first)):
-        both += first[k] * second[k]
-        one, other = one + first[k] * first[k], other + second[k] * second[k]
-    return float((both - single(1e-6)) / np.sqrt(one * other))
+        total += first[k] * second[k]
+    return total
+
+
+@kernel(reads(uint32, 1), reads(float64, 3))
+def turned(texture: Words, turns: Doubles) -> Floats:
+    """Return the pattern where each turn takes the same few points.
+
+    The product of two rows is their correlation.
+    """
+    count = _FEW.shape[1]
+    scratch, out = np.empty((3, count), np.float32), np.empty((len(turns), count), np.float32)
+    for trial in range(len(turns)):
+        row = out[trial]
+        _sample(texture, _FEW, turns[trial], scratch, row)
+        scale = single(1 / np.sqrt(_product(row, row) + 1))
+        for k in range(count):
+            row[k] *= scale
+    return out
+
+
+_STILL = np.eye(3)
+_STEPS = np.radians([1.7, 1.0])
+_SPIN_STEPS = 1.7  # a turn about the line of sight moves the peel less than the others do
 
 
 @inlined
@@ -117,58 +171,29 @@ def _nudge(turn: Doubles, axis: int, angle: float, out: Doubles) -> None:
         out[i, j], out[i, k] = cos * one + sin * other, cos * other - sin * one
 
 
-@kernel(reads(float32, 2), reads(float64, 3))
-def turned(texture: Floats, turns: Doubles) -> Floats:
-    """Return the coarse pattern where each turn takes the same few points.
-
-    The product of two rows is their correlation.
-    """
-    count = _FEW.shape[1]
-    places, out = np.empty((2, count), np.float32), np.empty((len(turns), count), np.float32)
-    for trial in range(len(turns)):
-        row, squares = out[trial], single(1e-6)
-        _sample(texture[1], _FEW, turns[trial], places, row)
-        for k in range(count):
-            squares += row[k] * row[k]
-        for k in range(count):
-            row[k] /= np.sqrt(squares)
-    return out
-
-
-_STILL = np.eye(3)
-_STEPS = np.radians([2.0, 1.2, 0.8])
-_SPIN_STEPS = 1.7  # a turn about the line of sight moves the peel less than the others do
-
-
-@kernel(reads(float32, 2), reads(float32, 2), writes(float64, 2))
-def polish(first: Floats, second: Floats, turn: Doubles) -> float:
-    """Move a turn to where the fine patterns agree best.
+@kernel(reads(uint32, 1), reads(uint32, 1), writes(float64, 2))
+def polish(first: Words, second: Words, turn: Doubles) -> float:
+    """Move a turn to where the patterns agree best.
 
     Return their correlation there, times the root of the share of the disc that both show. Chance
     then gives the same scatter for every overlap.
     """
-    points, count = np.empty_like(_MANY), 0
+    points, count = np.empty(_MANY.shape, np.float32), 0
     for k in range(_MANY.shape[1]):
         u, v, w = _MANY[0, k], _MANY[1, k], _MANY[2, k]
         points[0, count], points[1, count], points[2, count] = u, v, w
         count += turn[2, 0] * u + turn[2, 1] * v + turn[2, 2] * w > _MIN_FACING
-    places, tried, scores = np.empty((2, count), np.float32), np.empty((3, 3)), np.zeros(3)
-    own, other = np.empty(count, np.float32), np.empty(count, np.float32)
-    _sample(first[0], points, _STILL, places, own)
-    _sample(second[0], points, turn, places, other)
-    scores[1] = _correlation(own, other)
-    for tilt_step in _STEPS:
-        for axis in range(3):
-            step = tilt_step * (_SPIN_STEPS if axis == 2 else 1.0)
-            for side in (0, 2):
-                _nudge(turn, axis, (side - 1) * step, tried)
-                _sample(second[0], points, tried, places, other)
-                scores[side] = _correlation(own, other)
-            # To the top of the parabola through the three, but no further than was tried.
-            slope, bend = (scores[2] - scores[0]) / 2, 2 * scores[1] - scores[0] - scores[2]
-            move = slope / max(bend, abs(slope), 1e-9)
-            _nudge(turn, axis, move * step, turn)
-            scores[1] += slope * move - bend * move * move / 2
-        _sample(second[0], points, turn, places, other)
-        scores[1] = _correlation(own, other)
-    return float(scores[1] * np.sqrt(count / _MANY.shape[1]))
+    scratch, tried = np.empty((5, count), np.float32), np.empty((4, 3))
+    own, other, scores = scratch[3], scratch[4], tried[3]
+    _sample(first, points, _STILL, scratch, own)
+    for lap in range(3 * len(_STEPS)):
+        axis = lap % 3
+        step = _STEPS[lap // 3] * (_SPIN_STEPS if axis == 2 else 1.0)
+        for side in range(3):
+            _nudge(turn, axis, (side - 1) * step, tried)
+            _sample(second, points, tried, scratch, other)
+            scores[side] = _product(own, other) / np.sqrt(_product(other, other) + 1)
+        # To the top of the parabola through the three, but no further than was tried.
+        slope, bend = (scores[2] - scores[0]) / 2, 2 * scores[1] - scores[0] - scores[2]
+        _nudge(turn, axis, step * slope / max(bend, abs(slope), 1e-9), turn)
+    return float(scores[1] * np.sqrt(count / _MANY.shape[1] / (_product(own, own) + 1)))

@@ -8,15 +8,16 @@ import cv2
 import numpy as np
 
 from gradingd.capture.turning.texture import polish, turned
-from gradingd.capture.views import Doubles, Floats
+from gradingd.capture.views import Doubles, Words
 
 STILL = np.eye(3)
-# Unrelated peel scores up to about 0.3, and neighbouring views of real oranges 0.45 to 0.8.
-MIN_SCORE = 0.3
-_PLAIN_SCORE = 0.42  # needs no search for a better one
+# Unrelated peel scores up to about 0.25, and neighbouring views of real oranges 0.4 to 0.8.
+MIN_SCORE = 0.26
+_PLAIN_SCORE = 0.35  # needs no search for a better one
+_GUESS_BONUS = 0.06  # chance has fewer tries near a guess
 # Glare and shade stay put while a fruit turns, so a turn of less than this must score more.
 _MAX_STILL_DEG, _STILL_HANDICAP = 7, 0.25
-_GRID_DEG = 4
+_GRID_DEG = 3
 _TRIED_PEAKS = 4
 _MAX_LOOP_GAP_DEG, _MIN_LOOP_DEG = 45, 270
 
@@ -42,9 +43,9 @@ def _tilts(reach_deg: int) -> Doubles:
     return np.array([rotation(each) for each in np.radians(pairs)])
 
 
-_NEAR, _WIDE = _tilts(12), _tilts(52)
+_NEAR, _WIDE = _tilts(12), _tilts(51)
 _MOVED = np.array([tilt_deg(each) > _MAX_STILL_DEG for each in _WIDE])
-ANY_SPIN = np.array([rotation(np.radians([0, 0, deg])) for deg in range(0, 360, 6)])
+ANY_SPIN = np.array([rotation(np.radians([0, 0, deg])) for deg in range(0, 360, 5)])
 LITTLE_SPIN = ANY_SPIN[[0, 1, 2, -2, -1]]
 
 
@@ -53,28 +54,18 @@ class Match(NamedTuple):
 
     turn: Doubles
     score: float
-
-    @property
-    def is_still(self) -> bool:
-        return tilt_deg(self.turn) < _MAX_STILL_DEG
-
-    @property
-    def credit(self) -> float:
-        """The score, less what the lighting alone may have earned."""
-        return self.score - _STILL_HANDICAP * self.is_still
+    credit: float  # the score, less what the lighting alone may have earned
 
 
-def measure_turn(first: Floats, second: Floats, guess: Doubles | None, spins: Doubles) -> Match:
+def measure_turn(first: Words, second: Words, guess: Doubles | None, spins: Doubles) -> Match:
     """Return the likeliest turn between two textures. A good guess saves most of the work.
 
-    Far from the guess, it tries every tilt up to 52° after each of these spins in the plane.
+    Far from the guess, it tries every tilt up to 51° after each of these spins in the plane.
     """
     matches = []
     if guess is not None:
-        matches.append(_polished(first, second, guess))
-        if matches[-1].credit < _PLAIN_SCORE:
-            matches.append(_near(first, second, guess))
-        if matches[-1].credit >= _PLAIN_SCORE:
+        matches.append(_near(first, second, guess))
+        if matches[-1].credit >= _PLAIN_SCORE - _GUESS_BONUS:
             return matches[-1]
     scores = turned(second, _WIDE) @ turned(first, spins.transpose(0, 2, 1).copy()).T
     best, spin = scores.max(axis=1), scores.argmax(axis=1)
@@ -90,18 +81,19 @@ def measure_turn(first: Floats, second: Floats, guess: Doubles | None, spins: Do
     return likeliest if likeliest.credit >= MIN_SCORE else max(matches, key=lambda m: m.score)
 
 
-def _polished(first: Floats, second: Floats, guess: Doubles) -> Match:
+def _polished(first: Words, second: Words, guess: Doubles) -> Match:
     turn = guess.copy()
-    return Match(turn, polish(first, second, turn))
+    score = polish(first, second, turn)
+    return Match(turn, score, score - _STILL_HANDICAP * (tilt_deg(turn) < _MAX_STILL_DEG))
 
 
-def _near(first: Floats, second: Floats, guess: Doubles) -> Match:
-    trials = guess @ _NEAR
+def _near(first: Words, second: Words, guess: Doubles) -> Match:
+    trials = (_NEAR.reshape(-1, 3) @ guess).reshape(-1, 3, 3)
     scores = turned(second, trials) @ turned(first, STILL[None])[0]
     return _polished(first, second, trials[scores.argmax()])
 
 
-def close_loop(textures: Sequence[Floats], frames: Doubles) -> None:
+def close_loop(textures: Sequence[Words], frames: Doubles) -> None:
     """Spread out the error of a chain of turns, if it comes round to peel that it has seen.
 
     A view's frame takes its points to the fruit's own sphere. They are corrected in place.
