@@ -3,7 +3,7 @@
 from random import Random
 
 from gradingd.config.attach import Plc
-from gradingd.drivers.plc.registers import LONG_WRAP, Action, Command, Event, Kind, ahead
+from gradingd.drivers.plc.registers import LONG_WRAP, UNKNOWN, Action, Command, Event, Kind, ahead
 from gradingd.drivers.plc.session import PlcError, Session
 from hwsim.plc.program import Inputs, Program
 
@@ -56,7 +56,7 @@ class World:
             if ahead(one.at_count, self.count) <= 0:
                 self.fired.append(one.fruit)
                 where = (one.line, one.lane, one.fruit, one.at_count)
-                self.program.latch(Event(Kind.FIRED, *where, self.clock_us))
+                self.program.latch(Event(Kind.FIRED, *where, self.clock_us, UNKNOWN))
         inputs = Inputs(self.clock_us, self.count, 1000 * COUNTS_PER_MS, self.start_button)
         orders = self.program.scan(inputs)
         self.accepted += [(one, self.count) for one in orders if one.action == Action.FIRE]
