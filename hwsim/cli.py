@@ -4,6 +4,7 @@ import os
 import random
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -34,7 +35,7 @@ SeedOption = Annotated[
 ]
 LinesOption = Annotated[
     int | None,
-    typer.Option(min=1, max=MAX_LINE, help="How many lines. Default: those in the config, or one."),
+    typer.Option(min=1, max=MAX_LINE, help="How many lines. Default: those in the config."),
 ]
 
 
@@ -69,7 +70,9 @@ def run(
 
 
 def record(
-    out: Annotated[Path, typer.Option(help="The stream to write.")] = Path("simulated.mcap"),
+    out: Annotated[
+        Path, typer.Option(help="The stream to write, or a video of rollers (.mp4).")
+    ] = Path("simulated.mcap"),
     count: Annotated[int, typer.Option(min=1, help="Fruit on each line.")] = 100,
     seed: SeedOption = None,
     lines: LinesOption = None,
@@ -82,30 +85,39 @@ def record(
             min=20,
             max=120,
             callback=refuse_nan,
-            help="Throw a plain ball of this size, for calibration.",
+            help="Feed a plain ball of this size, for calibration.",
         ),
     ] = None,
     scenario: ScenarioOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Write a stream of simulated fruit, with its truth."""
+    """Write a stream of simulated fruit, with its truth, or a video."""
     _require_place_for_file(out)
     rig = load_rig(config, scenario, seed, lines, count)
 
     from rich.console import Console
     from rich.progress import Progress
 
-    from hwsim.fruit.body import ball
-    from hwsim.record import record_stream
+    from gradingd.streams.files import VIDEO_SUFFIXES
+    from hwsim.record import record_stream, record_video
 
+    if as_video := out.suffix.lower() in VIDEO_SUFFIXES:
+        if len(rig.cameras) != 1:
+            raise InputError(
+                f"{out}: a video shows one camera over rollers. Give --config a machine of kind "
+                '"rollers", and --lines no more lines than share a camera.'
+            )
+        if labels:
+            raise typer.BadParameter("a video holds no labels. Record a stream (.mcap).")
     total = count * len(rig.lines)
     with Progress(
         console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
     ) as bar:
-        task = bar.add_task("Rendering", total=total)
-        record_stream(
-            rig, out, labels, ball(ball_mm) if ball_mm else None, lambda: bar.advance(task)
-        )
+        advance = partial(bar.advance, bar.add_task("Rendering", total=total))
+        if as_video:
+            record_video(rig, out, ball_mm, advance)
+        else:
+            record_stream(rig, out, labels, ball_mm, advance)
     size_mb = out.stat().st_size / 1e6
     typer.echo(f"{out}: {total} fruit of seed {rig.seed}, {size_mb:.0f} MB.", err=True)
 
@@ -189,8 +201,10 @@ def load_rig(
 
     config = load_config(config_path)
     configured = tuple(line.number for line in config.lines) or (1,)
+    if config.kind == "rollers":
+        line_count = line_count or max(*configured, len(config.rig_of(1).camera.lines_px))
     lines = tuple(range(1, line_count + 1)) if line_count else configured
-    scenario = load_scenario(scenario_path, len(config.jets), lines)
+    scenario = load_scenario(scenario_path, config, lines)
     return Rig(
         config, scenario, random.randrange(10**6, 10**7) if seed is None else seed, lines, count
     )

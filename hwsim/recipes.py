@@ -10,11 +10,12 @@ from hwsim.rig import Rig
 
 def true_recipes(rig: Rig, model: Path | None, recipe: Path | None) -> dict[int, Recipe]:
     """Simulated fruit has no true taught score, so the reference recipe stands in for those."""
-    recipes, default_lane = {}, rig.config.default_lane
+    recipes, exits = {}, rig.config.exits
+    roomy = exits if exits.default_lane > REFERENCE_DEFAULT_LANE else REFERENCE_DEFAULT_LANE
     for number in rig.lines:
         sources = Sources(model, recipe).on_line(rig.config.line(number))
         if read_header(sources.model).taught:
-            recipes[number] = load_recipe(None, None, max(default_lane, REFERENCE_DEFAULT_LANE))
+            recipes[number] = load_recipe(None, None, roomy)
         else:
-            recipes[number] = sources.load_recipe(None, default_lane)
+            recipes[number] = sources.load_recipe(None, exits)
     return recipes

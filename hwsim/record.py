@@ -1,67 +1,105 @@
-"""Writes what the machine would send, with the truth, as a stream."""
+"""Writes what the machine would send, with the truth, as a stream or as a video."""
 
 import os
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TypeVar
 
 from gradingd.capture.images import MirrorCapture, Truth
 from gradingd.protocol.frames import describe_capture, flatten_capture
 from gradingd.protocol.machine import BeltReport, Trigger
-from gradingd.streams.stream_format import PackedFrame
+from gradingd.streams.stream_format import CameraCalibration, PackedFrame
 from gradingd.streams.stream_writer import StreamWriter, pack_frame
-from hwsim.fruit.body import Fruit
+from hwsim.fruit.body import ball
 from hwsim.mirrors.chamber import as_capture, expose
 from hwsim.mirrors.impeller import Impeller
+from hwsim.parts.supply import grown
 from hwsim.rig import Launch, Rig
-from hwsim.supply import grown
 
 _MAX_THREADS = 8
 
+T = TypeVar("T")
 _Shot = tuple[Trigger, PackedFrame | None, Truth | None]
 
 
 def record_stream(
-    rig: Rig, path: Path, labels: bool, ball: Fruit | None, on_fruit: Callable[[], None]
+    rig: Rig, path: Path, labels: bool, ball_mm: float | None, on_fruit: Callable[[], None]
 ) -> None:
     """Write a stream on all cores. Nothing at `path` changes until the stream is whole."""
-    threads = min(len(os.sched_getaffinity(0)), _MAX_THREADS)
-    chambers = {line: rig.config.chamber_of(line) for line in rig.lines}
-    pending: deque[BeltReport | Future[_Shot]] = deque()
+    with TemporaryDirectory(prefix=".hwsim-", dir=path.parent) as folder:
+        unfinished = Path(folder, "partial.mcap")
+        (_record_rollers if rig.cameras else _record_mirrors)(
+            rig, unfinished, labels, ball_mm, on_fruit
+        )
+        unfinished.replace(path)
 
-    def write_all_but(count: int) -> None:
-        while sum(isinstance(entry, Future) for entry in pending) > count:
-            if isinstance(entry := pending.popleft(), BeltReport):
+
+def record_video(rig: Rig, path: Path, ball_mm: float | None, on_fruit: Callable[[], None]) -> None:
+    """Write what the one camera over rollers sees, as H.264."""
+    from gradingd.streams.video import VideoWriter
+    from hwsim.rollers.recording import frames
+
+    frames_per_s = rig.config.belt.fruit_per_s * rig.config.rollers.frames_per_pitch
+    with VideoWriter(path, frames_per_s) as video:
+        for pixels in _on_all_cores(frames(rig, ball_mm, on_fruit)):
+            video.write(pixels)
+
+
+def _record_rollers(
+    rig: Rig, path: Path, labels: bool, ball_mm: float | None, on_fruit: Callable[[], None]
+) -> None:
+    from hwsim.rollers.recording import messages  # the mirrors need not wait for its kernels
+
+    calibration = CameraCalibration(tuple(rig.cameras.items()), rig.config.encoder, weighs=True)
+    with StreamWriter(path, calibration) as writer:
+        for message in _on_all_cores(messages(rig, labels, ball_mm, on_fruit)):
+            writer.write(message)
+
+
+def _record_mirrors(
+    rig: Rig, path: Path, labels: bool, ball_mm: float | None, on_fruit: Callable[[], None]
+) -> None:
+    work: Iterator[BeltReport | partial[BeltReport | _Shot]] = (
+        event if isinstance(event, BeltReport) else partial(_shoot, rig, event, labels, ball_mm)
+        for event in Impeller(rig).play_out()
+    )
+    with StreamWriter(path, {line: rig.config.chamber_of(line) for line in rig.lines}) as writer:
+        for entry in _on_all_cores(work):
+            if isinstance(entry, BeltReport):
                 writer.write_belt(entry)
             else:
-                writer.write_fruit(*entry.result())
+                writer.write_fruit(*entry)
                 on_fruit()
 
-    with TemporaryDirectory(prefix=".hwsim-", dir=path.parent) as folder:
-        partial = Path(folder, "partial.mcap")
-        with StreamWriter(partial, chambers) as writer, ThreadPoolExecutor(threads) as pool:
-            for event in Impeller(rig).play_out():
-                if isinstance(event, BeltReport):
-                    pending.append(event)
-                else:
-                    pending.append(pool.submit(_shoot, rig, event, labels, ball))
-                    write_all_but(2 * threads)
-            write_all_but(0)
-        partial.replace(path)
+
+def _on_all_cores(work: Iterable[T | partial[T]]) -> Iterator[T]:
+    """Yield each entry in order, or its result if it is a call. Only a few are made ahead."""
+    threads = min(len(os.sched_getaffinity(0)), _MAX_THREADS)
+    pending: deque[T | Future[T]] = deque()
+
+    def all_but(count: int) -> Iterator[T]:
+        while pending and (not count or sum(isinstance(one, Future) for one in pending) > count):
+            entry = pending.popleft()
+            yield entry.result() if isinstance(entry, Future) else entry
+
+    with ThreadPoolExecutor(threads) as pool:
+        for entry in work:
+            pending.append(pool.submit(entry) if isinstance(entry, partial) else entry)
+            yield from all_but(2 * threads)
+        yield from all_but(0)
 
 
-def _shoot(rig: Rig, launch: Launch, labels: bool, ball: Fruit | None) -> _Shot:
-    trigger, fruit = (
-        Trigger(launch.line, launch.fruit, launch.at_ns),
-        grown(rig.seed, launch.specimen),
-    )
+def _shoot(rig: Rig, launch: Launch, labels: bool, ball_mm: float | None) -> _Shot:
+    trigger, fruit = launch.trigger, grown(rig.seed, launch.specimen)
     if not launch.imaged:
         return trigger, None, fruit.truth()
-    picture = expose(rig, launch, labels, ball)
+    picture = expose(rig, launch, labels, ball(ball_mm) if ball_mm else None)
     capture = as_capture(rig, launch, picture.pixels)
     frame = describe_capture(capture, 0, launch.line, launch.fruit)
     labelled = isinstance(capture, MirrorCapture) and not launch.frozen_on
-    truth = None if ball else fruit.truth(picture.labels if labelled else None)
+    truth = None if ball_mm else fruit.truth(picture.labels if labelled else None)
     return trigger, pack_frame(frame, flatten_capture(capture)), truth

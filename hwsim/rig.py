@@ -9,7 +9,8 @@ from typing import TypeVar
 
 from gradingd.config.rollers import RollerRig
 from gradingd.config.settings import Config
-from gradingd.fruit import NS_PER_S, Measurements, Vector
+from gradingd.fruit import NS_PER_MS, NS_PER_S, Measurements, Vector
+from gradingd.protocol.machine import Trigger
 from hwsim.belt import BeltTravel
 from hwsim.fruit.crop import Crop
 from hwsim.scenario import (
@@ -23,6 +24,9 @@ from hwsim.scenario import (
 )
 
 FLOOR = 0  # the "lane" of fruit that was blown too hard
+# Fruit is beyond recall this long before the camera first sees it.
+COMMITTED_NS = 400 * NS_PER_MS
+FIRST_TRIGGER_S = 0.5
 
 F = TypeVar("F", bound=Fault)
 
@@ -112,6 +116,55 @@ class Launch:
     neighbours: tuple[tuple[Specimen, Vector], ...] = ()  # others in the chamber, with offsets
     frozen_on: "Launch | None" = None  # the fruit whose frame the camera sends instead
 
+    @property
+    def trigger(self) -> Trigger:
+        return Trigger(self.line, self.fruit, self.at_ns)
+
+    @property
+    def held(self) -> tuple[Measurements, ...]:
+        return (self.truth,)
+
+
+@dataclass(frozen=True, slots=True)
+class Carried:
+    """A carrier of a roller machine, as it passes under the camera."""
+
+    trigger: Trigger
+    place: int  # the chain's position then, in pitches
+    held: tuple[Measurements, ...]  # the truth of each fruit in it
+
+    @property
+    def line(self) -> int:
+        return self.trigger.line
+
+    @property
+    def fruit(self) -> int:
+        return self.trigger.fruit
+
+    @property
+    def at_ns(self) -> int:
+        return self.trigger.at_ns
+
+
+@dataclass(frozen=True, slots=True)
+class Shot:
+    """A frame that is taken over rollers, and not lost."""
+
+    line: int  # the camera's first
+    place: int  # the frame's number
+    at_ns: int
+    count: int  # the encoder's
+    unfed: tuple[tuple[int, int], ...]  # the line and place of carriers that the feed left empty
+
+
+@dataclass(frozen=True, slots=True)
+class Outlets:
+    """The lanes of a line that are full from now on."""
+
+    line: int
+    at_ns: int
+    full: tuple[int, ...]
+
 
 @dataclass(frozen=True, slots=True)
 class Landing:
@@ -122,4 +175,4 @@ class Landing:
     at_ns: int
     lane: int
     commanded_lane: int
-    sideways_m_s: float
+    sideways_m_s: float = 0.0

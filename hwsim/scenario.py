@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import Field, model_validator
 
 from gradingd.config.chamber import Axis
+from gradingd.config.machine import Machine
 from gradingd.config.service import LineNumber
 from gradingd.config.table import Table, load_table
 from gradingd.errors import InputError
@@ -40,7 +41,7 @@ class Rollers(Table):
     wobble_deg: float = Field(default=7.0, ge=0, le=30)  # of the axis that a fruit turns about
     tare_g: float = Field(default=180.0, ge=0, le=2000)
     tare_error_g: float = Field(default=6.0, ge=0, le=100)  # from cup to cup
-    weight_error_g: float = Field(default=1.0, ge=0, le=100)
+    empty_laps: int = Field(default=0, ge=0, le=10)  # before the feed starts, to learn the tares
 
     @model_validator(mode="after")
     def _shares_fit(self) -> Self:
@@ -108,6 +109,22 @@ class SlowValve(Fault):
 class LowPressure(Ramped):
     kind: Literal["low_pressure"]
     factor: Share = 0.5
+
+
+class StuckCup(Fault):
+    kind: Literal["stuck_cup"]
+    cups: tuple[int, ...] = Field(default=(20,), min_length=1)  # counted from the index pulse
+    sensed: bool = True  # whether the outlets report that it did not tip
+
+
+class FullOutlet(Fault):
+    kind: Literal["full_outlet"]
+    lane: int = Field(default=1, ge=1)
+
+
+class LoadCellDrift(Ramped):
+    kind: Literal["load_cell_drift"]
+    by_g: float = Field(default=15.0, ge=-1000, le=1000)
 
 
 class LampFailure(Fault):
@@ -225,9 +242,13 @@ CameraFault = SwappedChannels | FrozenCamera | WrongScale | DroppedFrames
 BeltFault = BeltDrift | BeltStop
 ProgramFault = BadEncoder | CounterWrap | CounterJump | ProgramKilled
 FeedFault = Doubles | BadFruit | StalledFruit | SkippingFruit
-AnyFault = (
-    ValveFault | LowPressure | OpticalFault | CameraFault | BeltFault | ProgramFault | FeedFault
-)
+CupFault = StuckCup | FullOutlet | LoadCellDrift
+SorterFault = ValveFault | LowPressure | CupFault
+AnyFault = SorterFault | OpticalFault | CameraFault | BeltFault | ProgramFault | FeedFault
+_FOREIGN = {
+    "mirrors": CupFault | StalledFruit | SkippingFruit,
+    "rollers": ValveFault | LowPressure | DirtyMirror | FoggedMirrors | WrongScale,
+}
 
 
 class Scenario(Table):
@@ -240,14 +261,32 @@ class Scenario(Table):
     faults: tuple[Annotated[AnyFault, Field(discriminator="kind")], ...] = Field((), max_length=200)
 
 
-def load_scenario(path: Path | None, jets: int, lines: tuple[int, ...]) -> Scenario:
+def load_scenario(path: Path | None, machine: Machine, lines: tuple[int, ...]) -> Scenario:
     """Read a scenario, and refuse a fault in a part that the machine does not have."""
     scenario = Scenario() if path is None else load_table(Scenario, path)
+    ejectors, cups = len(machine.ejectors), machine.rollers.cups
+    table = "rollers" if machine.kind == "mirrors" else "mechanics"
+    if getattr(scenario, table) != getattr(Scenario(), table):
+        raise InputError(
+            f'{path}: {table} is set, but the machine\'s kind is "{machine.kind}". '
+            "Remove it, or give another machine with --config."
+        )
     for number, fault in enumerate(scenario.faults):
-        if isinstance(fault, ValveFault) and fault.lane > jets:
+        if isinstance(fault, _FOREIGN[machine.kind]):
             raise InputError(
-                f"{path}: faults.{number}.lane is {fault.lane}, but only lanes 1 to {jets} have a "
-                "valve. Choose one of those."
+                f"{path}: faults.{number} is {fault.kind}, but the machine's kind is "
+                f'"{machine.kind}". Remove it, or give another machine with --config.'
+            )
+        if isinstance(fault, ValveFault | FullOutlet) and fault.lane > ejectors:
+            raise InputError(
+                f"{path}: faults.{number}.lane is {fault.lane}, but only lanes 1 to {ejectors} "
+                f"have {'a valve' if machine.kind == 'mirrors' else 'an outlet'}. "
+                "Choose one of those."
+            )
+        if isinstance(fault, StuckCup) and not all(0 <= cup < cups for cup in fault.cups):
+            raise InputError(
+                f"{path}: faults.{number}.cups names a cup that the chain does not have. "
+                f"Choose from 0 to {cups - 1}."
             )
         if fault.line is not None and fault.line not in lines:
             raise InputError(

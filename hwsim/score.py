@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 
 from gradingd.control.recipe import Recipe, judge
 from gradingd.fruit import Reason, ValveOutcome
-from gradingd.protocol.machine import Decided
-from hwsim.rig import FLOOR, Landing, Launch, Rig
-from hwsim.scenario import BadEncoder, BeltFault, LowPressure, ValveFault
+from gradingd.protocol.machine import Decided, Empty
+from hwsim.rig import FLOOR, Carried, Landing, Launch, Rig
+from hwsim.scenario import BadEncoder, BeltFault, SorterFault
+
+DOUBLE = "double"  # in place of the true grade of a carrier that holds two
 
 
 @dataclass(slots=True)
@@ -27,8 +29,8 @@ class Counts:
 
 @dataclass(slots=True)
 class _Record:
-    launch: Launch
-    decided: Decided | None = None
+    launch: Launch | Carried
+    decided: Decided | Empty | None = None
     landing: Landing | None = None
 
 
@@ -45,11 +47,15 @@ class Score:
     feed_stops: dict[int, str] = field(default_factory=dict)  # why the grader stopped each line
     hardest_impact_m_s: float = 0.0
     frames_behind: int = 0  # frames that the simulator itself had not rendered by their trigger
+    missed: int = 0  # loaded carriers that the grader took for empty
+    imagined: int = 0  # empty carriers that it gave a grade
     _open: dict[tuple[int, int], _Record] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         grades = (grade for recipe in self.recipes.values() for grade in recipe.grades)
         self.lanes = {grade.name: Counter() for grade in grades}
+        if self.rig.cameras:
+            self.lanes[DOUBLE] = Counter()
         self.by_fault = [Counts() for _ in self.rig.scenario.faults]
 
     @property
@@ -57,16 +63,18 @@ class Score:
         """Whether some fruit has yet to land or be decided."""
         return bool(self._open)
 
-    def note(self, event: Launch | Decided | Landing) -> None:
+    def note(self, event: Launch | Carried | Decided | Empty | Landing) -> None:
         """Learn one part of a fruit's story."""
         key = (event.line, event.fruit)
-        if isinstance(event, Launch):
+        if isinstance(event, Launch | Carried):
             self._open[key] = _Record(event)
-        elif record := self._open.get(key):
-            if isinstance(event, Decided):
-                record.decided = event
-            else:
+        elif not (record := self._open.get(key)):
+            self.imagined += isinstance(event, Decided) and event.grade is not None
+        else:
+            if isinstance(event, Landing):
                 record.landing = event
+            else:
+                record.decided = event
             if record.decided and record.landing:
                 self._count(self._open.pop(key).launch, record.decided, record.landing)
 
@@ -77,19 +85,28 @@ class Score:
             if record.landing:
                 self._count(record.launch, None, record.landing)
 
-    def _count(self, launch: Launch, decided: Decided | None, landing: Landing) -> None:
+    def _count(
+        self, launch: Launch | Carried, answer: Decided | Empty | None, landing: Landing
+    ) -> None:
         recipe, default_lane = self.recipes[launch.line], self.rig.config.default_lane
-        verdict = judge(recipe, launch.truth, None)
-        assert verdict and verdict.grade, "truth is complete"
-        self.lanes[verdict.grade][landing.lane] += 1
-        self.hardest_impact_m_s = max(self.hardest_impact_m_s, launch.impact_m_s)
+        decided = answer if isinstance(answer, Decided) else None
+        self.missed += isinstance(answer, Empty)
+        if isinstance(launch, Launch):
+            self.hardest_impact_m_s = max(self.hardest_impact_m_s, launch.impact_m_s)
 
-        rank = [grade.name for grade in recipe.grades].index(verdict.grade)
-        right = landing.lane == min(verdict.lane, default_lane)
+        if len(launch.held) > 1:
+            grade, lanes, better = DOUBLE, (default_lane,), recipe.grades
+        else:
+            verdict = judge(recipe, launch.held[0], None)
+            assert verdict and verdict.grade, "truth is complete"
+            grade, lanes = verdict.grade, recipe.lanes_of(verdict)
+            better = recipe.grades[: [each.name for each in recipe.grades].index(grade)]
+        self.lanes[grade][landing.lane] += 1
+        right = any(landing.lane == min(lane, default_lane) for lane in lanes)
         too_high = (
             not right
             and landing.lane != default_lane
-            and any(landing.lane in better.route.every_lane for better in recipe.grades[:rank])
+            and any(landing.lane in each.route.every_lane for each in better)
         )
         late = decided is not None and (
             decided.reason in (Reason.LATE, Reason.OVERLOAD) or decided.valve is ValveOutcome.LATE
@@ -104,12 +121,12 @@ class Score:
             counts.ungraded += decided is None or decided.grade is None
             counts.as_commanded += landing.lane == landing.commanded_lane
 
-    def _exposures(self, launch: Launch, landing: Landing) -> list[Counts]:
+    def _exposures(self, launch: Launch | Carried, landing: Landing) -> list[Counts]:
         seen_s, landed_s = self.rig.seconds(launch.at_ns), self.rig.seconds(landing.at_ns)
         exposures = []
         for fault, counts in zip(self.rig.scenario.faults, self.by_fault, strict=True):
-            on_the_way = isinstance(fault, ValveFault | LowPressure | BeltFault | BadEncoder)
+            on_the_way = isinstance(fault, SorterFault | BeltFault | BadEncoder)
             last_s = landed_s if on_the_way else seen_s
-            if fault.line in (None, launch.line) and fault.acts(seen_s, last_s):
+            if self.rig.hits(fault, launch.line) and fault.acts(seen_s, last_s):
                 exposures.append(counts)
         return exposures

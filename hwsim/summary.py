@@ -10,7 +10,11 @@ from hwsim.score import Counts, Score
 
 def summary_fields(score: Score) -> dict[str, Any]:
     """Return the score as its JSON has it."""
-    lanes = (*range(1, score.rig.config.default_lane + 1), FLOOR)
+    lanes = [*range(1, score.rig.config.default_lane + 1)]
+    own: dict[str, float] = {"missed": score.missed, "imagined": score.imagined}
+    if not score.rig.cameras:
+        lanes.append(FLOOR)
+        own = {"hardest_impact_m_s": round(score.hardest_impact_m_s, 2)}
     return {
         "seed": score.rig.seed,
         **asdict(score.total),
@@ -24,7 +28,7 @@ def summary_fields(score: Score) -> dict[str, Any]:
         ],
         "without_fault": asdict(score.faultless),
         "feed_stops": {str(line): reason for line, reason in score.feed_stops.items()},
-        "hardest_impact_m_s": round(score.hardest_impact_m_s, 2),
+        **own,
         "frames_behind": score.frames_behind,
     }
 
@@ -51,15 +55,18 @@ def table(rows: list[list[Any]]) -> str:
 def _as_text(score: Score, fields: dict[str, Any]) -> str:
     total = score.total
     heads = [f"lane {lane}" for lane in range(1, score.rig.config.default_lane + 1)]
+    own = f"Taken for empty: {score.missed}. Empty carriers graded: {score.imagined}."
+    if not score.rig.cameras:
+        heads.append("overshot")
+        own = f"Hardest landing: {score.hardest_impact_m_s:.2f} m/s."
     landings = [[grade, *counts.values()] for grade, counts in fields["lanes"].items()]
     share = f" ({total.right / total.fruit:.1%})" if total.fruit else ""
     lines = [
         f"\nWhere the simulated fruit landed (seed {score.rig.seed})",
-        table([["true grade", *heads, "overshot"], *landings]),
+        table([["true grade", *heads], *landings]),
         f"Right lane: {total.right} of {total.fruit}{share}. Too high: {total.too_high}. "
         f"Too low: {total.too_low}. Late: {total.late}.",
-        f"In the commanded lane: {total.as_commanded}. Not graded: {total.ungraded}. "
-        f"Hardest landing: {score.hardest_impact_m_s:.2f} m/s.",
+        f"In the commanded lane: {total.as_commanded}. Not graded: {total.ungraded}. {own}",
     ]
     if faults := score.rig.scenario.faults:
         names = [f"{fault.kind} from {fault.start_s:g} s" for fault in faults]

@@ -54,6 +54,16 @@ class CameraCalibration:
 
 
 @dataclass(frozen=True, slots=True)
+class LabelPatch:
+    """What each pixel of a fruit shows in one frame: a grey PNG of Labels, and its corner there."""
+
+    frame: int
+    left: int
+    top: int
+    png: bytes
+
+
+@dataclass(frozen=True, slots=True)
 class CarrierTruth:
     """What a simulated carrier really holds. An empty one needs none."""
 
@@ -62,6 +72,7 @@ class CarrierTruth:
     held: tuple[Truth, ...]
     seen_grade: str | None = None  # of a single fruit, by the peel that came into view
     turns: bool = True  # False if it stalled
+    labels: tuple[LabelPatch, ...] = ()  # for each frame that shows it whole
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,13 +3,13 @@
 import numpy as np
 
 from gradingd.capture.images import Capture, MirrorCapture, Photo, PhotoCapture, Pixels
-from hwsim.exposure import optics_at, through_camera
 from hwsim.fruit.body import Fruit
+from hwsim.parts.exposure import optics_at, through_camera
+from hwsim.parts.supply import grown
 from hwsim.render.optics import Conditions, render
 from hwsim.render.shading import Picture
 from hwsim.rig import Launch, Rig
 from hwsim.scenario import WrongScale
-from hwsim.supply import grown
 
 
 def conditions_at(rig: Rig, launch: Launch) -> Conditions:

@@ -9,25 +9,20 @@ from random import Random
 
 import numpy as np
 
-from gradingd.fruit import NS_PER_MS, Vector
+from gradingd.fruit import Vector
 from gradingd.protocol.machine import BeltReport
-from hwsim.mirrors.encoder import belt_reports, is_silent
 from hwsim.mirrors.flight import GRAVITY_M_S2, Array, Flight, State, Step, accelerate
-from hwsim.rig import Launch, Rig, Specimen
+from hwsim.parts.encoder import Encoder, counted
+from hwsim.parts.supply import error, grown, pick
+from hwsim.rig import COMMITTED_NS, FIRST_TRIGGER_S, Launch, Rig, Specimen
 from hwsim.scenario import (
     BeltStop,
-    CounterJump,
-    CounterWrap,
     Doubles,
     DroppedFrames,
     FrozenCamera,
 )
-from hwsim.supply import error, grown, pick
 
-# Fruit is in the impeller, beyond recall, this long before its trigger.
-COMMITTED_NS = 400 * NS_PER_MS
-
-FIRST_TRIGGER_S = 0.5
+_REPORT_S = 0.1
 _IN_SIGHT_M = 0.2  # a neighbour that is any nearer shows in a mirror
 _FRICTION_M_S2 = 0.6 * GRAVITY_M_S2  # of peel on the landing belt
 _LINE_TO_CHAMBER = np.array([[1, -1, 0], [1, 1, 0], [0, 0, math.sqrt(2)]]) / math.sqrt(2)
@@ -49,9 +44,11 @@ class Impeller:
     def __init__(self, rig: Rig) -> None:
         self.feeding = set(rig.lines)
         self._rig = rig
-        sources = [self._launches(line) for line in rig.lines]
+        self._encoders = {line: Encoder(rig, line) for line in rig.lines}
         self._events = heapq.merge(
-            *sources, *(belt_reports(rig, line) for line in rig.lines), key=lambda one: one.at_ns
+            *map(self._launches, rig.lines),
+            *(encoder.reports(_REPORT_S) for encoder in self._encoders.values()),
+            key=lambda one: one.at_ns,
         )
         self._next = next(self._events)
 
@@ -71,7 +68,7 @@ class Impeller:
             if self._rig.seconds(event.at_ns) >= self._rig.killed_s:
                 self.feeding.clear()
             elif isinstance(event, BeltReport):
-                if not is_silent(self._rig, event):
+                if not self._encoders[event.line].is_silent(self._rig.seconds(event.at_ns)):
                     yield event
             elif event.line in self.feeding:
                 if event.place == self._rig.count:
@@ -171,7 +168,7 @@ def _throw(
     drops = rig.faults(DroppedFrames, line, seen.at_s)
     return Launch(
         line=line,
-        fruit=_counted(rig, line, number, seen.at_s),
+        fruit=counted(rig, line, number, seen.at_s),
         place=number,
         at_ns=rig.time_ns(seen.at_s),
         specimen=specimen,
@@ -184,16 +181,6 @@ def _throw(
         length_m=length_m,
         imaged=not any(rng.random() < fault.share for fault in drops),
     )
-
-
-def _counted(rig: Rig, line: int, place: int, at_s: float) -> int:
-    """Return the number that the machine gives to a fruit."""
-    number = place + sum(jump.by for jump in rig.faults(CounterJump, line, at_s))
-    for wrap in rig.scenario.faults:
-        if isinstance(wrap, CounterWrap) and wrap.line in (None, line):
-            before = round((wrap.start_s - FIRST_TRIGGER_S) * rig.config.belt.fruit_per_s)
-            number = (number - 1 - before) % (1 << wrap.bits)
-    return number
 
 
 def _sighting(launch: Launch, other: Launch) -> tuple[Specimen, Vector] | None:

@@ -4,16 +4,14 @@ A jet pushes whatever covers its nozzle. A fruit's lane follows from the impulse
 got, whoever the pulse was meant for.
 """
 
-import heapq
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import count
 from typing import NamedTuple
 
 from gradingd.fruit import NS_PER_S
 from gradingd.protocol.machine import CancelValve, ValveAck, ValveCommand, ValveReport
+from hwsim.parts.agenda import Agenda
 from hwsim.rig import FLOOR, Landing, Launch, Rig
 from hwsim.scenario import LowPressure, SlowValve, StuckValve
 
@@ -39,36 +37,28 @@ class Blast(NamedTuple):
         return self.thrust_n * (open_s - self.rise_s / 2)
 
 
-Outcome = ValveReport | Landing
-
-
-class Sorter:
+class Sorter(Agenda[ValveReport | Landing]):
     """Every line's jets. `fixed_pulse_s` gives each pulse one length, about the same middle."""
 
     def __init__(self, rig: Rig, fixed_pulse_s: float | None = None) -> None:
+        super().__init__()
         self._rig = rig
         self._fixed_pulse_s = fixed_pulse_s
-        self._agenda: list[tuple[int, int, Callable[[], Outcome | None]]] = []
-        self._order = count()
         self._commanded: dict[tuple[int, int], int] = {}  # the lane of each fruit on the belt
         self._waiting: dict[tuple[int, int], ValveCommand] = {}
         self._blasts: defaultdict[tuple[int, int], deque[Blast]] = defaultdict(
             lambda: deque(maxlen=_REMEMBERED_BLASTS)
         )
 
-    @property
-    def next_ns(self) -> int | None:
-        """When something next happens."""
-        return self._agenda[0][0] if self._agenda else None
+    def take(self, launch: Launch) -> None:
+        """Take a fruit as it passes the camera."""
+        self._commanded[launch.line, launch.fruit] = self._rig.config.default_lane
+        self._approach(launch, lane=1)
 
-    def handle(self, message: Launch | ValveCommand | CancelValve, now_ns: int) -> ValveAck | None:
-        """Take a fruit or a command. Call `advance` first, so that no pulse is recalled late."""
+    def handle(self, message: ValveCommand | CancelValve, now_ns: int) -> ValveAck | None:
+        """Take a command. Call `advance` first, so that no pulse is recalled late."""
         key = (message.line, message.fruit)
         default_lane = self._rig.config.default_lane
-        if isinstance(message, Launch):
-            self._commanded[key] = default_lane
-            self._approach(message, lane=1)
-            return None
         self._waiting.pop(key, None)
         if key in self._commanded:
             self._commanded[key] = (
@@ -79,17 +69,8 @@ class Sorter:
         accepted = 1 <= message.lane < default_lane and message.fire_ns >= now_ns
         if accepted:
             self._waiting[key] = message
-            self._plan(message.fire_ns, partial(self._fire, message))
+            self.plan(message.fire_ns, partial(self._fire, message))
         return ValveAck(message.line, message.fruit, message.fire_ns, accepted)
-
-    def advance(self, now_ns: int) -> Iterator[Outcome]:
-        """Yield what the valves' sensors saw, and the landings, up to now."""
-        while self._agenda and self._agenda[0][0] <= now_ns:
-            if outcome := heapq.heappop(self._agenda)[2]():
-                yield outcome
-
-    def _plan(self, at_ns: int, happening: Callable[[], Outcome | None]) -> None:
-        heapq.heappush(self._agenda, (at_ns, next(self._order), happening))
 
     def _fire(self, command: ValveCommand) -> None:
         rig, line, lane = self._rig, command.line, command.lane
@@ -122,7 +103,7 @@ class Sorter:
             closed=not (stuck and stuck.open),
             pressure_bar=jet.pressure_bar * pressure,
         )
-        self._plan(rig.time_ns(end_s), lambda: report)
+        self.plan(rig.time_ns(end_s), lambda: report)
 
     def _open(self, line: int, lane: int, blast: Blast) -> None:
         blasts = self._blasts[line, lane]
@@ -136,7 +117,7 @@ class Sorter:
         belt = self._rig.belts[launch.line]
         over_jet_m = launch.rides_at_m + self._rig.config.jets[lane - 1].distance_m
         first_s, last_s = (belt.time_s(over_jet_m + end * launch.length_m / 2) for end in (-1, 1))
-        self._plan(self._rig.time_ns(last_s), partial(self._cross, launch, lane, first_s, last_s))
+        self.plan(self._rig.time_ns(last_s), partial(self._cross, launch, lane, first_s, last_s))
 
     def _cross(self, launch: Launch, lane: int, first_s: float, last_s: float) -> Landing | None:
         config = self._rig.config

@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from gradingd.protocol.machine import CancelValve, Decided, ValveCommand, ValveReport
+from hwsim.conveyor import Conveyor
 from hwsim.mirrors.chamber import expose
-from hwsim.mirrors.conveyor import Conveyor
-from hwsim.mirrors.impeller import COMMITTED_NS, launches
+from hwsim.mirrors.impeller import launches
 from hwsim.mirrors.sorter import Sorter
 from hwsim.plc import emulator
 from hwsim.plc.works import Exposure, Happening, Pulse
-from hwsim.rig import Launch
+from hwsim.rig import COMMITTED_NS, Launch
 from hwsim.score import Score
 
 

@@ -1,4 +1,4 @@
-"""The impeller process: it throws fruit at the pace of the clock."""
+"""The impeller process: it throws fruit, or runs the chain, at the pace of the clock."""
 
 import math
 import time
@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from gradingd.fruit import NS_PER_MS
 from gradingd.protocol.machine import StopFeeding
-from hwsim.mirrors.impeller import Impeller
+from hwsim.conveyor import feed_of
 from hwsim.processes.station import FeedEnded, Ready, Start, Station
-from hwsim.rig import Launch
+from hwsim.rig import Launch, Shot
 
 
 def main() -> None:
@@ -19,7 +19,8 @@ def main() -> None:
     assert isinstance(start, Start), "the sorter starts us before it stops us"
     for chamber in chambers:
         station.send(chamber, start)
-    impeller = Impeller(replace(station.orders.rig, start_ns=start.at_ns))
+    impeller = feed_of(replace(station.orders.rig, start_ns=start.at_ns))
+    cameras = [lines[0] for lines in station.orders.rig.cameras]
     launched, ended = 0, False
     while True:
         for event in impeller.advance(time.monotonic_ns()):
@@ -27,6 +28,8 @@ def main() -> None:
             if isinstance(event, Launch) and event.imaged:
                 station.send(chambers[launched % len(chambers)], event)
                 launched += 1
+            elif isinstance(event, Shot):
+                station.send(chambers[cameras.index(event.line) % len(chambers)], event)
         if not impeller.feeding and not ended:
             station.send("sorter", FeedEnded())
             ended = True

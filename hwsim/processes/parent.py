@@ -20,6 +20,7 @@ _FRAMES_PER_CHAMBER_S = 20  # one chamber process renders this many with time to
 def run_machine(rig: Rig, recipes: Mapping[int, Recipe], lot: str | None, as_json: bool) -> int:
     """Run the machine against the service, and return the exit status."""
     wanted = 1 + int(len(rig.lines) * rig.config.belt.fruit_per_s / _FRAMES_PER_CHAMBER_S)
+    wanted = len(rig.cameras) or wanted  # a camera keeps the peel of the fruit in its sight
     chambers = tuple(f"chamber-{n + 1}" for n in range(min(wanted, len(os.sched_getaffinity(0)))))
     texts = {line: (recipe.text, recipe.default_lane) for line, recipe in recipes.items()}
     with ExitStack() as stack:

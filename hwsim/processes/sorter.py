@@ -14,12 +14,11 @@ from gradingd.errors import InputError
 from gradingd.fruit import NS_PER_MS, NS_PER_S
 from gradingd.protocol import sockets
 from gradingd.protocol.link import Link
-from gradingd.protocol.machine import BeltReport, Hello, StopFeeding
+from gradingd.protocol.machine import StopFeeding
+from hwsim.conveyor import Coming, Conveyor, hello_of, sorter_of
 from hwsim.mirrors.chamber import as_capture
-from hwsim.mirrors.conveyor import Conveyor
-from hwsim.mirrors.sorter import Sorter
 from hwsim.processes.station import MESSAGES, Exposed, FeedEnded, Start, Station
-from hwsim.rig import Launch
+from hwsim.rig import Launch, Shot
 from hwsim.score import Score
 from hwsim.summary import print_summary
 
@@ -39,9 +38,9 @@ class Shift:
             for line, (text, default_lane) in orders.recipes.items()
         }
         self.score = Score(rig, recipes)
-        self._conveyor = Conveyor(Sorter(rig), self.score)
+        self._conveyor = Conveyor(sorter_of(rig), self.score)
         self._frames: dict[tuple[int, int], memoryview] = {}  # that await their triggers
-        self._behind: deque[Launch] = deque(maxlen=1000)  # triggers that await frames
+        self._behind: deque[Launch | Shot] = deque(maxlen=1000)  # triggers that await frames
         self._feeding = True
         self._give_up_ns: int | None = None
         self._interrupted = False
@@ -56,7 +55,7 @@ class Shift:
             now_ns = time.monotonic_ns()
             self._read_inbox()
             for event in self._conveyor.advance(now_ns):
-                if isinstance(event, Launch):
+                if isinstance(event, Launch | Shot):
                     self._image(event)
                 else:
                     self._link.send(event)
@@ -90,8 +89,6 @@ class Shift:
     def _read_inbox(self) -> None:
         for head, *pixels in sockets.receive(self._station.inbox):
             match MESSAGES.decode(head):
-                case Launch() | BeltReport() as event:
-                    self._conveyor.expect(event)
                 case Exposed(line, place):
                     late = (one for one in self._behind if (one.line, one.place) == (line, place))
                     if launch := next(late, None):
@@ -100,15 +97,22 @@ class Shift:
                         self._frames[line, place] = pixels[0]
                 case FeedEnded():
                     self._feeding = False
+                case event if isinstance(event, Coming):
+                    self._conveyor.expect(event)
 
-    def _image(self, launch: Launch) -> None:
+    def _image(self, launch: Launch | Shot) -> None:
         if pixels := self._frames.pop((launch.line, launch.place), None):
             self._send_frame(launch, pixels)
-        elif launch.imaged:
+        elif isinstance(launch, Shot) or launch.imaged:
             self._behind.append(launch)
             self.score.frames_behind += 1
 
-    def _send_frame(self, launch: Launch, pixels: memoryview) -> None:
+    def _send_frame(self, launch: Launch | Shot, pixels: memoryview) -> None:
+        if isinstance(launch, Shot):
+            camera = self._rig.config.rig_of(launch.line).camera
+            frame = np.frombuffer(pixels, np.uint8).reshape(camera.height, camera.width, 3)
+            self._link.send_frame(launch.line, launch.place, launch.at_ns, frame, launch.count)
+            return
         chamber = self._rig.config.chamber_of(launch.line)
         frame = np.frombuffer(pixels, np.uint8).reshape(chamber.height, chamber.width, 3)
         self._link.send_capture(launch.line, launch.fruit, as_capture(self._rig, launch, frame))
@@ -122,7 +126,7 @@ def main() -> None:
     orders = station.orders
     for _ in ("impeller", *orders.chambers):
         station.wait()
-    with Link(Hello(orders.rig.lines, lot=orders.lot, reports_valves=True)) as link:
+    with Link(replace(hello_of(orders.rig), lot=orders.lot)) as link:
         shift = Shift(station, link)
         try:
             shift.run()

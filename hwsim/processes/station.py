@@ -3,6 +3,8 @@
 impeller ── launches ──► chamber ── frames ──► sorter ◄──► the service
     ▲  └──── launches, belt reports ────────────►│
     └──────────────── start, stop ───────────────┘
+
+Over rollers, the impeller process runs the chain, and a chamber process is a camera's.
 """
 
 import gc
@@ -19,8 +21,9 @@ from pydantic import TypeAdapter
 
 from gradingd.protocol import sockets
 from gradingd.protocol.codec import Codec
-from gradingd.protocol.machine import BeltReport, StopFeeding
-from hwsim.rig import Launch, Rig
+from gradingd.protocol.machine import StopFeeding
+from hwsim.conveyor import Coming
+from hwsim.rig import Rig
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ class FeedEnded:
     """No more launches will come."""
 
 
-Message = Ready | Start | Launch | BeltReport | Exposed | StopFeeding | FeedEnded
+Message = Ready | Start | Coming | Exposed | StopFeeding | FeedEnded
 MESSAGES: Codec[Message] = Codec(*get_args(Message))
 ORDERS = TypeAdapter(Orders)
 

@@ -5,6 +5,7 @@ the frame's: x along the line, y across it, and z down, from the centre of a sea
 """
 
 import math
+import sys
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import count, islice
@@ -13,15 +14,13 @@ from random import Random
 import cv2
 import numpy as np
 
-from gradingd.config.rollers import RollerRig
 from gradingd.fruit import NOMINAL_DIAMETER_MM
 from hwsim.fruit.body import Fruit, ball
 from hwsim.fruit.growth import Array
-from hwsim.rig import Rig, Specimen
+from hwsim.parts.supply import error, grown, pick
+from hwsim.rig import FIRST_TRIGGER_S, Rig
 from hwsim.scenario import Doubles, SkippingFruit, StalledFruit
-from hwsim.supply import error, grown, pick
 
-_FIRST_FRUIT_S = 0.5  # until then, only empty carriers are in sight
 _OVERHANG_MM = 130  # nothing that a carrier holds reaches further from its middle
 _MEMORY = 0.75  # how much of a wobble is left a step later
 _STALLED_TURN = 0.1  # of the rollers' turn: a stalled fruit only rocks
@@ -47,10 +46,10 @@ class Ride:
 
 
 class Carriers:
-    """One line's carriers. With `ball_mm`, a few hold a plain ball, and none holds fruit."""
+    """The carriers of one of a camera's `lines`. With `ball_mm`, only a few hold a plain ball."""
 
-    def __init__(self, rig: Rig, line: int, setup: RollerRig, ball_mm: float | None) -> None:
-        self._rig, self._line = rig, line
+    def __init__(self, rig: Rig, line: int, lines: tuple[int, ...], ball_mm: float | None) -> None:
+        self._rig, self._line, self._row, setup = rig, line, lines.index(line), rig.cameras[lines]
         self._ball = ball(ball_mm) if ball_mm else None
         self._camera, self._frames_per_pitch = setup.camera, setup.rollers.frames_per_pitch
         self._pitch_mm = 1000 * setup.rollers.pitch_m
@@ -59,19 +58,27 @@ class Carriers:
             along_px * self._camera.mm_per_px / 2 + abs(self._camera.offset_mm) + _OVERHANG_MM
         )
         self.sight = math.ceil(sight_mm / self._pitch_mm)  # in pitches, either side of the camera
-        start_mm = 1000 * rig.belts[line].position_m(_FIRST_FRUIT_S)
-        self.first = math.ceil(start_mm / self._pitch_mm) + self.sight
+        start_mm = 1000 * rig.belts[line].position_m(FIRST_TRIGGER_S)
+        self.start = math.ceil(start_mm / self._pitch_mm)  # the first carrier to be triggered
+        self.first = self.start + self.sight + rig.scenario.rollers.empty_laps * setup.rollers.cups
+        self.round = rig.specimens and math.ceil(rig.specimens / len(self._camera.lines_px))
         remember = lru_cache(maxsize=8 * self.sight)
         self.load, self.rides = remember(self._load), remember(self._rides)
         self._alone = remember(self._rides_alone)
+        self._loaded = islice(filter(self._how_many, count(self.first)), rig.count)
+        self._latest = 0  # of those that have been drawn
 
-    @cached_property
-    def last(self) -> float:
-        """The carrier that takes the last fruit of the run."""
-        if self._rig.count is None:
-            return math.inf
-        loaded = (carrier for carrier in count(self.first) if self.load(carrier))
-        return next(islice(loaded, self._rig.count - 1, None))
+    @property
+    def last(self) -> int:
+        """The carrier that takes the last fruit of the run, which must have a count."""
+        self.is_in_run(sys.maxsize)
+        return self._latest
+
+    def is_in_run(self, carrier: int) -> bool:
+        """Tell whether the run's last fruit is in this carrier or a later one."""
+        while self._latest < carrier and (later := next(self._loaded, None)):
+            self._latest = later
+        return carrier <= self._latest
 
     def time_s(self, chain: float) -> float:
         """Return when the chain reaches a position."""
@@ -82,19 +89,32 @@ class Carriers:
         first, last = ((carrier + end * self.sight) * self._frames_per_pitch for end in (-1, 1))
         return range(first, last + 1)
 
-    def _load(self, carrier: int) -> tuple[Specimen, ...]:
-        rig, line, rollers = self._rig, self._line, self._rig.scenario.rollers
-        rng, at_s = rig.random("load", line, carrier), self.time_s(carrier)
+    def _how_many(self, carrier: int) -> int:
         if carrier < self.first:
-            return ()
+            return 0
         if self._ball:
-            return () if carrier % _BALL_EVERY else (Specimen(0, rig.scenario.crop),)
-        if (chance := rng.random()) >= rollers.single_share + rollers.double_share:
-            return ()
-        doubled = chance < rollers.double_share or any(
-            rng.random() < fault.share for fault in rig.faults(Doubles, line, at_s)
+            return int(carrier % _BALL_EVERY == 0)
+        rng, rollers = self._random("load", carrier), self._rig.scenario.rollers
+        loaded_share, chance = rollers.single_share + rollers.double_share, rng.random()
+        if self.round and carrier % self.round == 0:
+            chance *= loaded_share  # however short a round is, it has some fruit
+        if chance >= loaded_share:
+            return 0
+        faults = self._rig.faults(Doubles, self._line, self.time_s(carrier))
+        return 1 + (chance < rollers.double_share or any(rng.random() < f.share for f in faults))
+
+    def _load(self, carrier: int) -> tuple[Fruit, ...]:
+        rig, rng, at_s = self._rig, self._random("fruit", carrier), self.time_s(carrier)
+        return tuple(
+            self._ball or grown(rig.seed, pick(rig, self._line, 2 * carrier + slot, at_s, rng))
+            for slot in range(self._how_many(carrier))
         )
-        return tuple(pick(rig, line, 2 * carrier + slot, at_s, rng) for slot in range(1 + doubled))
+
+    def _random(self, purpose: str, carrier: int) -> Random:
+        """With few specimens, all cameras see the same round of carriers again and again."""
+        if self.round:
+            return self._rig.random(purpose, self._row, carrier % self.round)
+        return self._rig.random(purpose, self._line, carrier)
 
     def _rides(self, carrier: int) -> tuple[Ride, ...]:
         """Neighbours that would overlap push each other apart, and so touch."""
@@ -114,8 +134,8 @@ class Carriers:
         return (replace(ride, places_mm=places_mm),)
 
     def _rides_alone(self, carrier: int) -> tuple[Ride, ...]:
-        rng, load = self._rig.random("ride", self._line, carrier), self.load(carrier)
-        rides = [self._roll(self._ball or grown(self._rig.seed, one), carrier, rng) for one in load]
+        rng = self._random("ride", carrier)
+        rides = [self._roll(fruit, carrier, rng) for fruit in self.load(carrier)]
         if len(rides) == 2:
             # The second rides up on the first, and the pair shares the carrier.
             bearing, rise = rng.uniform(-0.9, 0.9) + rng.choice([0, math.pi]), rng.uniform(0.3, 0.8)

@@ -17,7 +17,7 @@ from gradingd.fruit import Vector
 from gradingd.kernel import inlined, kernel, reads, single, unsigned, writes
 from hwsim.fruit.body import Fruit
 from hwsim.fruit.growth import Array
-from hwsim.fruit.vectors import dot, plus, scaled, times, triple
+from hwsim.fruit.vectors import cross, dot, plus, scaled, times, triple
 from hwsim.rollers.peel_map import (
     LABEL_BYTE,
     LEVELS_PER_COLOUR,
@@ -27,6 +27,7 @@ from hwsim.rollers.peel_map import (
 )
 
 Singles = NDArray[np.float32]
+Integers = NDArray[np.int32]
 
 # Light comes from the tunnel all round, and from a tube along each side of the lines.
 _AMBIENT, _OVERHEAD = 0.17, 0.66
@@ -34,6 +35,7 @@ _RELIEF = 0.6  # how much of the fine relief shows in the shading
 _GLOW = 0.15  # light that seeps through the peel deepens its colour in the shade
 _GLARE, _SHEEN = 0.04, 0.02
 _TUBE_TILT, _TUBE_SPREAD, _TUBE_LENGTH = 0.27, 0.14, 0.3  # of the peel that mirrors one, in radians
+_VECTOR = 8  # pixels; those of a row that are left over would cost as much as all the rest
 _LOW_BYTES, _HALVES = 0x00FF00FF00FF00FF, 0x0040004000400040
 
 
@@ -60,6 +62,20 @@ class Lens(NamedTuple):
             spans.append([(size - 1) / 2 + self.focal_px * (middle + end) for end in (-half, half)])
         (left, right), (top, bottom) = spans
         return left, top, right, bottom
+
+
+@inlined
+def _span(rays: Singles, row: int, radius_px: float) -> tuple[int, int]:
+    """Return the first column of a row that the body may cover, and the one after its last."""
+    eye, across = triple(rays[0]), triple(rays[1])
+    first = plus(triple(rays[3]), triple(rays[2]), float(row))
+    # A ray passes the centre at the length of its cross product with the eye, over its own.
+    at_first, per_column, reach = cross(eye, first), cross(eye, across), (1 + 1 / radius_px) ** 2
+    square = dot(per_column, per_column) - reach * dot(across, across)
+    middle = (reach * dot(first, across) - dot(at_first, per_column)) / square
+    rest = (dot(at_first, at_first) - reach * dot(first, first)) / square
+    half = math.sqrt(max(middle * middle - rest, 0.0))
+    return int(middle - half), int(middle + half) + 1
 
 
 @inlined
@@ -110,9 +126,12 @@ def _bytes(word: int) -> Vector:
 
 
 @inlined
-def _shade(
-    lamps: Singles, count: int, traced: Singles, words: NDArray[np.int32], colours: Singles
-) -> None:
+def _level(value: float) -> np.int32:
+    return np.int32(min(value, single(255)) + single(0.5))
+
+
+@inlined
+def _shade(lamps: Singles, count: int, traced: Singles, words: Integers, colours: Integers) -> None:
     up, along, aside, gains = triple(lamps[0]), triple(lamps[1]), triple(lamps[2]), triple(lamps[3])
     one, zero = single(1), single(0)
     for index in range(count):
@@ -136,9 +155,9 @@ def _shade(
         red *= red * light * (one + single(0.7) * seeping)
         green *= green * light * (one - single(0.3) * seeping)
         blue *= blue * light * (one - seeping)
-        colours[0, index] = min(gains[0] * math.sqrt(red + glare), single(255))
-        colours[1, index] = min(gains[1] * math.sqrt(green + glare), single(255))
-        colours[2, index] = min(gains[2] * math.sqrt(blue + glare), single(255))
+        colours[0, index] = _level(gains[0] * math.sqrt(red + glare))
+        colours[1, index] = _level(gains[1] * math.sqrt(green + glare))
+        colours[2, index] = _level(gains[2] * math.sqrt(blue + glare))
 
 
 @kernel(
@@ -157,30 +176,34 @@ def _draw_body(
     pixels: Pixels,
     labels: Pixels,
 ) -> None:
-    room = right - left
-    traced, colours = np.empty((6, room), np.float32), np.empty((3, room), np.float32)
+    room = right - left + _VECTOR
+    traced, colours = np.empty((6, room), np.float32), np.empty((3, room), np.int32)
     words = np.zeros((2, room), np.int32)
     for row in range(top, bottom):
-        _trace(rays, row, left, room, single(texels.shape[1]), radius_px, traced)
-        for index in range(room):
+        first, last = _span(rays, row, radius_px)
+        first = max(first, left)
+        count = min(last, right) - first
+        whole_vectors = (count + _VECTOR - 1) // _VECTOR * _VECTOR
+        _trace(rays, row, first, whole_vectors, single(texels.shape[1]), radius_px, traced)
+        for index in range(count):
             if traced[0, index] > 0:
                 texel = _look_up(texels, traced[1, index], traced[2, index])
                 words[0, index], words[1, index] = texel, texel >> 32
-        _shade(lamps, room, traced, words, colours)
-        line = pixels[row, left:]
-        for index in range(room):
+        _shade(lamps, whole_vectors, traced, words, colours)
+        line = pixels[row, first:]
+        for index in range(count):
             cover = traced[0, index]
             if cover >= 1:
                 for channel in range(3):
-                    line[index, channel] = np.int32(colours[channel, index] + single(0.5))
+                    line[index, channel] = colours[channel, index]
             elif cover > 0:
                 for channel in range(3):
                     behind = line[index, channel] * (1 - cover)
                     line[index, channel] = int(behind + cover * colours[channel, index] + 0.5)
-        for index in range(room if len(labels) else 0):
+        for index in range(count if len(labels) else 0):
             if traced[0, index] >= 0.5:
                 texel = texels[int(traced[2, index] + 0.5), int(traced[1, index] + 0.5)]
-                labels[row, left + index] = texel >> 8 * LABEL_BYTE
+                labels[row, first + index] = texel >> 8 * LABEL_BYTE
 
 
 def draw_fruit(

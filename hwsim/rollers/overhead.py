@@ -1,7 +1,7 @@
 """The camera over the rollers. A frame follows from its number alone, so any can be asked for."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -9,17 +9,18 @@ import cv2
 import numpy as np
 
 from gradingd.capture.images import Pixels
-from hwsim.exposure import optics_at, through_camera
 from hwsim.fruit.body import Fruit
 from hwsim.fruit.growth import Array
+from hwsim.parts.exposure import optics_at, through_camera
 from hwsim.render.optics import sense, smear_filter
 from hwsim.render.shading import Picture
-from hwsim.rig import Rig
+from hwsim.rig import Rig, Shot
 from hwsim.rollers.background import ROLLERS, draw_rollers
 from hwsim.rollers.carriers import Carriers
+from hwsim.rollers.chain import is_lost
 from hwsim.rollers.drawing import Lens, draw_fruit
 from hwsim.rollers.peel_map import bake
-from hwsim.scenario import DroppedFrames, FrozenCamera
+from hwsim.scenario import FrozenCamera
 
 _ROLLERS_BELOW_MM = 40  # the centre of a seated 73 mm fruit
 _VIGNETTE = 0.12  # the share of its brightness that a fruit loses at the ends of the frame
@@ -40,7 +41,7 @@ class Overhead:
     def __init__(self, rig: Rig, lines: tuple[int, ...], ball_mm: float | None = None) -> None:
         self._rig, self._line = rig, lines[0]
         setup = rig.cameras[lines]
-        self.lines = {line: Carriers(rig, line, setup, ball_mm) for line in lines}
+        self.lines = {line: Carriers(rig, line, lines, ball_mm) for line in lines}
         self._chain = self.lines[self._line]
         self.camera = camera = setup.camera
         self.frames_per_pitch = setup.rollers.frames_per_pitch
@@ -55,7 +56,7 @@ class Overhead:
 
     def frames(self) -> range:
         """Return the frames of a whole run, which must have a count."""
-        return range(max(one.frames(int(one.last)).stop for one in self.lines.values()))
+        return range(max(one.frames(one.last).stop for one in self.lines.values()))
 
     def time_s(self, frame: int) -> float:
         """Return when the encoder triggers a frame."""
@@ -63,10 +64,7 @@ class Overhead:
 
     def is_lost(self, frame: int) -> bool:
         """Tell whether a frame never leaves the camera."""
-        return any(
-            self._rig.random("lost frame", self._line, frame).random() < fault.share
-            for fault in self._rig.faults(DroppedFrames, self._line, self.time_s(frame))
-        )
+        return is_lost(self._rig, self._line, frame, self.time_s(frame))
 
     def shown(self, frame: int) -> int:
         """Return the frame whose picture is sent as this one: an earlier one, if it is frozen."""
@@ -85,24 +83,25 @@ class Overhead:
             yield Pose(ride.fruit, ride.turns[step], ride.places_mm[step] + middle)
 
     def expose(
-        self, frame: int, labels: bool = False, stopped: Mapping[int, int] | None = None
+        self, frame: int, labels: bool = False, unfed: Collection[tuple[int, int]] = ()
     ) -> Picture:
-        """Return a frame. `stopped` gives the last carrier that was fed, on lines that stopped."""
+        """Return a frame. `unfed` gives the line and place of carriers that were left empty."""
         rig, lens, frame = self._rig, self.lens, self.shown(frame)
         at_s, chain = self.time_s(frame), frame / self.frames_per_pitch
         rng = np.random.default_rng([rig.seed, self._line, frame])
         speed_m_s = rig.belts[self._line].speed_m_s(at_s)
         conditions = optics_at(rig, self._line, at_s, (speed_m_s, 0, 0))
-        gains = conditions.gains(rng) * math.sqrt(1 - len(set(conditions.failed_lamps)) / 6)
+        working = math.sqrt(1 - len(set(conditions.failed_lamps)) / 6)
+        gains = conditions.gains(rng) * working
 
-        pixels = self._empty(chain, float(gains.mean()))
+        pixels = self._empty(chain, conditions.lamp_gain * working)
         truth = np.zeros(pixels.shape[:2], np.uint8) if labels else None
         sight = self._chain.sight
         in_sight = [
             pose
             for line, carriers in self.lines.items()
             for carrier in range(math.ceil(chain - sight), math.floor(chain + sight) + 1)
-            if carrier <= (stopped or {}).get(line, carriers.last)
+            if carriers.is_in_run(carrier) and (line, carrier) not in unfed
             for pose in self.poses(line, carrier, frame)
         ]
         for fruit, turn, centre_mm in sorted(in_sight, key=lambda one: -math.hypot(*one.centre_mm)):
@@ -114,6 +113,20 @@ class Overhead:
         sense(pixels, conditions, rng)
         pixels = through_camera(rig, self._line, at_s, self._turned(pixels), rng)
         return Picture(pixels, None if truth is None else self._turned(truth))
+
+    def shoot(self, shot: Shot) -> Pixels:
+        """Return the frame that the chain has triggered."""
+        return self.expose(shot.place, unfed=shot.unfed).pixels
+
+    def labels(self, pose: Pose) -> Pixels:
+        """Return the Label of each pixel of a frame that shows only this fruit."""
+        labels = np.zeros((self.lens.height, self.lens.width), np.uint8)
+        unused = np.empty((*labels.shape, 3), np.uint8)
+        fruit, turn, centre_mm = pose
+        draw_fruit(
+            fruit, self.peel_map(fruit), turn, centre_mm, self.lens, np.ones(3), unused, labels
+        )
+        return self._turned(labels)
 
     def _bake(self, fruit: Fruit) -> Pixels:
         return bake(fruit, self.camera.mm_per_px)
@@ -128,6 +141,8 @@ class Overhead:
         moved_px = (chain + self.camera.offset_mm / self._pitch_mm) * pitch_px
         left = round(-self.lens.width / 2 - moved_px) % (ROLLERS * pitch_px)
         rollers = strip[:, left : left + self.lens.width]
+        if gain == 1:
+            return rollers.copy()
         return np.asarray(cv2.convertScaleAbs(rollers, alpha=gain), np.uint8)
 
     @cached_property

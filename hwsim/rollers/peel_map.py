@@ -32,7 +32,7 @@ LEVELS_PER_SLOPE = 100.0
 LABEL_BYTE = 7
 
 _BULGE = 0.35  # evens out the texels, which a plain cube crowds towards its corners
-_SIDE_STEP = 8
+_SIDE_STEP, _MAX_SIDE = 8, 320  # `locate` stays on the map only up to a side of 400
 
 
 class Grid(NamedTuple):
@@ -118,7 +118,9 @@ def _bake(
 def bake(fruit: Fruit, texel_mm: float) -> Pixels:
     """Return a fruit's map, face × row × column × 8, with texels of about this size."""
     quarter_turn_mm = math.pi / 2 * float(fruit.semi_axes_mm.mean())
-    side = _SIDE_STEP * min(max(round(quarter_turn_mm / texel_mm / _SIDE_STEP), 4), 64)
+    side = _SIDE_STEP * min(
+        max(round(quarter_turn_mm / texel_mm / _SIDE_STEP), 4), _MAX_SIDE // _SIDE_STEP
+    )
     texels = np.empty((6, side, side, 8), np.uint8)
     _bake(*fruit.surface, grid(side).on_sphere.reshape(-1, side, 3), texels.reshape(-1, side, 8))
     return texels

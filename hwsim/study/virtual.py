@@ -15,7 +15,7 @@ from gradingd.protocol.events import Handle, Notice, Rules
 from gradingd.protocol.jobs import ExtractJob, Result, Stage
 from gradingd.protocol.machine import Frame, Hello, Image, StopFeeding
 from gradingd.protocol.stages import Setup
-from hwsim.mirrors.conveyor import Conveyor
+from hwsim.conveyor import Conveyor
 from hwsim.mirrors.impeller import Impeller
 from hwsim.mirrors.sorter import Sorter
 from hwsim.rig import Launch, Rig

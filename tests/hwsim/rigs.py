@@ -20,6 +20,10 @@ def rig(*faults, count=100, config=None, lines=(1,), specimens=200, **scenario):
     return Rig(Config.model_validate(config or {}), scenario, 7, lines, count, 0, specimens)
 
 
+def rollers(*faults, config=None, lines=(1, 2), **options):
+    return rig(*faults, config={"kind": "rollers"} | (config or {}), lines=lines, **options)
+
+
 def knowing(rig, launch):
     """Size takes 1 ms, with the mass 3% out. The rest takes 1 ms, or 4 ms with any defect."""
     truth = launch.truth

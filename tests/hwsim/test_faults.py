@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from gradingd.config.settings import Config
 from gradingd.errors import InputError
 from gradingd.inspection import Inspection
 from gradingd.vision.model import load_model
@@ -17,6 +18,7 @@ from hwsim.summary import print_summary
 from tests.hwsim.rigs import KNOWING, rig, run
 
 SCENARIOS = Path(__file__).parents[2] / "config" / "scenarios"
+MIRRORS, ROLLERS = Config(), Config(kind="rollers")
 
 
 def test_fruit_of_every_size_lands_in_the_commanded_lane():
@@ -192,14 +194,21 @@ def test_counter_may_wrap_or_jump(fault):
     assert (score.total.right, alarms) == (50, set())
 
 
-def test_the_reference_scenario_states_the_defaults():
-    assert (
-        load_scenario(SCENARIOS / "reference.toml", 2, (1,)).model_dump() == Scenario().model_dump()
-    )
+def test_the_reference_scenarios_state_the_defaults():
+    mirrors = load_scenario(SCENARIOS / "reference.toml", MIRRORS, (1,))
+    assert mirrors.model_dump() == Scenario().model_dump()
+    rollers = load_scenario(SCENARIOS / "rollers.toml", ROLLERS, (1,)).rollers
+    assert rollers.model_dump(exclude_unset=True) == Scenario().rollers.model_dump()
 
 
 def test_the_examples_show_every_kind_of_fault():
-    kinds = {f.kind for p in SCENARIOS.iterdir() for f in load_scenario(p, 2, (1,)).faults}
+    kinds = {
+        fault.kind
+        for path in SCENARIOS.iterdir()
+        for fault in load_scenario(
+            path, ROLLERS if path.stem == "rollers" else MIRRORS, (1,)
+        ).faults
+    }
     schema = Scenario.model_json_schema()["properties"]["faults"]["items"]
     assert kinds == set(schema["discriminator"]["mapping"])
 
@@ -212,10 +221,28 @@ def test_the_examples_show_every_kind_of_fault():
         ('kind = "doubles"\nshares = 1', "shares is not a known key"),
         ('kind = "flood"', "'stuck_valve', 'slow_valve'"),
         ("start_s = 1", "'kind'"),
+        ('kind = "stuck_cup"', 'faults.0 is stuck_cup, but the machine.s kind is "mirrors"'),
+        ('kind = "doubles"\n[rollers]\ntare_g = 1', "rollers is set, but the machine's kind"),
     ],
 )
 def test_a_bad_fault_gets_one_message(tmp_path, fault, message):
     path = tmp_path / "bad.toml"
     path.write_text(f"[[faults]]\n{fault}")
     with pytest.raises(InputError, match=message):
-        load_scenario(path, 2, (1,))
+        load_scenario(path, MIRRORS, (1,))
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ('kind = "dirty_mirror"', 'faults.0 is dirty_mirror, but the machine.s kind is "rollers"'),
+        ('kind = "full_outlet"\nlane = 8', "only lanes 1 to 7 have an outlet"),
+        ('kind = "stuck_cup"\ncups = [130]', "Choose from 0 to 129"),
+        ('kind = "doubles"\n[rollers]\nsingle_share = 1', "must add up to between 0.01 and 1"),
+    ],
+)
+def test_a_bad_fault_on_rollers_gets_one_message(tmp_path, fault, message):
+    path = tmp_path / "bad.toml"
+    path.write_text(f"[[faults]]\n{fault}")
+    with pytest.raises(InputError, match=message):
+        load_scenario(path, ROLLERS, (1,))

@@ -22,7 +22,7 @@ def sort(*messages, faults=(), behind_m=(0,)):
     sorter = Sorter(machine)
     for number, at_m in enumerate(behind_m, start=1):
         fruit = replace(first_launch(machine), rides_at_m=at_m, mass_kg=0.2, length_m=0.08)
-        sorter.handle(replace(fruit, fruit=number), 0)
+        sorter.take(replace(fruit, fruit=number))
     for message in messages:
         sorter.handle(message, 0)
     outcomes = list(sorter.advance(sys.maxsize))

@@ -1,0 +1,1 @@
+"""The parts that both kinds of machine are built from."""

@@ -1,0 +1,30 @@
+"""Things that are going to happen, in the order of their times."""
+
+import heapq
+from collections.abc import Callable, Iterator
+from itertools import count
+from typing import Generic, TypeVar
+
+Outcome = TypeVar("Outcome")
+
+
+class Agenda(Generic[Outcome]):
+    """A happening may plan others, and may have an outcome."""
+
+    def __init__(self) -> None:
+        self._heap: list[tuple[int, int, Callable[[], Outcome | None]]] = []
+        self._order = count()
+
+    @property
+    def next_ns(self) -> int | None:
+        """When something next happens."""
+        return self._heap[0][0] if self._heap else None
+
+    def plan(self, at_ns: int, happening: Callable[[], Outcome | None]) -> None:
+        heapq.heappush(self._heap, (at_ns, next(self._order), happening))
+
+    def advance(self, now_ns: int) -> Iterator[Outcome]:
+        """Yield the outcomes up to now."""
+        while self._heap and self._heap[0][0] <= now_ns:
+            if outcome := heapq.heappop(self._heap)[2]():
+                yield outcome
