@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gradingd.protocol.events import Event, Provisional
+from gradingd.protocol.events import Event, Provisional, Withdrawn
 from gradingd.protocol.jobs import Job
 from gradingd.protocol.machine import ToMachine
 
@@ -21,4 +21,4 @@ class Reply(NamedTuple):
     message: ToMachine
 
 
-Output = Assignment | Reply | Provisional | Event
+Output = Assignment | Reply | Provisional | Withdrawn | Event

@@ -2,50 +2,65 @@
 
 Tell it what has happened and when, then call `advance`, and send what that returns. It holds:
 
-- Every trigger ends in exactly one decision, by the rules that were in force at that trigger.
-- A jet fires only for a fruit that was fully inspected, in time, in a picture that can be believed,
-  at a place on the belt that is sure, and clear of its neighbours.
+- Every trigger ends in exactly one decision, by the rules that were in force at that trigger,
+  unless it was of a carrier that proves empty.
+- An ejector fires only for a fruit that was fully inspected, in time, in a picture that can be
+  believed, at a place on the belt that is sure, and clear of its neighbours.
 - Every queue is bounded, and what is shed is counted.
 """
 
 from dataclasses import replace
 
 from gradingd.config.settings import Config
-from gradingd.control.alarms import BELT_STOPPED, MACHINE_LOST, Alarms
-from gradingd.control.dealer import Dealer
-from gradingd.control.flight import Flight
-from gradingd.control.intake import Intake
-from gradingd.control.lots import Lots
+from gradingd.control.ejectors.bank import Bank
+from gradingd.control.greeting import misfit
 from gradingd.control.outputs import Output, Reply
+from gradingd.control.scheduling.alarms import BELT_STOPPED, MACHINE_LOST, Alarms
+from gradingd.control.scheduling.answers import Answers
+from gradingd.control.scheduling.dealer import Dealer
+from gradingd.control.scheduling.flight import Flight
+from gradingd.control.scheduling.following import Following
+from gradingd.control.scheduling.intake import Intake
+from gradingd.control.scheduling.lots import Lots
+from gradingd.control.scheduling.signals import Signals
+from gradingd.control.scheduling.tracking import Fruit, Line
+from gradingd.control.scheduling.valves import Valves
+from gradingd.control.scheduling.watch import Watch
+from gradingd.control.sensors.scale import BLANKS
 from gradingd.control.tally import Tally
-from gradingd.control.tracking import Fruit, Line
-from gradingd.control.valves import Valves
-from gradingd.control.watch import Watch
 from gradingd.fruit import NS_PER_S, Reason, ValveOutcome, Verdict
 from gradingd.hints import HINTS
-from gradingd.protocol.events import BeltRead, Graded, LineStatus, Notice, Value
-from gradingd.protocol.jobs import Result, Spooled, Stage
+from gradingd.protocol.events import Graded, Handle, LineStatus, Notice, Value
+from gradingd.protocol.jobs import Result, Sighting, Spooled, Stage
 from gradingd.protocol.machine import (
-    VERSION,
     BeltReport,
+    CameraFrame,
     Decided,
+    EjectAck,
+    Empty,
+    EncoderReport,
+    EndOfFrames,
+    Fired,
     Frame,
+    FullOutlets,
     Goodbye,
     Hello,
     LineMessage,
+    MachineFault,
     StopFeeding,
     Trigger,
     ValveAck,
     ValveReport,
+    Voided,
+    Weight,
     Welcome,
 )
 from gradingd.protocol.stages import Checkpoint, Setup
 
-_FUTURE_NS = NS_PER_S  # a later time stamp is from another clock
 _LAST_TRIGGERS_NS = NS_PER_S  # fruit that was already on its way when the feed was stopped
 _RETURN_NS = 5 * NS_PER_S  # for a machine to find a restarted supervisor
-_BELT_DRIFT = 0.05
 _STOPPING = "The service is stopping."
+_RECORDED = (EncoderReport, Trigger, Weight, FullOutlets, Voided)
 
 
 class Scheduler:
@@ -66,15 +81,20 @@ class Scheduler:
         self.alarms = Alarms(self._outputs, self.tally.totals.shed)
         self.lots = Lots(setup, self._outputs)
         self._dealer = Dealer(self._outputs)
-        self._valves = Valves(config, self._outputs, self.alarms)
-        self._flight = Flight(config, self._outputs, self._dealer, self._valves, self._decide)
+        self._bank = Bank(config)
+        self._answers = Answers(config.lanes, self.alarms)
+        valves = Valves(self._outputs, self.alarms)
+        self._flight = Flight(config, self._outputs, self._dealer, valves, self._decide)
         self._intake = Intake(
             self._outputs, self.alarms, self.lots, self._flight, self._resumed.progress, undecided
+        )
+        self._following = Following(config, self._outputs, self.alarms, self.lots)
+        self._signals = Signals(
+            config, self._outputs, self.alarms, self._intake, self._flight, self._following
         )
         self._lines: dict[int, Line] = {}  # the latest connection of each
         self._holders: dict[int, int] = {}  # the connection that each line has now
         self._watches: dict[int, Watch] = {}
-        self._closing_ns: int | None = None
         self._roll_call_ns: int | None = None
         self._housekeeping_ns = 0
 
@@ -95,6 +115,7 @@ class Scheduler:
             self._housekeeping_ns = now_ns + NS_PER_S // 10
             self.alarms.expire(now_ns)
             self._intake.drop_early_frames(now_ns)
+            self._following.advance(now_ns)
             self._call_the_roll(now_ns)
         outputs = self._outputs.copy()
         self._outputs.clear()
@@ -113,12 +134,13 @@ class Scheduler:
             return False
         numbers = tuple(dict.fromkeys(hello.lines))
         for number in numbers:
-            chamber = hello.chamber or self._config.chamber_of(number)
-            line = self._lines[number] = Line(connection, number, hello, chamber, self._config)
+            line = self._lines[number] = Line(connection, number, hello, self._config, self._bank)
             self._holders[number] = connection
             self._watches[number] = Watch(line, self.lots.lot(number), self.alarms)
             self._intake.open(line, now_ns)
             self.alarms.clear(MACHINE_LOST, number, now_ns)
+        if hello.frames == "camera":
+            self._following.open({number: self._lines[number] for number in numbers})
         self._outputs.append(Reply(connection, Welcome(connection, hello.version)))
         self._log("connected", now_ns, connection=connection, lines=",".join(map(str, numbers)))
         if hello.lot is not None:
@@ -135,18 +157,20 @@ class Scheduler:
         for line in self._lines_of(connection):
             if how is None:
                 self.alarms.clear(MACHINE_LOST, line.number, now_ns)
-            elif self._closing_ns is None:
+            elif self._signals.closing_ns is None:
                 self._lose_machine(line.number, how, now_ns)
 
     def disconnect(self, connection: int, reason: str, now_ns: int) -> None:
-        """Free a machine's lines. Its fruit is still decided, but no more jets are commanded."""
+        """Free a machine's lines. Its fruit is still decided, but no more of it is ejected."""
         self._log("disconnected", now_ns, connection=connection, reason=reason)
         for line in self._lines_of(connection):
             del self._holders[line.number]
             self._intake.interrupted.pop(line.number, None)
-            self.alarms.clear(BELT_STOPPED, line.number, now_ns)
+            for alarm in (BELT_STOPPED, *line.faults):
+                self.alarms.clear(alarm, line.number, now_ns)
+            self._following.close(line)
             line.detach(now_ns)
-            self._tend_all(line, now_ns)
+            self._signals.tend_all(line, now_ns)
 
     def handle(self, connection: int, message: LineMessage, now_ns: int) -> None:
         """Take one message from a connected machine."""
@@ -155,26 +179,41 @@ class Scheduler:
             self.alarms.drop("wrong_line", text, now_ns)
             return
         line = self._lines[message.line]
+        if type(message) not in line.expected:
+            text = f"A {type(message).__name__}, which does not go with its machine's Hello."
+            self.alarms.drop("malformed", text, now_ns)
+            return
+        if self._config.records.record_streams and isinstance(message, _RECORDED):
+            self._following.record(line, message)
         match message:
-            case Trigger():
-                self._trigger(line, message, now_ns)
-            case Frame():
+            case BeltReport() | EncoderReport():
+                self._signals.belt(line, message, now_ns)
+            case Frame() | CameraFrame():
                 place = None if message.offset is None else line.hello.frame_file
-                self._intake.take_frame(line, message, place, now_ns)
-            case BeltReport():
-                self._belt(line, message, now_ns)
-            case ValveAck():
-                if fruit := line.by_number.get(message.fruit):
-                    self._valves.acknowledge(fruit, message)
-                    self._flight.tend(fruit, now_ns)
-            case ValveReport():
-                self._valve_report(line, message, now_ns)
+                self._take_frame(line, message, place, now_ns)
+            case Trigger():
+                self._signals.trigger(line, message, now_ns)
+            case Weight():
+                if (fruit := line.by_number.get(message.fruit)) and fruit.awaits_weight:
+                    self._flight.weigh(fruit, message.gross_g, now_ns)
+            case ValveAck() | EjectAck() | Fired() | ValveReport():
+                self._answer(line, message, now_ns)
+            case FullOutlets():
+                self._signals.full_outlets(line, frozenset(message.lanes), now_ns)
+            case Voided():
+                self._signals.voided(line, message.at_ns, now_ns)
+            case MachineFault():
+                self._signals.fault(line, message, now_ns)
+            case EndOfFrames():
+                self._following.end(line)
 
     def handle_spooled(self, spooled: Spooled, now_ns: int) -> None:
         """Take a frame that came over the socket."""
         frame = spooled.frame
-        if self._holders.get(frame.line) == frame.connection:
-            self._intake.take_frame(self._lines[frame.line], frame, spooled.pixels, now_ns)
+        if self._holders.get(frame.line) == frame.connection and (
+            type(frame) in (line := self._lines[frame.line]).expected
+        ):
+            self._take_frame(line, frame, spooled.pixels, now_ns)
         else:
             text = f"A frame for line {frame.line} from a connection that does not have it."
             self.alarms.drop("wrong_line", text, now_ns)
@@ -184,23 +223,22 @@ class Scheduler:
     def add_worker(self, name: str, stage: Stage) -> None:
         """Start dealing to a worker."""
         self._dealer.add_worker(name, stage)
+        if stage is Stage.CAMERA:
+            self._following.add_worker(name)
 
     def remove_worker(self, name: str, now_ns: int) -> None:
         """Take back the jobs of a worker that has died."""
+        self._following.remove_worker(name)
         for fruit in self._dealer.remove_worker(name):
             self._flight.retry(fruit, now_ns)
 
     def finish(self, worker: str, result: Result, now_ns: int) -> None:
         """Take a worker's result."""
-        fruit = self._dealer.take_back(worker, result.key, now_ns)
-        if fruit is None:
-            return
-        if (look := result.look) and result.inspection and not fruit.is_from_a_file:
-            if unfit := fruit.line.camera.check(look):
-                result = replace(result, inspection=replace(result.inspection, unfit=unfit))
-            if fruit.line.attached:
-                self._watches[fruit.line.number].see_picture(fruit, look, unfit, now_ns)
-        self._flight.take_result(fruit, result, now_ns)
+        if result.key < 0:
+            for sighted in self._following.take_result(worker, result, now_ns):
+                self._sight(*sighted, now_ns)
+        elif fruit := self._dealer.take_back(worker, result.key, now_ns):
+            self._flight.take_result(fruit, self._checked(fruit, result, now_ns), now_ns)
 
     # Starting, stopping and status
 
@@ -219,21 +257,22 @@ class Scheduler:
         self.alarms.acknowledge(now_ns)
         for number, line in self._lines.items():
             line.belt.forgive()
+            line.scale.accept()
             self._watches[number].accept_light()
 
     def close(self, now_ns: int) -> None:
         """Stop every feed, and finish the fruit in flight."""
-        if self._closing_ns is None:
-            self._closing_ns = now_ns + _LAST_TRIGGERS_NS
+        if self._signals.closing_ns is None:
+            self._signals.closing_ns = now_ns + _LAST_TRIGGERS_NS
             for number, connection in self._holders.items():
                 self._outputs.append(Reply(connection, StopFeeding(number, _STOPPING)))
-                self._tend_all(self._lines[number], now_ns)
+                self._signals.tend_all(self._lines[number], now_ns)
 
     def is_closed(self, now_ns: int) -> bool:
         """Tell whether, after `close`, nothing is left to wait for."""
-        if self._closing_ns is None or self._flight.count:
+        if self._signals.closing_ns is None or self._flight.count:
             return False
-        return not self._holders or now_ns >= self._closing_ns
+        return not self._holders or now_ns >= self._signals.closing_ns
 
     def checkpoint(self) -> Checkpoint:
         """Return what a successor would need to know."""
@@ -268,9 +307,9 @@ class Scheduler:
         return tuple(statuses)
 
     def _refusal(self, hello: Hello) -> str | None:
-        if not 1 <= hello.version <= VERSION:
-            return f"The machine speaks protocol version {hello.version}, not 1 to {VERSION}."
-        if self._closing_ns is not None:
+        if refusal := misfit(hello, self._config):
+            return refusal
+        if self._signals.closing_ns is not None:
             return _STOPPING
         for line in hello.lines:
             if line in self._holders:
@@ -290,75 +329,59 @@ class Scheduler:
         text = f"The machine {how}. Check its program, and start it again."
         self.alarms.latch(MACHINE_LOST, line, text, now_ns)
 
-    def _trigger(self, line: Line, trigger: Trigger, now_ns: int) -> None:
-        if self._intake.is_repeat(line, trigger, now_ns):
-            return
-        if not self._clock_agrees(line, trigger.at_ns, now_ns):
-            self._intake.admit(line, trigger, now_ns, Reason.LATE, now_ns)
-            return
-        if doubt := line.belt.see_trigger(trigger.at_ns):
-            self._lose_track(line, doubt, now_ns)
-        refusal = None if line.belt.is_sure else Reason.UNTRACKED
-        if self._closing_ns is not None and (now_ns >= self._closing_ns or line.belt.stands):
-            refusal = Reason.STOPPING
-        self._intake.admit(line, trigger, trigger.at_ns, refusal, now_ns)
-
-    def _belt(self, line: Line, report: BeltReport, now_ns: int) -> None:
-        if not self._clock_agrees(line, report.at_ns, now_ns):
-            return
-        if self._config.records.record_streams:
-            self._outputs.append(BeltRead(line.connection, report))
-        doubt = line.belt.follow(report)
-        line.set_deadlines()
-        if doubt:
-            self._lose_track(line, doubt, now_ns)
-        self._check_speed(line, now_ns)
-        self._tend_all(line, now_ns)
-
-    def _lose_track(self, line: Line, doubt: str, now_ns: int) -> None:
-        text = f"{doubt} Check the encoder, its scale and its cable."
-        self.alarms.flash("encoder", line.number, text, now_ns)
-        self.alarms.stop_feed(line, text, now_ns)
-        for fruit in tuple(line.in_flight):
-            self._flight.refuse(fruit, Reason.UNTRACKED, now_ns)
-
-    def _check_speed(self, line: Line, now_ns: int) -> None:
-        speed_m_s, nominal_m_s = line.belt.motion.speed_m_s, self._config.belt.speed_m_s
-        if line.belt.stands and line.belt.is_sure:
-            self.alarms.hold(BELT_STOPPED, line.number, "The belt stands. Start it.", now_ns)
-            return
-        self.alarms.clear(BELT_STOPPED, line.number, now_ns)
-        if line.belt.is_sure and abs(speed_m_s / nominal_m_s - 1) > _BELT_DRIFT:
-            text = f"The belt runs at {speed_m_s:.2f} m/s, not {nominal_m_s:g}. Check its drive."
-            self.alarms.flash("belt_speed", line.number, text, now_ns)
-
-    def _valve_report(self, line: Line, report: ValveReport, now_ns: int) -> None:
-        if report.lane >= self._config.default_lane:
-            text = f"A valve report for lane {report.lane}, which has no jet."
+    def _answer(
+        self, line: Line, answer: ValveAck | EjectAck | Fired | ValveReport, now_ns: int
+    ) -> None:
+        fruit = line.by_number.get(answer.fruit)
+        if isinstance(answer, ValveAck | EjectAck):
+            if fruit:
+                self._answers.acknowledge(fruit, answer)
+        elif answer.lane >= self._config.default_lane:
+            text = f"A valve report for lane {answer.lane}, which has no valve."
             self.alarms.drop("malformed", text, now_ns)
-            return
-        self._valves.check(line, report, now_ns)
-        if fruit := line.by_number.get(report.fruit):
+        elif isinstance(answer, ValveReport):
+            self._answers.check(line, answer, now_ns)
+        elif fruit:
+            self._answers.fired(line, fruit, answer, now_ns)
+        if fruit:
             self._flight.tend(fruit, now_ns)
 
-    def _clock_agrees(self, line: Line, at_ns: int, now_ns: int) -> bool:
-        if at_ns > now_ns + _FUTURE_NS:
-            text = "The machine's times lie in the future. Use this host's monotonic clock."
-            self.alarms.flash("clock", line.number, text, now_ns)
-            return False
-        return True
+    def _take_frame(
+        self, line: Line, frame: Frame | CameraFrame, place: Handle | str | None, now_ns: int
+    ) -> None:
+        if isinstance(frame, Frame):
+            self._intake.take_frame(line, frame, place, now_ns)
+        else:
+            self._following.take_frame(line, frame, place, now_ns)
 
-    def _tend_all(self, line: Line, now_ns: int) -> None:
-        # A shutdown cannot wait for a belt that may never move again.
-        stranded = self._closing_ns is not None and line.belt.stands
-        for fruit in tuple(line.in_flight):
-            if stranded:
-                self._flight.abandon(fruit, Reason.STOPPING, now_ns)
-            else:
-                self._flight.tend(fruit, now_ns)
+    def _sight(self, line: Line, fruit: Fruit | None, sighting: Sighting, now_ns: int) -> None:
+        unfit = sighting.inspection.unfit
+        if fruit and unfit and unfit in BLANKS:
+            if unfit is not Reason.NO_FRUIT and line.attached:
+                self._watches[line.number].see_blindness(unfit, now_ns)
+            self._flight.sight_nothing(fruit, unfit, now_ns)
+        elif fruit or not self._signals.is_shut(line, now_ns):
+            fruit = fruit or self._intake.count_in(line, now_ns)
+            result = Result(fruit.key, sighting.inspection, sighting.views, look=sighting.look)
+            self._flight.sight(fruit, self._checked(fruit, result, now_ns), now_ns)
+
+    def _checked(self, fruit: Fruit, result: Result, now_ns: int) -> Result:
+        """Hold a camera's picture against the earlier ones of its line."""
+        if (look := result.look) and result.inspection and not fruit.is_from_a_file:
+            if unfit := fruit.line.camera.check(look):
+                result = replace(result, inspection=replace(result.inspection, unfit=unfit))
+            if fruit.line.attached:
+                self._watches[fruit.line.number].see_picture(fruit, look, unfit, now_ns)
+        return result
 
     def _decide(self, fruit: Fruit, verdict: Verdict, valve: ValveOutcome, now_ns: int) -> None:
-        graded, line = fruit.record(verdict, valve), fruit.line
+        line = fruit.line
+        if fruit.empty:
+            self._outputs.append(Reply(line.connection, Empty(line.number, fruit.id.number)))
+            if line.attached:
+                self._watches[line.number].see_empty(now_ns)
+            return
+        graded = fruit.record(verdict, valve)
         took_ns = None if fruit.graded_ns is None else fruit.graded_ns - fruit.trigger_ns
         decided = Decided.of(line.number, fruit.id.number, verdict, valve, took_ns)
         self._outputs += (graded, Reply(line.connection, decided))

@@ -6,13 +6,16 @@ from enum import StrEnum
 from typing import Literal, NamedTuple, get_args
 
 from gradingd.config.chamber import Chamber
+from gradingd.config.machine import Encoder
+from gradingd.config.rollers import RollerRig
 from gradingd.fruit import Decision, FruitId, TaughtGrades
 from gradingd.protocol.codec import Codec
-from gradingd.protocol.machine import BeltReport, Frame
+from gradingd.protocol.machine import BeltReport, CameraFrame, Frame
 
 Level = Literal["info", "warning", "error"]
 Value = str | int | float | bool | None | dict[str, int]
 DropCause = Literal[
+    "lost_frame",
     "malformed",
     "no_hello",
     "no_trigger",
@@ -54,6 +57,13 @@ class Provisional:
 
 
 @dataclass(frozen=True, slots=True)
+class Withdrawn:
+    """Takes back the Provisional of a carrier that is empty."""
+
+    fruit: FruitId
+
+
+@dataclass(frozen=True, slots=True)
 class Rules:
     """A model and a recipe. The recorder hears of them before any decision that names them."""
 
@@ -87,6 +97,32 @@ class BeltRead:
 
 
 @dataclass(frozen=True, slots=True)
+class Filmed:
+    """A frame that was followed, and all that a stream of its camera starts with.
+
+    Only sent while streams are being recorded.
+    """
+
+    frame: CameraFrame
+    pixels: Handle
+    lot: str | None
+    lines: tuple[int, ...]
+    rig: RollerRig
+    encoder: Encoder | None
+    weighs: bool
+    mm_per_px: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Signalled:
+    """What came with the frames of the camera over this first line. Only sent with them."""
+
+    connection: int
+    camera: int
+    packed: bytes  # as on the wire, since its fields alone do not tell its type
+
+
+@dataclass(frozen=True, slots=True)
 class Gap:
     """Fruit that has no decision on record. Numbers are None where they are not known."""
 
@@ -109,7 +145,7 @@ class Notice:
     fields: dict[str, Value] = field(default_factory=dict)
 
 
-Event = Graded | Rules | Captured | BeltRead | Gap | Notice
+Event = Graded | Rules | Captured | BeltRead | Filmed | Signalled | Gap | Notice
 EVENTS: Codec[Event] = Codec(*get_args(Event))
 
 

@@ -6,7 +6,7 @@ from enum import StrEnum
 from gradingd.inspection import Inspection
 from gradingd.look import Look
 from gradingd.protocol.events import Handle
-from gradingd.protocol.machine import Frame
+from gradingd.protocol.machine import CameraFrame, Frame
 
 
 class Stage(StrEnum):
@@ -28,6 +28,31 @@ class ExtractJob:
 
 
 @dataclass(frozen=True, slots=True)
+class FollowJob:
+    """Follow fruit into a camera's next frame. With none, move the chain on, or else finish."""
+
+    key: int
+    camera: int  # its first line
+    track: int  # a worker starts anew when this changes
+    rig_json: str | None  # None to follow fruit by its motion
+    mm_per_px: float | None
+    chain: float | None = None  # in pitches
+    frame: CameraFrame | None = None
+    pixels: Handle | str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """A carrier or a fruit that has left a camera's view."""
+
+    line: int  # its place among the camera's lines
+    carrier: int | None
+    inspection: Inspection
+    views: Handle | None = None
+    look: Look | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class StepJob:
     """Take the next step of the cascade."""
 
@@ -46,13 +71,14 @@ class Result:
     views: Handle | None = None  # from the camera
     pixels: Handle | None = None  # from the camera, while streams are being recorded
     look: Look | None = None  # from the camera
+    sightings: tuple[Sighting, ...] | None = None  # from a FollowJob, unless its frame was lost
 
 
 @dataclass(frozen=True, slots=True)
 class Spooled:
     """A frame came over the socket and waits in a ring. It has no pixels if they did not fit it."""
 
-    frame: Frame
+    frame: Frame | CameraFrame
     pixels: Handle | None
 
 
@@ -63,4 +89,4 @@ class Dropped:
     text: str
 
 
-Job = ExtractJob | StepJob
+Job = ExtractJob | FollowJob | StepJob

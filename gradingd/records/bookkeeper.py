@@ -11,7 +11,17 @@ from pydantic import TypeAdapter, ValidationError
 
 from gradingd.config.settings import Config
 from gradingd.fruit import NS_PER_S
-from gradingd.protocol.events import BeltRead, Captured, Event, Gap, Graded, Notice, Rules
+from gradingd.protocol.events import (
+    BeltRead,
+    Captured,
+    Event,
+    Filmed,
+    Gap,
+    Graded,
+    Notice,
+    Rules,
+    Signalled,
+)
 from gradingd.protocol.ring import Rings
 from gradingd.protocol.stages import Checkpoint, Setup
 from gradingd.records.budget import DiskBudget
@@ -107,6 +117,10 @@ class Bookkeeper:
                     self._streams.captured(event)
                 case BeltRead():
                     self._streams.belt_read(event)
+                case Filmed():
+                    self._streams.films.filmed(event)
+                case Signalled():
+                    self._streams.films.signalled(event)
                 case Rules():
                     self._take_rules(event)
                 case Gap():

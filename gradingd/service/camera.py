@@ -1,4 +1,7 @@
-"""The camera process: cuts the views out of frames. The first one also receives plain frames."""
+"""The camera process: cuts the views out of frames, and holds the tracks of fruit that rolls by.
+
+The first one also receives the frames that come over the socket.
+"""
 
 from functools import lru_cache
 
@@ -8,9 +11,13 @@ import zmq
 import gradingd.capture.photo_views  # noqa: F401  (or the first photo would wait for it to load)
 from gradingd.capture.checks import look_at
 from gradingd.capture.extraction import extract
-from gradingd.capture.images import Pixels
-from gradingd.capture.views import MAX_VIEWS_BYTES
+from gradingd.capture.images import Photo, Pixels
+from gradingd.capture.rollers.carriers import CarrierFollower
+from gradingd.capture.rollers.followed import Followed
+from gradingd.capture.rollers.motion import MotionFollower
+from gradingd.capture.views import views_bytes
 from gradingd.config.chamber import Chamber
+from gradingd.config.rollers import RollerRig
 from gradingd.fruit import Measurements, Reason
 from gradingd.inspection import Inspection
 from gradingd.protocol import sockets
@@ -18,15 +25,26 @@ from gradingd.protocol.codec import MalformedError
 from gradingd.protocol.events import Handle
 from gradingd.protocol.frame_file import read_frame
 from gradingd.protocol.frames import rebuild_capture
-from gradingd.protocol.jobs import Dropped, ExtractJob, Job, Result, Spooled, Stage
-from gradingd.protocol.machine import MAX_FRAME_BYTES, Frame, read_message
+from gradingd.protocol.jobs import (
+    Dropped,
+    ExtractJob,
+    FollowJob,
+    Job,
+    Result,
+    Sighting,
+    Spooled,
+    Stage,
+)
+from gradingd.protocol.machine import MAX_FRAME_BYTES, CameraFrame, Frame, read_message
 from gradingd.protocol.ring import Rings
 from gradingd.service.child import Child
 from gradingd.service.processes import processes
 from gradingd.service.worker import serve, start_worker
 
 _FRAMES_QUEUED = 4  # for each machine, inside ZeroMQ
+_MIRRORS = 6
 
+_Follower = CarrierFollower | MotionFollower
 _chamber = lru_cache(maxsize=256)(Chamber.model_validate_json)
 
 
@@ -41,20 +59,19 @@ class Camera:
         self._frames = self._rings[process.frames_ring]
         self._recording = child.config.records.record_streams
         self._scratch = np.empty(MAX_FRAME_BYTES, np.uint8)  # only what is used takes memory
+        self._followers: dict[int, tuple[int, _Follower]] = {}  # each camera's, with its track
 
-    def extract(self, job: Job) -> Result:
+    def work(self, job: Job) -> Result:
         """Turn a frame into views."""
+        if isinstance(job, FollowJob):
+            return self._follow(job)
         assert isinstance(job, ExtractJob)
-        if isinstance(job.pixels, str):
-            pixels, kept = self._read(job.pixels, job.frame)
-            if pixels is None:
-                return Result(job.key, Inspection(Measurements(), unfit=Reason.BAD_FRAME))
-        else:
-            pixels, kept = self._rings.copy(job.pixels), job.pixels if self._recording else None
-            if pixels is None:
-                return Result(job.key, None)
+        pixels, kept = self._read(job.pixels, job.frame)
+        if pixels is None:
+            unreadable = Inspection(Measurements(), unfit=Reason.BAD_FRAME)
+            return Result(job.key, unreadable if isinstance(job.pixels, str) else None)
         capture = rebuild_capture(job.frame, pixels, _chamber(job.chamber_json))
-        room = self._views.reserve(MAX_VIEWS_BYTES)
+        room = self._views.reserve(views_bytes(max(len(job.frame.images), _MIRRORS)))
         views, inspection = extract(capture, self._child.config.density_g_cm3, room)
         if views is None:
             return Result(job.key, inspection, None, kept)
@@ -66,7 +83,7 @@ class Camera:
         for header, *pixels in sockets.receive(socket, limit=2):
             try:
                 frame = read_message(header)
-                if not isinstance(frame, Frame):
+                if not isinstance(frame, Frame | CameraFrame):
                     raise MalformedError("only frames belong on this socket.")
             except MalformedError as error:
                 self._child.send(Dropped(f"On the frames socket: {error}"))
@@ -77,10 +94,53 @@ class Camera:
                 handle = self._frames.commit(frame.size_bytes)
             self._child.send(Spooled(frame, handle))
 
-    def _read(self, name: str, frame: Frame) -> tuple[Pixels | None, Handle | None]:
+    def _follow(self, job: FollowJob) -> Result:
+        # Taken out meanwhile, so that a follower that fails is not used again.
+        track, follower = self._followers.pop(job.camera, (None, None))
+        if follower is None or track != job.track:
+            follower = self._new_follower(job)
+        frame, kept, chain = job.frame, None, job.chain or 0.0
+        found: list[Followed] | None = None
+        if frame and job.pixels:
+            pixels, kept = self._read(job.pixels, frame)
+            if pixels is not None:
+                image = pixels.reshape(frame.image.height, frame.image.width, 3)
+                if isinstance(follower, CarrierFollower):
+                    found = follower.see(image, chain, -job.key)
+                else:
+                    found = follower.see(Photo(image, frame.image.source_px_per_px))
+        elif isinstance(follower, CarrierFollower) and job.chain is not None:
+            found = follower.advance(chain)
+        else:
+            return Result(job.key, None, sightings=tuple(map(self._keep, follower.finish())))
+        self._followers[job.camera] = (job.track, follower)
+        sightings = None if found is None else tuple(map(self._keep, found))
+        return Result(job.key, None, pixels=kept, sightings=sightings)
+
+    def _new_follower(self, job: FollowJob) -> _Follower:
+        density_g_cm3 = self._child.config.density_g_cm3
+        if job.rig_json is None:
+            return MotionFollower(density_g_cm3, job.mm_per_px)
+        rig = RollerRig.model_validate_json(job.rig_json)
+        return CarrierFollower(rig.camera, 1000 * rig.rollers.pitch_m, density_g_cm3)
+
+    def _keep(self, followed: Followed) -> Sighting:
+        handle = None
+        if followed.views:
+            buffer = followed.views.buffer
+            self._views.reserve(buffer.size)[:] = buffer
+            handle = self._views.commit(buffer.size)
+        return Sighting(followed.line, followed.carrier, followed.inspection, handle, followed.look)
+
+    def _read(
+        self, place: Handle | str, frame: Frame | CameraFrame
+    ) -> tuple[Pixels | None, Handle | None]:
+        """Return a frame's pixels, and where the recorder finds them if it needs to."""
+        if not isinstance(place, str):
+            return self._rings.copy(place), place if self._recording else None
         size = frame.size_bytes
         pixels = self._frames.reserve(size) if self._recording else self._scratch[:size]
-        path = self._child.runtime / sockets.FRAME_FILES / name
+        path = self._child.runtime / sockets.FRAME_FILES / place
         if not read_frame(path, frame.offset or 0, pixels):
             return None, None
         return pixels, self._frames.commit(size) if self._recording else None
@@ -96,7 +156,7 @@ def main() -> None:
         readers[sockets.listen(socket, child.runtime, sockets.FRAMES)] = lambda: camera.spool(
             socket
         )
-    serve(child, camera.extract, readers)
+    serve(child, camera.work, readers)
 
 
 if __name__ == "__main__":

@@ -13,10 +13,21 @@ from typing import NamedTuple
 
 import msgpack
 
-from gradingd.control.alarms import Alarms
+from gradingd.control.scheduling.alarms import Alarms
 from gradingd.fruit import NS_PER_S, FruitId
 from gradingd.protocol.codec import Codec
-from gradingd.protocol.events import EVENTS, BeltRead, Captured, Event, Gap, Graded, Provisional
+from gradingd.protocol.events import (
+    EVENTS,
+    BeltRead,
+    Captured,
+    Event,
+    Filmed,
+    Gap,
+    Graded,
+    Provisional,
+    Signalled,
+    Withdrawn,
+)
 from gradingd.protocol.stages import Checkpoint
 from gradingd.service.journal import NOTE_BYTES, QUEUE_BYTES, Journal
 
@@ -86,17 +97,20 @@ class Outbox:
         self._awaited: tuple[int, int] | None = None  # a decision's end, and when it was added
         self._due_ns = 0
 
-    def add(self, event: Event | Provisional, now_ns: int) -> None:
+    def add(self, event: Event | Provisional | Withdrawn, now_ns: int) -> None:
         """Queue an event. It counts from the next `commit`."""
         self._due_ns = 0
         if isinstance(event, Provisional):
             self._hold(event.graded)
             return
-        is_bulk = isinstance(event, Graded | Captured | BeltRead)
+        if isinstance(event, Withdrawn):
+            self._release(event.fruit)
+            return
+        is_bulk = isinstance(event, Graded | Captured | BeltRead | Filmed | Signalled)
         queued = self._put(event, MAX_FRUIT_BYTES if is_bulk else QUEUE_BYTES)
         if isinstance(event, Graded):
             decision = event.decision
-            self._provisional_bytes -= len(self._provisional.pop(decision.fruit, b""))
+            self._release(decision.fruit)
             self._awaited = self._awaited or (self._position, now_ns)
             if not queued:
                 self._shed[decision.fruit.line, decision.lot] += 1
@@ -125,6 +139,9 @@ class Outbox:
         self._journal.put(self._position, record)
         self._position += len(record)
         return True
+
+    def _release(self, fruit: FruitId) -> None:
+        self._provisional_bytes -= len(self._provisional.pop(fruit, b""))
 
     def _hold(self, graded: Graded) -> None:
         decision = graded.decision

@@ -62,7 +62,9 @@ class Supervisor:
         self._monitor_is_free = False
         self._status_ns = 0
         # A command that leaves so much later is still well ahead of its pulse.
-        self._grain_ms = min(_GRAIN_MS, int(min(jet.lead_ms for jet in child.config.jets) / 10))
+        self._grain_ms = min(
+            _GRAIN_MS, int(min(each.lead_ms for each in child.config.ejectors) / 10)
+        )
 
     def run(self) -> None:
         """Serve until SIGTERM, and then until the last fruit is decided."""

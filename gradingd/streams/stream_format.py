@@ -51,6 +51,7 @@ class CameraCalibration:
     rigs: Annotated[tuple[tuple[Lines, RollerRig], ...], Field(min_length=1)]
     encoder: Encoder | None = None  # None: the fruit is followed by its motion
     weighs: bool = False
+    mm_per_px: float | None = None  # of a camera with no encoder
 
 
 @dataclass(frozen=True, slots=True)

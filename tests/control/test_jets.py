@@ -3,16 +3,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gradingd.config.machine import Machine
-from gradingd.control.jets import (
-    BeltMotion,
-    decision_deadline_ns,
-    plan_pulse,
-    pulse_length_ns,
-    swept_by,
-)
+from gradingd.control.ejectors.bank import Bank
+from gradingd.control.ejectors.jets import pulse_length_ns
+from gradingd.control.sensors.belt import BeltMotion
 from gradingd.fruit import NS_PER_MS, Measurements
 
 MACHINE = Machine()
+JETS = Bank(MACHINE)
 BELT = BeltMotion(at_ns=0, position_m=0.0, speed_m_s=4.0)
 ORANGE = Measurements(diameter_mm=75, mass_g=190, axis_ratio=1.1)
 
@@ -32,7 +29,7 @@ def test_a_fruit_with_no_mass_is_taken_at_its_size_or_else_the_nominal_one():
 
 
 def test_the_air_is_centred_on_the_fruit():
-    pulse = plan_pulse(MACHINE, 2, BELT, 0.4, ORANGE)
+    pulse = JETS[2].plan(BELT, 0.4, ORANGE)
     # 2.8 m of belt take 700 ms. Less half of 6.5 ms, a quarter of the rise, and the delay:
     assert pulse.fire_ns / NS_PER_MS == pytest.approx(700 - 3.25 - 0.5 - 12)
     assert pulse.fire_ns - pulse.send_ns == 50 * NS_PER_MS
@@ -40,25 +37,25 @@ def test_the_air_is_centred_on_the_fruit():
 
 def test_a_pulse_never_outlasts_the_fruits_passage():
     lead = Measurements(diameter_mm=60, mass_g=5000, axis_ratio=1.0)
-    assert plan_pulse(MACHINE, 1, BELT, 0, lead).length_ns == (15 + 2) * NS_PER_MS
+    assert JETS[1].plan(BELT, 0, lead).length_ns == (15 + 2) * NS_PER_MS
 
 
 def test_nothing_is_due_while_the_belt_stands():
     standing = BELT._replace(speed_m_s=0.0)
-    assert plan_pulse(MACHINE, 1, standing, 0, ORANGE) is None
-    assert decision_deadline_ns(MACHINE, standing, 0) is None
+    assert JETS[1].plan(standing, 0, ORANGE) is None
+    assert JETS.deadline_ns(standing, 0) is None
 
 
 @pytest.mark.parametrize(
     ("gap_m", "touches"), [(0.07, True), (-0.07, True), (0.1, False), (-0.1, False)]
 )
 def test_only_a_close_neighbour_could_be_touched(gap_m, touches):
-    pulse = plan_pulse(MACHINE, 1, BELT, 1.0, ORANGE)
-    assert swept_by(MACHINE, 1, BELT, pulse, 0).touches(1.0 + gap_m, ORANGE) is touches
+    pulse = JETS[1].plan(BELT, 1.0, ORANGE)
+    assert JETS[1].sweep(BELT, pulse, 0).touches(1.0 + gap_m, ORANGE) is touches
 
 
 def test_an_unmeasured_neighbour_is_taken_to_be_large():
-    sweep = swept_by(MACHINE, 1, BELT, plan_pulse(MACHINE, 1, BELT, 0, ORANGE), 0)
+    sweep = JETS[1].sweep(BELT, JETS[1].plan(BELT, 0, ORANGE), 0)
     assert not sweep.touches(0.08, ORANGE)
     assert sweep.touches(0.08, Measurements())
 
@@ -66,5 +63,5 @@ def test_an_unmeasured_neighbour_is_taken_to_be_large():
 @given(st.floats(55, 100), st.floats(0.5, 4.5), st.sampled_from([1, 2]))
 def test_a_grade_known_by_the_deadline_leaves_the_whole_lead(diameter_mm, speed_m_s, lane):
     belt = BELT._replace(speed_m_s=speed_m_s)
-    pulse = plan_pulse(MACHINE, lane, belt, 0, Measurements(diameter_mm=diameter_mm))
-    assert pulse.send_ns >= decision_deadline_ns(MACHINE, belt, 0)
+    pulse = JETS[lane].plan(belt, 0, Measurements(diameter_mm=diameter_mm))
+    assert pulse.send_ns >= JETS.deadline_ns(belt, 0)

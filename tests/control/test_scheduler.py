@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from gradingd.control.outputs import Assignment
-from gradingd.control.tracking import MAX_IN_FLIGHT
+from gradingd.control.scheduling.tracking import MAX_IN_FLIGHT
 from gradingd.fruit import NS_PER_MS as MS
 from gradingd.fruit import Reason, ValveOutcome
 from gradingd.inspection import Step
@@ -375,7 +375,7 @@ def test_machine_that_returns_may_use_the_same_numbers():
 
 
 @pytest.mark.parametrize(
-    ("hello", "words"), [(Hello((2, 1)), "Line 1 is already"), (Hello((2,), 2), "version 2")]
+    ("hello", "words"), [(Hello((2, 1)), "Line 1 is already"), (Hello((2,), 3), "version 3")]
 )
 def test_hello_is_refused_with_its_cause(hello, words):
     world = World()

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from gradingd.control.alarms import Alarms
+from gradingd.control.scheduling.alarms import Alarms
 from gradingd.fruit import NS_PER_S, Decision, FruitId, Measurements, Reason, Verdict
 from gradingd.protocol.events import Gap, Graded, Notice, Provisional
 from gradingd.protocol.stages import Checkpoint

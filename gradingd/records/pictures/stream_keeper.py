@@ -3,11 +3,8 @@
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
-from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from gradingd.capture.images import Pixels
 from gradingd.config.chamber import Chamber
@@ -16,18 +13,16 @@ from gradingd.protocol.machine import BeltReport, Trigger
 from gradingd.protocol.ring import Rings
 from gradingd.records.backlog import Backlog
 from gradingd.records.budget import DiskBudget
-from gradingd.records.file_names import STREAMS_FOLDER, file_word
 from gradingd.records.gaps import TOO_SLOW, Gaps
+from gradingd.records.pictures.film_keeper import FilmKeeper
+from gradingd.records.pictures.stream_file import IDLE_S, NOTE_BYTES, StreamFile
 from gradingd.streams.stream_format import PackedFrame
 from gradingd.streams.stream_writer import StreamWriter, pack_frame
 
 _LIMIT_BYTES = 96 << 20
 _HELD_BYTES = 96 << 20
-_NOTE_BYTES = 1024  # about what an event with no pixels takes, in the queue and in the file
 _READING_BYTES = 128
 _HELD_READINGS = 2000  # between two fruit
-_IDLE_S = 60.0
-_FILES_IN_BUDGET = 4  # of each line, so that to delete the oldest leaves most of its history
 
 _Turn = tuple[int, int]  # a fruit's lap and number, which together always rise
 
@@ -36,11 +31,11 @@ class StreamKeeper:
     """Frames that could not be recorded are counted in `gaps`."""
 
     def __init__(self, state_dir: Path, budget: DiskBudget, rings: Rings, gaps: Gaps) -> None:
-        self._folder = state_dir / STREAMS_FOLDER
-        self._budget = budget
+        self._new_file = partial(StreamFile, state_dir, budget, gaps)
         self._rings = rings
         self._gaps = gaps
         self._backlog: Backlog[Callable[[], None]] = Backlog(lambda job: job(), _LIMIT_BYTES)
+        self.films = FilmKeeper(state_dir, budget, rings, gaps, self._backlog)
         self._tracks: dict[tuple[int, int], _Track] = {}  # for the backlog's thread alone
         self._belts: dict[int, BeltRead] = {}  # each line's latest, for that thread too
 
@@ -55,36 +50,39 @@ class StreamKeeper:
 
     def graded(self, graded: Graded) -> None:
         """Note that no more will come for this fruit. One that had no frame is recorded so."""
-        self._backlog.offer(partial(self._take_decision, graded), _NOTE_BYTES)
+        self._backlog.offer(partial(self._take_decision, graded), NOTE_BYTES)
 
     def belt_read(self, read: BeltRead) -> None:
         """Record a reading of the belt, unless there is no room for it."""
-        self._backlog.offer(partial(self._take_belt, read), _NOTE_BYTES)
+        self._backlog.offer(partial(self._take_belt, read), NOTE_BYTES)
 
     def disconnected(self, connection: int) -> None:
         """End the streams of a machine that has left."""
         self._backlog.offer(partial(self._end, lambda track: track.connection == connection), 0)
+        self._backlog.offer(partial(self.films.end, connection), 0)
 
     def end_idle(self) -> None:
         """End the streams of lines that have fallen silent, so that the budget may reach them."""
-        since_s = time.monotonic() - _IDLE_S
-        self._backlog.offer(partial(self._end, lambda track: track.active_s < since_s), _NOTE_BYTES)
+        since_s = time.monotonic() - IDLE_S
+        self._backlog.offer(partial(self._end, lambda track: track.active_s < since_s), NOTE_BYTES)
+        self._backlog.offer(partial(self.films.end, None, idle_only=True), NOTE_BYTES)
 
     def close(self, timeout_s: float) -> None:
         """End every stream. One for which time runs out is left cut off, and can still be read."""
         self._backlog.drain(timeout_s)
         self._backlog.offer(partial(self._end, lambda _: True), 0)
+        self._backlog.offer(partial(self.films.end, None), 0)
         self._backlog.drain(timeout_s)
 
     def _take_frame(self, captured: Captured, pixels: Pixels) -> None:
         connection, line, number, lap = captured.fruit
         if (track := self._tracks.get((connection, line))) is None:
             track = self._tracks[connection, line] = _Track(
-                connection, captured.chamber, self._folder, self._budget, self._gaps
+                connection, captured.chamber, self._new_file(line), self._gaps
             )
             if (read := self._belts.get(line)) and read.connection == connection:
                 track.follow(read.report)
-        track.file_bytes = self._budget.budget_bytes // (_FILES_IN_BUDGET * len(self._tracks))
+        track.streams = len(self._tracks)
         if sum(other.held_bytes for other in self._tracks.values()) > _HELD_BYTES:
             max(self._tracks.values(), key=lambda other: other.held_bytes).release()
         trigger = Trigger(line, number, captured.trigger_ns)
@@ -104,33 +102,23 @@ class StreamKeeper:
         for key in [key for key, track in self._tracks.items() if chosen(track)]:
             track = self._tracks.pop(key)
             track.release()
-            track.end_file()
-
-
-class _File(NamedTuple):
-    path: Path
-    lot: str | None
-    writer: StreamWriter
+            track.file.end()
 
 
 class _Track:
     """One line of one connection. Several cameras finish out of turn, but a stream may not."""
 
-    def __init__(
-        self, connection: int, chamber: Chamber, folder: Path, budget: DiskBudget, gaps: Gaps
-    ) -> None:
+    def __init__(self, connection: int, chamber: Chamber, file: StreamFile, gaps: Gaps) -> None:
         self.connection = connection
         self.active_s = 0.0
         self.held_bytes = 0
-        self.file_bytes = 0
+        self.streams = 1  # that share the budget
+        self.file = file
         self._chamber = chamber
-        self._folder = folder
-        self._budget = budget
         self._gaps = gaps
         self._held: dict[_Turn, tuple[Trigger, str | None, PackedFrame]] = {}
         self._belt: deque[BeltReport] = deque(maxlen=_HELD_READINGS)
         self._next: _Turn | None = None
-        self._file: _File | None = None
 
     def hold(self, lap: int, trigger: Trigger, lot: str | None, frame: PackedFrame) -> None:
         """Take a frame, and write it as soon as those before it are written."""
@@ -159,14 +147,6 @@ class _Track:
         for turn in sorted(self._held):
             self._write_held(turn)
 
-    def end_file(self) -> None:
-        """Close the present file, if there is one, and let the budget have it."""
-        if self._file:
-            (path, _, writer), self._file = self._file, None
-            with suppress(OSError):  # a full disk leaves it cut off, which readers allow for
-                writer.close()
-            self._budget.account(path, path.stat().st_size if path.exists() else 0)
-
     def _write_due(self) -> None:
         while self._next is not None and self._next in self._held:
             self._write_held(self._next)
@@ -180,35 +160,15 @@ class _Track:
         self, lap: int, trigger: Trigger, lot: str | None, frame: PackedFrame | None
     ) -> None:
         self._next = (lap, trigger.fruit + 1)
-        if self._file and (
-            self._file.lot != lot or self._file.writer.size_bytes >= self.file_bytes
-        ):
-            self.end_file()
         readings = []
         while self._belt and self._belt[0].at_ns <= trigger.at_ns:
             readings.append(self._belt.popleft())
-        frame_bytes = len(frame.zstd) if frame else 0
-        starting = self._file is None
-        path = self._file.path if self._file else self._new_path(trigger.line, lot)
-        try:
-            # The spare room is for the file's header, and for its index when it is closed.
-            self._budget.make_room(8 * _NOTE_BYTES + len(readings) * _READING_BYTES + frame_bytes)
-            if self._file is None:
-                self._folder.mkdir(exist_ok=True)
-                self._file = _File(path, lot, StreamWriter(path, {trigger.line: self._chamber}))
-            for report in readings:
-                self._file.writer.write_belt(report)
-            self._file.writer.write_fruit(trigger, frame)
-            self._budget.account(path, self._file.writer.size_bytes, closed=False)
-        except OSError as error:
-            self.end_file()
-            if starting:  # or a full disk would collect one empty file for every fruit
-                with suppress(OSError):
-                    path.unlink()
-                    self._budget.forget(path)
-            if frame:
-                self._gaps.note("stream", error, lot, trigger.line)
 
-    def _new_path(self, line: int, lot: str | None) -> Path:
-        name = f"auto-{datetime.now():%Y%m%d-%H%M%S-%f}-line{line}-{file_word(lot)}.mcap"
-        return self._folder / name
+        def write(writer: StreamWriter) -> None:
+            for report in readings:
+                writer.write_belt(report)
+            writer.write_fruit(trigger, frame)
+
+        self.file.choose(lot, {trigger.line: self._chamber}, self.streams)
+        size_bytes = len(readings) * _READING_BYTES + (len(frame.zstd) if frame else 0)
+        self.file.write(size_bytes, write, has_frame=frame is not None)

@@ -1,17 +1,18 @@
 """Triggers become fruit, and frames find their fruit, whatever a machine does with its numbers."""
 
+import math
 from collections import OrderedDict
 from itertools import count
 
 from gradingd.config.machine import LARGEST_FRUIT_M, MAX_FRUIT_PER_S
-from gradingd.control.alarms import Alarms
-from gradingd.control.flight import Flight
-from gradingd.control.lots import Lots
 from gradingd.control.outputs import Output, Reply
-from gradingd.control.tracking import MAX_IN_FLIGHT, Fruit, Line, Picture
+from gradingd.control.scheduling.alarms import Alarms
+from gradingd.control.scheduling.flight import Flight
+from gradingd.control.scheduling.lots import Lots
+from gradingd.control.scheduling.tracking import MAX_IN_FLIGHT, Fruit, Line, Picture
 from gradingd.fruit import NS_PER_S, FruitId, Reason, ValveOutcome
 from gradingd.protocol.events import Gap, Graded, Handle, Notice, Value
-from gradingd.protocol.machine import MAX_FRAME_BYTES, Decided, Frame, Trigger
+from gradingd.protocol.machine import MAX_FRAME_BYTES, Decided, Empty, Frame, Trigger
 from gradingd.protocol.stages import Progress
 
 _EARLY_FRAME_NS = NS_PER_S  # how long a frame waits for its trigger
@@ -46,8 +47,12 @@ class Intake:
 
     def open(self, line: Line, now_ns: int) -> None:
         """Start on a line that a machine has claimed."""
-        if line.number in self.interrupted:
-            line.known_from_m = line.belt.motion.position_at_m(now_ns) + _CLEARANCE_M
+        if line.number in self.interrupted and line.hello.ejects:
+            self.resume(line, now_ns)
+
+    def resume(self, line: Line, now_ns: int) -> None:
+        """Go on with a line on which fruit may have passed unseen until now."""
+        line.known_from_m = line.belt.motion.position_at_m(now_ns) + _CLEARANCE_M
 
     def progress(self, line: Line) -> Progress:
         """Return a connected line's last trigger."""
@@ -68,19 +73,28 @@ class Intake:
         valve = ValveOutcome.NONE
         if decision := self._inherited.pop((line.number, trigger.at_ns), None):
             verdict, valve = decision.verdict, decision.valve
+        elif line.has_carriers:
+            self._outputs.append(Reply(line.connection, Empty(line.number, trigger.fruit)))
+            return True
         decided = Decided.of(line.number, trigger.fruit, verdict, valve, None)
         self._outputs.append(Reply(line.connection, decided))
         return True
 
     def admit(
-        self, line: Line, trigger: Trigger, at_ns: int, refusal: Reason | None, now_ns: int
-    ) -> None:
-        """Make a fruit of a trigger, which came at `at_ns` by our clock."""
-        number, flight = trigger.fruit, self._flight
+        self,
+        line: Line,
+        trigger: Trigger,
+        place: tuple[int, float],
+        refusal: Reason | None,
+        now_ns: int,
+    ) -> Fruit:
+        """Make a fruit of a trigger, whose time by our clock and position are its `place`."""
+        number, flight, (at_ns, position_m) = trigger.fruit, self._flight, place
         self._account_for_jump(line, trigger, now_ns)
         if len(line.in_flight) >= MAX_IN_FLIGHT:
             flight.abandon(line.in_flight[0], Reason.OVERLOAD, now_ns)
-        position_m = line.belt.motion.position_at_m(at_ns)
+        if line.has_carriers:
+            self._give_up_stale_carrier(line, now_ns)
         if position_m < line.known_from_m:
             refusal = Reason.RESTART
         elif line.has_lately_used(number, at_ns):
@@ -95,11 +109,21 @@ class Intake:
             position_m,
             self._lots.lot(line.number),
             self._lots.grading(line.number),
+            unseen=line.has_carriers,
+            cup=trigger.cup,
+            awaits_weight=line.hello.weighs,
         )
         early = self._early.pop((line, number), None)
         flight.launch(fruit, refusal, now_ns)
         if early and fruit.inspecting:
             self.take_frame(line, early[1], early[2], now_ns)
+        return fruit
+
+    def count_in(self, line: Line, now_ns: int) -> Fruit:
+        """Make the next fruit of a line that has no triggers."""
+        trigger = Trigger(line.number, line.triggers[-1][0] + 1 if line.triggers else 1, now_ns)
+        place = (now_ns, line.belt.motion.position_at_m(now_ns))
+        return self.admit(line, trigger, place, None, now_ns)
 
     def take_frame(self, line: Line, frame: Frame, place: _Place, now_ns: int) -> None:
         """Give a frame to its fruit. There is no place if its pixels could not be kept."""
@@ -108,7 +132,7 @@ class Intake:
             # Frames have a socket of their own, so they can overtake their triggers.
             self._early.setdefault((line, frame.fruit), (now_ns, frame, place))
             self.drop_early_frames(now_ns)
-        elif fruit is None or fruit.picture or not fruit.inspecting:
+        elif fruit is None or fruit.picture or fruit.unseen or not fruit.inspecting:
             text = f"A repeated or late frame for fruit {frame.fruit} of line {line.number}."
             self._alarms.drop("spare_frame", text, now_ns)
         elif place is None or not _fits(frame, line):
@@ -125,6 +149,12 @@ class Intake:
             del self._early[line, number]
             text = f"A frame with no trigger, for fruit {number} of line {line.number}."
             self._alarms.drop("no_trigger", text, now_ns)
+
+    def _give_up_stale_carrier(self, line: Line, now_ns: int) -> None:
+        """An encoder that is stuck brings no deadline, so the carriers behind must."""
+        behind = math.ceil(line.bank[1].distance_m / line.pitch_m)
+        if len(line.in_flight) > behind and (fruit := line.in_flight[-1 - behind]).inspecting:
+            self._flight.give_up(fruit, Reason.UNTRACKED, now_ns)
 
     def _account_for_jump(self, line: Line, trigger: Trigger, now_ns: int) -> None:
         """Skipped numbers are lost fruit, if so much can have passed in the time."""

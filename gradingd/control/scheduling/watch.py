@@ -3,9 +3,9 @@
 from collections import Counter, deque
 from typing import NamedTuple
 
-from gradingd.control.alarms import FEED_STOPPED, Alarms
 from gradingd.control.camera_watch import LightWatch
-from gradingd.control.tracking import Fruit, Line
+from gradingd.control.scheduling.alarms import FEED_STOPPED, Alarms
+from gradingd.control.scheduling.tracking import Fruit, Line
 from gradingd.fruit import NS_PER_S, UNFAMILIAR_ABOVE, Reason, ValveOutcome, Verdict
 from gradingd.hints import HINTS
 from gradingd.look import Look
@@ -31,11 +31,12 @@ def _refusal(reason: Reason, least: int = 1, alarm: str | None = None) -> _Sympt
 _FEED = _Symptom(
     "feed",
     "Fruit is often missing, doubled, off centre or too close. "
-    "Check the feed, the lamps and the mirrors.",
+    "Check the feed, the lamps and the optics.",
     _OFTEN,
 )
-_VALVE_HINT = "Check the valves and the air."
+_VALVE_HINT = "Check the ejectors."
 _BAD_RUN = _Symptom("bad_run", "Most fruit is in the worst grade. Check the fruit.", 15)
+_NO_WEIGHT = _Symptom("no_weight", "Weights do not come. Check the load cell.", _OFTEN)
 _UNFAMILIAR = _refusal(Reason.UNFAMILIAR, 8)
 # Whoever finds a fixed mark, a belt in doubt or a restart raises that alarm, knowing more of it.
 _OF_REASON = {
@@ -49,6 +50,8 @@ _OF_REASON = {
         reason: _refusal(reason, _OFTEN)
         for reason in (
             Reason.BLURRED,
+            Reason.LOW_COVERAGE,
+            Reason.WRONG_WEIGHT,
             Reason.WRONG_SIZE,
             Reason.WRONG_COLOUR,
             Reason.SWAPPED_CHANNELS,
@@ -68,6 +71,9 @@ _OF_REASON = {
 }
 _OF_VALVE = {
     ValveOutcome.CROWDED: _FEED,
+    ValveOutcome.NO_OUTLET: _Symptom(
+        "outlets_full", "Fruit finds all its outlets full. Empty them, or give its grade another."
+    ),
     ValveOutcome.LATE: _OF_REASON[Reason.LATE],
     ValveOutcome.UNCONFIRMED: _Symptom(
         "unconfirmed", "Valve commands are not answered. Check the machine's program."
@@ -103,14 +109,19 @@ class Watch:
         if self._light.drift:
             self._light = LightWatch()
 
+    def see_blindness(self, reason: Reason, now_ns: int) -> None:
+        """Note a carrier that the camera could not look into, which may never be a decision."""
+        self._see_symptoms([_OF_REASON[reason]], now_ns)
+
+    def see_empty(self, now_ns: int) -> None:
+        """Check the load cell, which has just had a chance to weigh an empty cup."""
+        if (drift_g := self._line.scale.excess_drift_g) is not None:
+            text = f"Empty cups weigh {drift_g:+.0f} g against their tares. Clean the load cell."
+            self._alarms.latch("load_cell_drift", self._line.number, text, now_ns)
+
     def see(self, fruit: Fruit, verdict: Verdict, valve: ValveOutcome, now_ns: int) -> None:
         """Check one decision, and the run of those before it."""
-        self._symptoms.append(symptoms := _symptoms(fruit, verdict, valve))
-        for symptom in symptoms:
-            if sum(symptom in each for each in self._symptoms) >= symptom.least:
-                self._alarms.flash(symptom.alarm, self._line.number, symptom.text, now_ns)
-                if symptom.stops_feed and self._line.attached:
-                    self._alarms.stop_feed(self._line, symptom.text, now_ns)
+        self._see_symptoms(_symptoms(fruit, verdict, valve), now_ns)
         if verdict.grade is None:
             if verdict.reason not in (Reason.STOPPING, Reason.RESTART):
                 self._see_miss(HINTS[verdict.reason], now_ns)
@@ -118,6 +129,14 @@ class Watch:
             self._see_sorted(fruit, now_ns)
         elif self._line.attached:
             self._see_miss(_OF_VALVE[valve].text if valve in _OF_VALVE else _VALVE_HINT, now_ns)
+
+    def _see_symptoms(self, symptoms: list[_Symptom], now_ns: int) -> None:
+        self._symptoms.append(symptoms)
+        for symptom in symptoms:
+            if sum(symptom in each for each in self._symptoms) >= symptom.least:
+                self._alarms.flash(symptom.alarm, self._line.number, symptom.text, now_ns)
+                if symptom.stops_feed and self._line.attached:
+                    self._alarms.stop_feed(self._line, symptom.text, now_ns)
 
     def _see_light(self, look: Look, lot: str | None, now_ns: int) -> None:
         is_new_lot, had_drifted = lot != self._lot, self._light.drift
@@ -159,6 +178,8 @@ def _symptoms(fruit: Fruit, verdict: Verdict, valve: ValveOutcome) -> list[_Symp
     symptoms = [_OF_REASON.get(verdict.reason), _OF_VALVE.get(valve)]
     if verdict.grade == fruit.grading.recipe.grades[-1].name:
         symptoms.append(_BAD_RUN)
+    if verdict.grade and fruit.line.hello.weighs and fruit.gross_g is None:
+        symptoms.append(_NO_WEIGHT)
     if (fruit.measurements.novelty or 0) > UNFAMILIAR_ABOVE:
         symptoms.append(_UNFAMILIAR)
     return [symptom for symptom in symptoms if symptom]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from gradingd.control.outputs import Output, Reply
-from gradingd.control.tracking import Line
+from gradingd.control.scheduling.tracking import Line
 from gradingd.fruit import NS_PER_S
 from gradingd.protocol.events import Alarm, DropCause, Ending, Notice, Value
 from gradingd.protocol.machine import StopFeeding
@@ -92,9 +92,9 @@ class Alarms:
             if standing.until_ns is not None and standing.until_ns <= now_ns:
                 self.clear(name, line, now_ns)
 
-    def drop(self, cause: DropCause, text: str, now_ns: int) -> None:
+    def drop(self, cause: DropCause, text: str, now_ns: int, count: int = 1) -> None:
         """Count a dropped message. Each cause is logged once a second at most, with its total."""
-        total = self._shed[cause] = self._shed.get(cause, 0) + 1
+        total = self._shed[cause] = self._shed.get(cause, 0) + count
         if now_ns >= self._drop_logged_ns.get(cause, -_REPEAT_NS) + _REPEAT_NS:
             self._drop_logged_ns[cause] = now_ns
             fields: dict[str, Value] = {"cause": cause, "total": total, "text": text}

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from gradingd.control.outputs import Assignment, Output
-from gradingd.control.tracking import Fruit
+from gradingd.control.scheduling.tracking import Fruit
 from gradingd.fruit import NS_PER_MS
 from gradingd.inspection import Step
 from gradingd.protocol.jobs import ExtractJob, Job, Stage, StepJob
@@ -146,7 +146,7 @@ class Dealer:
         """Note how long a fruit took from each of its steps to its grade, or to its deadline."""
         for step, dealt_ns in fruit.dealt_ns.items():
             self._time_to_grade[step].add(now_ns - dealt_ns)
-        if fruit.picture and fruit.deadline_ns is not None and now_ns >= fruit.deadline_ns:
+        if fruit.is_pictured and fruit.deadline_ns is not None and now_ns >= fruit.deadline_ns:
             self._note_loss(fruit, now_ns)
 
     @property

@@ -2,7 +2,7 @@
 
 from gradingd.control.outputs import Output
 from gradingd.control.recipe import parse_recipe
-from gradingd.control.tracking import Grading
+from gradingd.control.scheduling.tracking import Grading
 from gradingd.protocol.events import Notice, Rules, Value
 from gradingd.protocol.stages import Setup
 

@@ -1,0 +1,1 @@
+"""What the sensors of one line say, each held against the others."""
