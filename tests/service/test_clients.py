@@ -196,8 +196,8 @@ def plain(service):
 def test_bad_messages_are_logged_and_harm_nothing(service, plain):
     plain.send("Trigger", line=6, fruit=1, at_ns=0)
     plain.expect("Stranger")
-    plain.send("Hello", lines=[6], version=2)
-    assert "version 2" in plain.expect("Goodbye")["reason"]
+    plain.send("Hello", lines=[6], version=3)
+    assert "version 3" in plain.expect("Goodbye")["reason"]
     plain.send("Hello", lines=[6])
     connection = plain.expect("Welcome")["connection"]
     plain.socket.send_multipart([b"", b"\xc1", bytes(100_000)])

@@ -149,8 +149,8 @@ def test_a_foreign_mcap_file_is_not_a_stream(path):
 
 
 def test_a_newer_format_is_refused(path):
-    path.write_bytes(SAMPLE.read_bytes().replace(b"stream/1", b"stream/2"))
-    with pytest.raises(InputError, match=r"version '2'.*Upgrade"):
+    path.write_bytes(SAMPLE.read_bytes().replace(b"stream/1", b"stream/3"))
+    with pytest.raises(InputError, match=r"version '3'.*Upgrade"):
         StreamReader(path)
 
 
