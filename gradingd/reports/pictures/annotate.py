@@ -17,11 +17,12 @@ from gradingd.capture.images import Photo
 from gradingd.capture.rollers.followed import MAX_FRUIT_IN_FRAME, Followed
 from gradingd.capture.views import Doubles, Views
 from gradingd.errors import InputError
-from gradingd.fruit import Decision, Mark
+from gradingd.fruit import Decision, Mark, Reason
 from gradingd.reports.pictures.marks import colour_of, outline_on_fruit, unit
 from gradingd.streams.video import VideoReader, VideoWriter
 
 _BEST, _MIDDLE, _WORST, _NO_GRADE = "#1e8e3e", "#b06000", "#c4161c", "#5f6368"
+_SHOWN_BY_AREAS = (Reason.SOUND, Reason.DEFECT_AREA, Reason.SEVERE_DEFECT, Reason.DECAY)
 _MIN_FACING = 0.3  # an outline that lies nearer to the limb is not drawn
 _CLEARANCE = 0.02  # of the fruit's radius, so that an outline does not hide what it shows
 _FONT = Path(mpl.get_data_path(), "fonts", "ttf", "DejaVuSans-Bold.ttf")
@@ -35,7 +36,7 @@ class _Drawing(NamedTuple):
 
     text: str
     colour: str
-    box: Sequence[int]
+    box: list[float]
     rings: list[Ring]
 
 
@@ -52,10 +53,10 @@ class Annotations:
         """Note what to draw in each frame that shows this fruit."""
         colours = {None: _NO_GRADE, grades[-1]: _WORST, grades[0]: _BEST}
         label = _label(decision), colours.get(decision.verdict.grade, _MIDDLE)
-        rings = _follow_marks(followed, decision.measurements.marks)
+        marks = decision.measurements.marks
         rows = (
-            (frame, json.dumps(_Drawing(*label, box, next(rings, []))))
-            for frame, box in followed.boxes.items()
+            (frame, json.dumps(_Drawing(*label, box, rings)))
+            for frame, box, rings in _follow(followed, marks)
         )
         self._drawings.executemany("INSERT INTO drawings VALUES (?, ?)", rows)
 
@@ -79,36 +80,52 @@ class Annotations:
 
 def _label(decision: Decision) -> str:
     verdict, measured = decision.verdict, decision.measurements
+    reason = verdict.reason.replace("_", " ")
     if verdict.grade is None:
-        return f"#{decision.fruit.number}  {verdict.reason.replace('_', ' ')}"
+        return f"#{decision.fruit.number}  {reason}"
     areas = {
         "decay": measured.decay_mm2,
         "severe": measured.severe_mm2,
         "light": measured.light_mm2,
     }
     defects = (f"{name} {area:.0f} mm²" for name, area in areas.items() if area)
-    return "\n".join([f"#{decision.fruit.number}  {verdict.grade}", *defects])
+    why = [] if verdict.reason in _SHOWN_BY_AREAS else [reason]
+    return "\n".join([f"#{decision.fruit.number}  {verdict.grade}", *why, *defects])
 
 
-def _follow_marks(followed: Followed, marks: Sequence[Mark]) -> Iterator[list[Ring]]:
-    """Yield for each of a fruit's frames the outlines that face the camera."""
-    if (views := followed.views) is None:
-        return
-    axes, frames = views.poses["axes"], np.array(followed.view_frames)
-    outlines = [(mark, _widened(outline_on_fruit(views, mark))) for mark in marks if mark.outline]
-    for frame, (left, top, width, height) in followed.boxes.items():
-        nearest = int(np.abs(frames - frame).argmin())
-        turn = _turn_at(views, followed.view_frames, frame) if axes[nearest].any() else None
-        rings = []
-        for mark, points in outlines:
-            if turn is not None and axes[mark.view].any():
-                points = points @ axes[mark.view].T @ turn
-            elif mark.view != nearest:
-                continue
-            if points[:, 2].mean() > _MIN_FACING:
-                corners = (left, top) + (1 + points[points[:, 2] > 0, :2]) * (width, height) / 2
-                rings.append((colour_of(mark), corners.round(1).tolist()))
-        yield rings
+def _follow(
+    followed: Followed, marks: Sequence[Mark]
+) -> Iterator[tuple[int, list[float], list[Ring]]]:
+    """Yield each frame from a fruit's first to its last, with its box and its visible outlines."""
+    views, known = followed.views, np.array(list(followed.boxes), float)
+    sides = np.array(list(followed.boxes.values()), float).T.copy()
+    outlines = [
+        (mark, _widened(outline_on_fruit(views, mark))) for mark in marks if views and mark.outline
+    ]
+    for frame in range(min(followed.boxes, default=0), max(followed.boxes, default=-1) + 1):
+        left, top, width, height = box = [float(np.interp(frame, known, side)) for side in sides]
+        rings = [
+            (colour_of(mark), ((left, top) + (1 + points) * (width, height) / 2).round(1).tolist())
+            for mark, points in (
+                _facing(views, followed.view_frames, outlines, frame) if views else ()
+            )
+        ]
+        yield frame, box, rings
+
+
+def _facing(
+    views: Views, view_frames: Sequence[int], outlines: list[tuple[Mark, Doubles]], frame: int
+) -> Iterator[tuple[Mark, Doubles]]:
+    """Yield the outlines that face the camera in a frame, in radii from the fruit's middle."""
+    axes, nearest = views.poses["axes"], np.abs(np.subtract(view_frames, frame)).argmin()
+    turn = _turn_at(views, view_frames, frame) if axes[nearest].any() else None
+    for mark, points in outlines:
+        if turn is not None and axes[mark.view].any():
+            points = points @ axes[mark.view].T @ turn
+        elif mark.view != nearest:
+            continue
+        if points[:, 2].mean() > _MIN_FACING:
+            yield mark, points[points[:, 2] > 0, :2]
 
 
 def _widened(outline: Doubles) -> Doubles:
@@ -145,7 +162,7 @@ def _draw(frame: Photo, quarter_turns: int, drawings: list[_Drawing]) -> Image.I
     for text, colour, (x, y, width, height), rings in drawings:
         (left, top), (right, bottom) = np.sort(upright([(x, y), (x + width, y + height)]), axis=0)
         font_px = max(round(_FONT_SHARE * max(right - left, bottom - top)), _MIN_FONT_PX)
-        line_px = max(font_px // 7, 1)
+        line_px = round(font_px / 8)
         pen.rectangle((left, top, right, bottom), outline=colour, width=line_px)
         for ring_colour, corners in rings:
             pen.line(upright([*corners, corners[0]]).ravel().tolist(), ring_colour, line_px)

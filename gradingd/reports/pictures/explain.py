@@ -33,7 +33,7 @@ _DARK_EDGE: list[Any] = [withStroke(linewidth=2, foreground="#333")]
 _WHOLE_VIEW = (0, SIDE_PX, SIDE_PX, 0)
 _WHOLE_MAP = (-2, 2, 1, -1)
 _MAX_PANELS = 6  # more views leave no room for their histograms
-_VIEWS_A_ROW = 8
+_VIEWS_A_ROW = 10
 _MAP_IN = 5.2
 
 
@@ -53,8 +53,9 @@ def draw_explanation(
     # Many views stand side by side, and a few lie one under the other.
     upright = views.count > 2
     shown = [view for view in range(views.count) if views.area_mm2[view].any()]
-    rows = math.ceil(len(shown) / _VIEWS_A_ROW)
-    panels_in = 3.3 * rows + _MAP_IN * turned if in_rows else 6.3 if upright else 3.3 * views.count
+    panels_in = 6.3 if upright else 3.3 * views.count
+    if in_rows:
+        panels_in = sum(_row_heights_in(len(shown), turned))
     heights_in = (max(0.55 + 0.24 * len(limits), 1.4), panels_in + 0.7)
     with mpl.rc_context(_STYLE):
         figure = Figure((13 if upright or in_rows else 11, sum(heights_in)))
@@ -178,12 +179,20 @@ def _draw_panels(figure: SubFigure, views: Views, inspection: Inspection, uprigh
         _draw_tiles(flagged, views, view, blemished_tiles(inspection))
 
 
+def _views_across(count: int) -> int:
+    return math.ceil(count / math.ceil(count / _VIEWS_A_ROW))
+
+
+def _row_heights_in(count: int, with_map: bool) -> list[float]:
+    across = _views_across(count)
+    return [_MAP_IN] * with_map + [0.2 + 12 / max(across, 6)] * 2 * math.ceil(count / across)
+
+
 def _draw_rows(
     figure: SubFigure, views: Views, shown: list[int], inspection: Inspection, with_map: bool
 ) -> None:
     """Draw each view over its flagged tiles, below the map."""
-    rows, across = math.ceil(len(shown) / _VIEWS_A_ROW), min(len(shown), _VIEWS_A_ROW)
-    heights_in = [_MAP_IN] * with_map + [1.4] * 2 * rows
+    heights_in, across = _row_heights_in(len(shown), with_map), _views_across(len(shown))
     grid = figure.add_gridspec(len(heights_in), across, height_ratios=heights_in)
     if with_map:
         _draw_map(figure.add_subplot(grid[0, :]), views, inspection.measurements)
