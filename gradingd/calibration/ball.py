@@ -56,8 +56,12 @@ def _refined(frame: Pixels, grey: Pixels, x: float, y: float, radius_px: float) 
     inside = (levels > (levels[2] + levels[-1]) / 2).sum(axis=0)
     radii = radius_px + steps[0] + (inside - 0.5) * (steps[1] - steps[0])
     dx, dy = 2 * (radii[:, None] * rays).mean(axis=0)
+    return Sighting(x + dx, y + dy, float(radii.mean()), middle_colour(frame, x, y, radius_px))
+
+
+def middle_colour(frame: Pixels, x: float, y: float, radius_px: float) -> NDArray[np.float64]:
+    """Return a ball's mean R, G and B, or NaN if it is burnt out."""
     reach = int(0.6 * radius_px)
     middle = frame[int(y) - reach : int(y) + reach, int(x) - reach : int(x) + reach].reshape(-1, 3)
     sound = middle[middle.max(axis=1) < 250]
-    colour = sound.mean(axis=0) if 2 * len(sound) > len(middle) else np.full(3, np.nan)
-    return Sighting(x + dx, y + dy, float(radii.mean()), colour)
+    return np.asarray(sound.mean(axis=0) if 2 * len(sound) > len(middle) else np.full(3, np.nan))

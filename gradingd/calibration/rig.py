@@ -45,13 +45,15 @@ def measure_rig(
     seams = []
     for name, pixels in fruit_frames:
         if pixels.shape != frame.shape:
-            skip(f"{name}: {_other_size(pixels, frame)}")
+            skip(f"{name}: {other_size(pixels, frame)}")
             continue
         views = [seam_colours(pixels[y : y + h, x : x + w]) for x, y, w, h in boxes]
         if all(view is not None for view in views):
             seams.append(np.array(views))
     facings, facing_doubts = solve_facings(centres_px, mm_per_px, seams)
-    gains, colour_doubts = _gains(np.array([seen.colour for track in tracks for seen in track]))
+    gains, colour_doubts = neutral_gains(
+        np.array([seen.colour for track in tracks for seen in track])
+    )
     try:
         windows = tuple(
             Window(x=x, y=y, width=w, height=h, mm_per_px=round(scale, 5), **facing._asdict())
@@ -70,7 +72,7 @@ def _track(frames: NamedFrames, skip: Callable[[str], None]) -> tuple[Pixels, li
     for name, frame in frames:
         try:
             if first is not None and frame.shape != first.shape:
-                raise InputError(_other_size(frame, first))
+                raise InputError(other_size(frame, first))
             sightings = find_ball(frame)
             tracks.append(_matched(sightings, tracks[0]) if tracks else _reading_order(sightings))
         except InputError as error:
@@ -82,7 +84,8 @@ def _track(frames: NamedFrames, skip: Callable[[str], None]) -> tuple[Pixels, li
     return first, tracks
 
 
-def _other_size(frame: Pixels, first: Pixels) -> str:
+def other_size(frame: Pixels, first: Pixels) -> str:
+    """Say that a frame is not of the first one's size."""
     sizes = [f"{pixels.shape[1]}×{pixels.shape[0]}" for pixels in (frame, first)]
     return f"this frame is {sizes[0]}, but the first is {sizes[1]}. Give frames of one rig."
 
@@ -133,7 +136,7 @@ def _boxes(
     return [(x, y, right - x, bottom - y) for (x, y), (right, bottom) in corners], doubts
 
 
-def _gains(colours: Floats) -> tuple[tuple[float, float, float], list[str]]:
+def neutral_gains(colours: Floats) -> tuple[tuple[float, float, float], list[str]]:
     """Make the ball neutral. Green keeps its level, since the ball's own shade is unknown."""
     usable = colours[~np.isnan(colours[:, 0])]
     if not len(usable):

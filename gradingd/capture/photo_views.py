@@ -13,8 +13,6 @@ from gradingd.capture.exposure import PHOTO_WASHED_LEVEL, check_exposure
 from gradingd.capture.finder import Found, shipped_finder, shrink
 from gradingd.capture.images import Photo, PhotoCapture, Pixels
 from gradingd.capture.resample import resample
-from gradingd.capture.turning.peel import MIN_COVERAGE_FOR_SHAPE_PCT
-from gradingd.capture.turning.sides import register
 from gradingd.capture.views import (
     MAX_VIEWS,
     MIN_WEIGHED_FACING,
@@ -34,6 +32,7 @@ RIM_PX = 1.7  # of the outline, where fruit and background mix
 _COVER_RIM_PX = 5  # the width of the doubtful band along a leaf's outline
 MIN_DEPTH_PX = 2.5  # of a searched tile's centre inside the visible peel
 _MAX_COVERED_SHARE = 0.5
+_MIN_COVERAGE_FOR_SHAPE_PCT = 45  # a quarter turn, which shows the body's depth
 _MIN_PIECE = 0.04  # of the fruit
 _UNLIT_LEVEL = 32  # a picture with nothing brighter is dark, whatever it holds
 NO_GAINS = np.ones(3, np.float32)
@@ -193,8 +192,13 @@ def extract_found(
     brightness = check_exposure(views, PHOTO_WASHED_LEVEL)
     if isinstance(brightness, Reason):
         return brightness
-    whole = register(views) if views.count > 1 else None
-    if whole and whole.coverage_pct >= MIN_COVERAGE_FOR_SHAPE_PCT:
+    whole = None
+    if views.count > 1:
+        # A single photo should not wait for these kernels to compile or load.
+        from gradingd.capture.turning.sides import register
+
+        whole = register(views)
+    if whole and whole.coverage_pct >= _MIN_COVERAGE_FOR_SHAPE_PCT:
         return views, whole.measure(capture.mm_per_px, density_g_cm3, brightness)
     if capture.mm_per_px is None:
         ratio = max(long / short for short, _, long in outlines)

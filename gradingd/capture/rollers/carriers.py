@@ -24,7 +24,9 @@ from gradingd.inspection import Inspection
 
 _NOMINAL_RADIUS_MM = NOMINAL_DIAMETER_MM / 2
 _ENTERED = 0.3  # in pitches: the finder looks when a carrier is so far inside the frame
-_MAX_OFF_SEAT = 0.27  # in pitches: a fruit further from its carrier's middle may leave that cup
+_ENTRY = 3.2  # in pitches: while no fruit is astray, it looks no further in than this
+# In pitches from its carrier's middle: a fruit may have been pushed by another, or leave that cup.
+_UNSEATED, _MAX_OFF_SEAT = 0.14, 0.27
 _MAX_LOST_LOOKS = 2
 _MAX_ASIDE_MM = 80  # from a line; what lies further off is not on it
 _MIN_MOVE = 0.02  # in pitches; a frame after less is not used
@@ -35,11 +37,17 @@ class _Fruit:
     track: Track
     line: int
     place: float  # on the chain, where it was last seen, since a fruit may hop
+    aside: float = 0.0  # from its line, in pitches
     found: int = 1  # in so many looks of the finder
     missed: int = 0  # in so many, though it should have been in plain sight
     lost: int = 0  # looks in a row in which it was neither found nor locked on to
     outline: Outline | None = None  # in this frame
     was_locked: bool = False  # in the frame before
+
+    @property
+    def off_seat(self) -> float:
+        """How far it lies from the middle of the nearest carrier, in pitches."""
+        return math.hypot(self.place - round(self.place), self.aside)
 
 
 @dataclass(slots=True)
@@ -91,9 +99,11 @@ class CarrierFollower:
             fruit.track.ellipse = self._moved(fruit.track.ellipse, moved)
         newest = math.floor(at + self._reach - _ENTERED)
         self._lock(photo.pixels, at)
-        if newest != self._looked or any(_has_strayed(each, pixels) for each in self._fruit):
+        astray = [each for each in self._fruit if _is_astray(each, pixels)]
+        if newest != self._looked or any(each.was_locked for each in astray):
+            doubtful = astray or any(each.off_seat > _UNSEATED for each in self._fruit)
+            self._look(photo.pixels, at, everywhere=bool(doubtful) or self._looked != newest - 1)
             self._looked = newest
-            self._look(photo.pixels, at)
             self._lock(photo.pixels, at)
         ellipses = [fruit.track.ellipse for fruit in self._fruit]
         for fruit in self._fruit:
@@ -131,22 +141,28 @@ class CarrierFollower:
         step = self._sign * pitches * self._pitch_px * self._nearness(ellipse.radius)
         return ellipse.moved(0, step) if self._axis else ellipse.moved(step, 0)
 
-    def _look(self, pixels: Pixels, at: float) -> None:
+    def _look(self, pixels: Pixels, at: float, everywhere: bool) -> None:
         """Let the finder confirm the fruit that is known, and add what is new."""
+        span = 2 * self._reach if everywhere else min(_ENTRY, 2 * self._reach)
         for number, each in self._carriers.items():
-            each.looks += abs(at - number) <= self._reach - _ENTERED
-        known = self._fruit.copy()
-        for rough in scan(pixels, _NOMINAL_RADIUS_MM / self._camera.mm_per_px):
+            each.looks += _ENTERED <= at - number + self._reach <= span - _ENTERED
+        length_px = round(span * self._pitch_px)
+        start = 0 if self._sign > 0 else pixels.shape[1 - self._axis] - length_px
+        corner, along = (0, start) if self._axis else (start, 0), slice(start, start + length_px)
+        part = pixels[along] if self._axis else pixels[:, along]
+        known, ellipses = self._fruit.copy(), [each.track.ellipse for each in self._fruit]
+        for seen in scan(part, _NOMINAL_RADIUS_MM / self._camera.mm_per_px):
+            rough = seen.moved(*corner)
             fruit = min(known, key=lambda each: rough.apart(each.track.ellipse), default=None)
             if fruit and rough.is_about(fruit.track.ellipse):
                 known.remove(fruit)
                 fruit.found, fruit.lost = fruit.found + 1, 0
                 if not fruit.outline:
                     fruit.track.ellipse = rough
-            elif not any(rough.is_about(each.track.ellipse) for each in self._fruit):
+            elif not any(rough.apart(each) < each.radius for each in ellipses):
                 self._add(rough, at)
         for fruit in known:
-            if fruit.track.ellipse.room(pixels) > 0:
+            if fruit.track.ellipse.moved(-corner[0], -corner[1]).room(part) > 0:
                 fruit.missed += 1
                 fruit.lost = 0 if fruit.outline else fruit.lost + 1
         self._fruit = [fruit for fruit in self._fruit if fruit.lost < _MAX_LOST_LOOKS]
@@ -181,6 +197,8 @@ class CarrierFollower:
             if outline and not any(map(outline.ellipse.is_about, locked)):
                 fruit.outline, fruit.lost, fruit.track.ellipse = outline, 0, outline.ellipse
                 fruit.place += (self._place(outline.ellipse, at) - fruit.place) / 2
+                aside_px = outline.ellipse[1 - self._axis] - self._camera.lines_px[fruit.line]
+                fruit.aside += (aside_px / self._pitch_px - fruit.aside) / 2
                 locked.append(outline.ellipse)
 
     def _give(self, numbers: list[int]) -> list[Followed]:
@@ -188,7 +206,7 @@ class CarrierFollower:
         for number in sorted(numbers):
             carrier = self._carriers.pop(number)
             for line in range(len(self._camera.lines_px)):
-                fruit = self._judge(number, carrier, self._unload(number, line))
+                fruit = self._judge(carrier, self._unload(number, line))
                 given.append(replace(fruit, line=line, carrier=number))
         return given
 
@@ -197,9 +215,7 @@ class CarrierFollower:
         on_line = [fruit for fruit in self._fruit if fruit.line == line]
         real = [fruit for fruit in on_line if 2 * fruit.found > fruit.missed]
         # Two fruit push each other off the seat, and one may then be nearer to the next carrier.
-        unseated = [
-            each for each in real if abs(each.place - round(each.place)) > _MAX_OFF_SEAT / 2
-        ]
+        unseated = [each for each in real if each.off_seat > _UNSEATED]
         for one, other in pairwise(sorted(unseated, key=lambda each: each.place)):
             middle = (one.place + other.place) / 2
             if other.place - one.place < 0.9 and abs(middle - round(middle)) < _MAX_OFF_SEAT:
@@ -208,7 +224,7 @@ class CarrierFollower:
         self._fruit = [fruit for fruit in self._fruit if fruit not in held]
         return [fruit for fruit in held if fruit in real]
 
-    def _judge(self, number: int, carrier: _Carrier, held: list[_Fruit]) -> Followed:
+    def _judge(self, carrier: _Carrier, held: list[_Fruit]) -> Followed:
         fault = next((reason for reason, _ in carrier.bad_frames.most_common(1)), None)
         if not held:
             unfit = Reason.NO_FRUIT if carrier.looks else fault or Reason.NO_FRAME
@@ -216,7 +232,7 @@ class CarrierFollower:
         track = held[0].track
         if len(held) > 1:
             return track.unfit(Reason.DOUBLE)
-        if held[0].lost or abs(held[0].place - number) > _MAX_OFF_SEAT:
+        if held[0].lost or held[0].off_seat > _MAX_OFF_SEAT:
             return track.unfit(Reason.UNTRACKED)
         fruit = track.finish(self._measure, self._straighten)
         size = fruit.inspection.measurements
@@ -236,6 +252,6 @@ class CarrierFollower:
         return whole.measure(mm_per_px, self._density, brightness)
 
 
-def _has_strayed(fruit: _Fruit, pixels: Pixels) -> bool:
-    """Tell whether a fruit of the last frame is missing from where it should be in plain sight."""
-    return fruit.was_locked and not fruit.outline and fruit.track.ellipse.room(pixels) > 0.1
+def _is_astray(fruit: _Fruit, pixels: Pixels) -> bool:
+    """Tell whether a fruit is missing from where it should be in plain sight."""
+    return not fruit.outline and fruit.track.ellipse.room(pixels) > 0.1

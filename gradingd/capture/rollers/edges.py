@@ -8,7 +8,7 @@ from numba import float32, float64, types, uint8
 
 from gradingd.capture.images import Pixels
 from gradingd.capture.photo_views import ellipse_of
-from gradingd.capture.views import Doubles, Floats
+from gradingd.capture.views import Doubles, Floats, Records
 from gradingd.fruit import Box
 from gradingd.kernel import inlined, kernel, reads, single, unsigned, writes
 
@@ -70,6 +70,11 @@ class Ellipse(NamedTuple):
         height, width = pixels.shape[:2]
         sideways = min(self.x, width - self.x) - math.hypot(self.across, self.shear)
         return min(sideways, min(self.y, height - self.y) - self.down) / self.radius
+
+    def set_pose(self, poses: Records) -> None:
+        """Make it the outline of a view."""
+        poses["centre"] = self.x, self.y
+        poses["to_source"] = (self.across, self.shear), (0, self.down)
 
     def box(self, scale: float = 1.0) -> Box:
         half = math.hypot(self.across, self.shear)

@@ -89,7 +89,7 @@ class Track:
         match = turns.measure_turn(before, texture, guess, turns.LITTLE_SPIN)
         # Doubt goes down. On rollers, a fruit that may have stalled must not pass as covered.
         # Elsewhere nothing is refused for that, so one that may have turned gets another view.
-        if (match.score if self._is_driven else match.credit) >= turns.MIN_SCORE:
+        if max(match.credit, match.score * self._is_driven) >= turns.MIN_SCORE:
             self.rate, self.is_measured = turns.rotation_vector(match.turn) / progress, True
             return match.turn
         if self._is_driven or turns.tilt_deg(guess) >= _MIN_TILT_DEG:

@@ -45,7 +45,7 @@ def take_view(
     """
     view, ellipse = Views.blank(1), outline.ellipse
     x, y, across, shear, down = ellipse
-    view.poses["centre"], view.poses["to_source"] = (x, y), ((across, shear), (0, down))
+    ellipse.set_pose(view.poses)
     if _PLAIN_RADII_PX[0] <= ellipse.radius <= _PLAIN_RADII_PX[1]:
         resample(photo.pixels, view.poses, gains, _REACH, view.pixels)
     else:

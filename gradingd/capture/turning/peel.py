@@ -24,7 +24,6 @@ from gradingd.capture.views import (
 from gradingd.fruit import Measurements
 from gradingd.kernel import inlined, kernel, reads, writes
 
-MIN_COVERAGE_FOR_SHAPE_PCT = 45  # a quarter turn, which shows the body's depth
 _COVERED_FACING = 0.5  # within 60° of face on
 # Beyond this the peel is squeezed, an end is not known for one, and the ground's colour bleeds in.
 _MIN_FACING = 0.4

@@ -8,7 +8,7 @@ from gradingd.capture.turning.turns import ANY_SPIN, STILL, close_loop, measure_
 from gradingd.capture.views import MAX_VIEWS, Doubles, Views, Words
 
 # A false match would hide peel, while a missed one only counts it twice, so this is set high.
-_MIN_CREDIT = 0.33
+_MIN_CREDIT = 0.3
 _PARTNERS = 5  # of the photos before it, against which each is tried
 
 Side = dict[int, Doubles]  # each view's frame
@@ -26,7 +26,7 @@ def find_sides(textures: list[Words]) -> list[Side]:
                 continue
             match = measure_turn(textures[before], texture, guess, ANY_SPIN)
             guess = None
-            if match.credit >= _MIN_CREDIT:
+            if min(match.score, match.credit) >= _MIN_CREDIT:
                 last = match.turn if before == view - 1 else last
                 between = joined[before] @ match.turn.T @ own[view].T
                 for member, frame in own.items():

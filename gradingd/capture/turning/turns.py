@@ -14,7 +14,7 @@ STILL = np.eye(3)
 # Unrelated peel scores up to about 0.25, and neighbouring views of real oranges 0.4 to 0.8.
 MIN_SCORE = 0.26
 _PLAIN_SCORE = 0.35  # needs no search for a better one
-_GUESS_BONUS = 0.06  # chance has fewer tries near a guess
+_GUESS_BONUS = 0.14  # chance has fewer tries near a guess
 # Glare and shade stay put while a fruit turns, so a turn of less than this must score more.
 _MAX_STILL_DEG, _STILL_HANDICAP = 7, 0.25
 _GRID_DEG = 3
@@ -54,7 +54,7 @@ class Match(NamedTuple):
 
     turn: Doubles
     score: float
-    credit: float  # the score, less what the lighting alone may have earned
+    credit: float  # the score, less what lighting may have earned, or more for being as expected
 
 
 def measure_turn(first: Words, second: Words, guess: Doubles | None, spins: Doubles) -> Match:
@@ -64,8 +64,8 @@ def measure_turn(first: Words, second: Words, guess: Doubles | None, spins: Doub
     """
     matches = []
     if guess is not None:
-        matches.append(_near(first, second, guess))
-        if matches[-1].credit >= _PLAIN_SCORE - _GUESS_BONUS:
+        matches.append(_near(first, second, guess, _GUESS_BONUS))
+        if matches[-1].credit >= _PLAIN_SCORE:
             return matches[-1]
     scores = turned(second, _WIDE) @ turned(first, spins.transpose(0, 2, 1).copy()).T
     best, spin = scores.max(axis=1), scores.argmax(axis=1)
@@ -81,16 +81,18 @@ def measure_turn(first: Words, second: Words, guess: Doubles | None, spins: Doub
     return likeliest if likeliest.credit >= MIN_SCORE else max(matches, key=lambda m: m.score)
 
 
-def _polished(first: Words, second: Words, guess: Doubles) -> Match:
+def _polished(first: Words, second: Words, guess: Doubles, bonus: float = 0.0) -> Match:
     turn = guess.copy()
     score = polish(first, second, turn)
-    return Match(turn, score, score - _STILL_HANDICAP * (tilt_deg(turn) < _MAX_STILL_DEG))
+    return Match(
+        turn, score, score + (-_STILL_HANDICAP if tilt_deg(turn) < _MAX_STILL_DEG else bonus)
+    )
 
 
-def _near(first: Words, second: Words, guess: Doubles) -> Match:
+def _near(first: Words, second: Words, guess: Doubles, bonus: float = 0.0) -> Match:
     trials = (_NEAR.reshape(-1, 3) @ guess).reshape(-1, 3, 3)
     scores = turned(second, trials) @ turned(first, STILL[None])[0]
-    return _polished(first, second, trials[scores.argmax()])
+    return _polished(first, second, trials[scores.argmax()], bonus)
 
 
 def close_loop(textures: Sequence[Words], frames: Doubles) -> None:
