@@ -108,7 +108,7 @@ class CarrierFollower:
         ellipses = [fruit.track.ellipse for fruit in self._fruit]
         for fruit in self._fruit:
             if fruit.outline:
-                fruit.track.boxes[frame] = fruit.outline.ellipse.box()
+                fruit.track.note(frame, fruit.outline.ellipse.box())
             if fruit.outline and not fruit.track.has_come_round:
                 others = neighbours(fruit.track.ellipse, ellipses)
                 fruit.track.see(photo, frame, fruit.outline, others, chain)

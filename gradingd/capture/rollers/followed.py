@@ -17,7 +17,7 @@ class Followed:
 
     views: Views | None
     inspection: Inspection
-    boxes: dict[int, Box] = field(default_factory=dict)  # by frame, in order
+    boxes: dict[int, Box] = field(default_factory=dict)  # by frame, in order; thinned past 1,000
     view_frames: tuple[int, ...] = ()  # the frame that each view is from
     look: Look | None = None
     line: int = 0  # its place in the camera's `lines_px`

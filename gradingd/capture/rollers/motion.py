@@ -49,7 +49,7 @@ class _Fruit:
     found: int = 0  # frames in which the finder saw it
     missed: int = 0  # in which it did not, though it should have
     unseen: int = 0  # frames in a row
-    covered: int = 0  # frames in which a neighbour overlapped it
+    covered: int = 0  # frames in which a neighbour overlapped it, less those in which none did
 
 
 class MotionFollower:
@@ -68,9 +68,9 @@ class MotionFollower:
         pixels = np.ascontiguousarray(photo.pixels)
         before, self._sample = self._sample, pixels[3::7, 3::7, 1].tobytes()
         if before == self._sample:
-            for boxes in (fruit.track.boxes for fruit in self._fruit):
-                if self._frame - 1 in boxes:
-                    boxes[self._frame] = boxes[self._frame - 1]
+            for track in (fruit.track for fruit in self._fruit):
+                if box := track.boxes.get(self._frame - 1):
+                    track.note(self._frame, box)
             return []
         seen = self._find(pixels)
         shift = self._best_shift(seen, pixels)
@@ -206,9 +206,9 @@ class MotionFollower:
         if outline:
             if not track.is_measured:
                 track.rate = self._usual_rate(ellipse.radius)
-            track.boxes[self._frame] = ellipse.box(photo.source_px_per_px)
+            track.note(self._frame, ellipse.box(photo.source_px_per_px))
             others = neighbours(ellipse, ellipses)
-            fruit.covered += any(overlap(ellipse, each) > _MAX_OVERLAP for each in others)
+            fruit.covered += 1 if any(overlap(ellipse, e) > _MAX_OVERLAP for e in others) else -1
             # One that stays in its place may yet be turned another way.
             if not track.has_come_round or fruit.start.apart(ellipse) < _TRAVEL * ellipse.radius:
                 track.see(photo, self._frame, outline, others, fruit.progress)
@@ -225,7 +225,7 @@ class MotionFollower:
             track = fruit.track
             if fruit.missed >= _MAX_MISSES * fruit.found:
                 continue
-            if 2 * fruit.covered > len(track.boxes):
+            if fruit.covered > 0:
                 given.append(track.unfit(Reason.DOUBLE))
             # One that never came wholly into the picture counts if it ran along the border.
             elif track.boxes or fruit.start.apart(track.ellipse) > _TRAVEL * track.ellipse.radius:

@@ -21,6 +21,7 @@ from gradingd.capture.views import MAX_VIEWS, Doubles, Floats, Views, Words
 from gradingd.fruit import Box, Measurements, Reason
 from gradingd.inspection import Inspection
 
+_MAX_BOXES = 1000
 _MIN_TILT_DEG = 10  # a view that has turned less from the last one is not kept
 _WHOLE_TURN_DEG = 345  # the first and the last view close the gap
 _BLIND_TURN = math.radians(30)  # where nothing tells how far the fruit has turned
@@ -59,6 +60,14 @@ class Track:
     def has_come_round(self) -> bool:
         """Tell whether it has rolled so far that more views would show the same peel."""
         return self._swept_deg > _WHOLE_TURN_DEG
+
+    def note(self, number: int, box: Box) -> None:
+        """Note where the whole fruit is in a frame. Of a long stay, only some frames are kept."""
+        if len(self.boxes) >= _MAX_BOXES:
+            viewed = {each.frame_number for each in self._sightings}
+            for frame in set(list(self.boxes)[1:-1:2]) - viewed:
+                del self.boxes[frame]
+        self.boxes[number] = box
 
     def see(
         self, photo: Photo, number: int, outline: Outline, others: list[Ellipse], progress: float

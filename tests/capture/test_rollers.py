@@ -1,0 +1,190 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from gradingd.capture.body import NOMINAL_SURFACE_MM2
+from gradingd.capture.images import Photo
+from gradingd.capture.rollers.carriers import CarrierFollower
+from gradingd.capture.rollers.edges import Ellipse
+from gradingd.capture.rollers.motion import MotionFollower
+from gradingd.capture.rollers.still import every_fruit
+from gradingd.capture.rollers.track import Track
+from gradingd.config.roller_camera import RollerCamera
+from gradingd.fruit import Box, Reason
+from tests.capture.rolled import Run, usual_run
+from tests.drawn import BLACK, ORANGE, drawn_fruit, ellipse
+
+ONE_LINE = {"height": 256, "lines_px": [128]}
+
+
+def by_carrier(frames, camera):
+    follower = CarrierFollower(camera, 100, 0.87)
+    given = [each for k, pixels in frames.items() for each in follower.see(pixels, k / 3, k)]
+    given += follower.finish()
+    numbers = range(given[0].carrier, given[-1].carrier + 1)
+    assert [(each.line, each.carrier) for each in given] == [
+        (line, number) for number in numbers for line in range(len(camera.lines_px))
+    ]
+    empty = (Reason.NO_FRUIT, Reason.NO_FRAME)
+    return {(e.line, e.carrier): e for e in given if e.inspection.unfit not in empty}
+
+
+def by_motion(frames):
+    follower = MotionFollower(0.87)
+    return [each for pixels in frames for each in follower.see(Photo(pixels))] + follower.finish()
+
+
+def reasons(fruit):
+    return {key: each.inspection.unfit for key, each in fruit.items()}
+
+
+@pytest.mark.parametrize("travel", ["+x", "-y"])
+def test_each_fruit_comes_once_with_its_size_and_the_peel_that_was_seen(travel):
+    run, camera = usual_run(), RollerCamera()
+    frames = run.frames
+    if travel == "-y":
+        camera = RollerCamera(width=640, height=1280, travel=travel)
+        frames = {k: np.rot90(pixels) for k, pixels in frames.items() if k % 7}  # and some are lost
+
+    fruit = by_carrier(frames, camera)
+
+    assert reasons(fruit) == dict.fromkeys(run.truth)
+    for key, each in fruit.items():
+        size, true = each.inspection.measurements, run.truth[key]
+        assert size.diameter_mm == pytest.approx(true.truth.measurements.diameter_mm, abs=2)
+        assert size.mass_g == pytest.approx(true.truth.measurements.mass_g, rel=0.07)
+        assert size.coverage_pct == pytest.approx(true.coverage_pct, abs=5)
+        assert 0.82 < each.views.area_mm2.sum() / NOMINAL_SURFACE_MM2 < 1
+
+
+def test_the_views_lie_to_each_other_as_the_fruit_turned():
+    run = usual_run()
+    for key, each in by_carrier(run.frames, run.camera).items():
+        sights = each.views.poses["axes"][:, :, 2]
+        to_lens = np.column_stack([each.views.poses["centre"] - (640, 320), [2000] * len(sights)])
+        turns = [run.truth[key].turns.get(frame) for frame in each.view_frames]
+        whole = [view for view, turn in enumerate(turns) if turn is not None]
+        true = np.array([to_lens[k] @ turns[k] / np.linalg.norm(to_lens[k]) for k in whole])
+        assert sights[whole] @ sights[whole].T == pytest.approx(true @ true.T, abs=0.15)
+        assert np.abs(sights[:, 0]).max() < 0.5  # it rolls about x
+
+
+@pytest.mark.parametrize(
+    ("share", "reason"),
+    [
+        ({"stalled_share": 1}, Reason.LOW_COVERAGE),
+        ({"single_share": 0, "double_share": 0.3}, Reason.DOUBLE),
+    ],
+)
+def test_stalled_fruit_and_doubles_get_no_grade(share, reason):
+    run = Run(seed=2, count=2, camera=ONE_LINE | {"height": 352, "lines_px": [176]}, **share)
+    assert reasons(by_carrier(run.frames, run.camera)) == dict.fromkeys(run.truth, reason)
+
+
+def test_peel_that_is_too_even_turns_as_the_rollers_do():
+    camera, rng = RollerCamera(**ONE_LINE), np.random.default_rng(0)
+    fruit = ellipse((2600, 256), (1300, 128), (73, 73))[..., None] < 1
+    strip = np.where(fruit, ORANGE, BLACK).astype(np.uint8)
+    frames = {
+        k: strip[:, left : left + 1280] + rng.integers(0, 6, (256, 1280, 3), np.uint8)
+        for k in range(-9, 10)
+        for left in [660 - round(k * 200 / 3)]
+    }
+    [only] = by_carrier(frames, camera).values()
+    assert (only.carrier, only.inspection.unfit) == (0, None)
+    assert only.inspection.measurements.coverage_pct == pytest.approx(85, abs=3)
+
+    [only] = by_motion(frames.values())  # where nothing tells the turn, none is claimed
+    assert only.views.count > 1
+    assert only.inspection.measurements.coverage_pct is None
+
+
+@pytest.mark.parametrize("reason", [Reason.STALE, Reason.BAD_FRAME])
+def test_no_carrier_passes_as_empty_or_inspected_while_the_camera_fails(reason):
+    run = usual_run()
+    start = min(run.frames) + 24
+    wrong = run.frames[start] if reason is Reason.STALE else run.frames[start][:, :-2]
+    frames = {k: pixels if k <= start else wrong for k, pixels in run.frames.items()}
+
+    fruit = reasons(by_carrier(frames, run.camera))
+
+    later = [key for key in run.truth if 3 * key[1] > start]
+    assert len(later) > 4
+    assert {fruit[key] for key in later} == {reason}
+
+
+def test_a_fruit_that_falls_back_into_the_next_carrier_is_not_graded_in_the_one_that_it_left():
+    run = Run(seed=1, count=1, camera=ONE_LINE)
+    [(_, carrier)] = run.truth
+    hop = 3 * carrier + 5
+    frames = {k: run.frames[k if k < hop else k - 3] for k in run.frames}
+    frames = {k: pixels + np.uint8(k % 2) for k, pixels in frames.items()}
+
+    fruit = reasons(by_carrier(frames, run.camera))
+
+    assert fruit.get((0, carrier), Reason.NO_FRUIT) is not None
+    assert (0, carrier + 1) in fruit
+
+
+def test_a_video_gives_each_fruit_once_though_it_is_turned_and_frames_are_lost_or_repeated():
+    run = usual_run()
+    numbers = [k for k in run.frames for _ in range((1, 1, 0, 1, 2, 1, 1, 0, 0, 1, 1)[k % 11])]
+
+    given = by_motion(np.rot90(run.frames[k], 2) for k in numbers)
+
+    counts = Counter()
+    for each in given:
+        [key] = {
+            (int(box.top < 320), round(numbers[frame] / 3 + (box.left + box.width / 2 - 640) / 200))
+            for frame, box in each.boxes.items()
+        }
+        counts[key] += 1
+        assert each.inspection.measurements.coverage_pct > 70
+    assert counts == dict.fromkeys(run.truth, 1)
+
+
+def test_a_cut_off_video_gives_the_fruit_that_was_seen_whole():
+    run = usual_run()
+    end = min(run.frames) + 14
+    given = by_motion(pixels for k, pixels in run.frames.items() if k < end)
+    seen = sum(min(true.boxes) < end for true in run.truth.values())
+    assert 0 < len(given) == seen < len(run.truth)
+    assert all(each.inspection.measurements.coverage_pct < 70 for each in given)
+
+
+def test_a_fruit_that_stays_keeps_a_bounded_number_of_boxes():
+    track = Track(Ellipse(50, 50, 20, 0, 20))
+    for frame in range(5000):
+        track.note(frame, Box(30, 30, 40, 40))
+    assert len(track.boxes) <= 1000
+    assert {0, 4999} <= track.boxes.keys()
+
+
+def test_a_photo_gives_each_fruit_in_reading_order_and_names_those_that_are_cut_or_hidden():
+    size = (900, 520)
+    picture = drawn_fruit(size=size, centre=(300, 130), half_axes=(80, 76))
+    for centre, peel in [
+        ((40, 130), ORANGE),
+        ((560, 140), ORANGE),
+        ((300, 380), ORANGE),
+        ((400, 390), (225, 170, 40)),
+    ]:
+        inside = ellipse(size, centre, (80, 76)) < 1
+        picture[inside] = drawn_fruit(peel, size=size, centre=centre, half_axes=(80, 76))[inside]
+
+    fruit = every_fruit(Photo(picture, 2.0), 0.25, 0.87)
+
+    unfit = [each.inspection.unfit for each in fruit]
+    assert unfit == [Reason.CLIPPED, None, None, Reason.DOUBLE, None]
+    assert fruit[1].boxes[0] == pytest.approx((440, 108, 320, 304), abs=4)
+    assert fruit[1].inspection.measurements.diameter_mm == pytest.approx(80, abs=1)
+
+
+def test_all_whole_fruit_is_found_on_real_rollers(photos):
+    for name, most_hidden in (("2.bmp", 0), ("4.bmp", 3)):
+        pixels = np.asarray(Image.open(photos / "rollers" / name).convert("RGB"))
+        unfit = Counter(each.inspection.unfit for each in every_fruit(Photo(pixels), None, 0.87))
+        assert unfit[None] + unfit[Reason.DOUBLE] == 8
+        assert unfit[Reason.DOUBLE] <= most_hidden
