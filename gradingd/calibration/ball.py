@@ -22,11 +22,10 @@ class Sighting(NamedTuple):
     colour: NDArray[np.float64]  # mean R, G and B; NaN if the ball is burnt out
 
 
-def find_ball(frame: Pixels) -> list[Sighting]:
-    """Return the six sightings, or raise InputError with the cause."""
-    grey = frame.max(axis=2)
+def round_patches(frame: Pixels, max_axis_ratio: float) -> list[tuple[float, float, float]]:
+    """Return x, y and the radius of each bright patch that is a full ellipse."""
     # On square roots, a dim view or a shaded limb still falls on the bright side.
-    roots = (np.sqrt(grey, dtype=np.float32) * 16).astype(np.uint8)
+    roots = (np.sqrt(frame.max(axis=2), dtype=np.float32) * 16).astype(np.uint8)
     _, bright = cv2.threshold(cv2.blur(roots, (3, 3)), 0, 255, cv2.THRESH_OTSU)
     contours, _ = cv2.findContours(bright, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     discs = []
@@ -34,8 +33,14 @@ def find_ball(frame: Pixels) -> list[Sighting]:
         if (area := cv2.contourArea(contour)) > _MIN_AREA_PX:
             (x, y), axes, _ = cv2.fitEllipse(contour)
             is_full = abs(area / (np.pi * axes[0] * axes[1] / 4) - 1) < 0.015
-            if is_full and max(axes) < _MAX_AXIS_RATIO * min(axes):
+            if is_full and max(axes) < max_axis_ratio * min(axes):
                 discs.append((x, y, sum(axes) / 4))
+    return discs
+
+
+def find_ball(frame: Pixels) -> list[Sighting]:
+    """Return the six sightings, or raise InputError with the cause."""
+    grey, discs = frame.max(axis=2), round_patches(frame, _MAX_AXIS_RATIO)
     largest_px = max((radius_px for _, _, radius_px in discs), default=0)
     discs = [disc for disc in discs if disc[2] > 0.4 * largest_px]
     if len(discs) != 6:

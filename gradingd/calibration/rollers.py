@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import ValidationError
 
-from gradingd.calibration.ball import middle_colour
+from gradingd.calibration.ball import middle_colour, round_patches
 from gradingd.calibration.frames import ChainFrame
 from gradingd.calibration.rig import neutral_gains, other_size
 from gradingd.capture.finder import shipped_finder
@@ -32,7 +32,7 @@ _MAX_AXIS_RATIO = 1.25  # a ball that is seen 37° off the lens's axis
 _MAX_SCATTER = 0.015  # of the radii, as one ball gives them
 _MAX_SKEW_DEG = 4
 _MIN_STRETCH = 0.01  # of a ball at the frame's end; less does not tell the distance
-_MIN_TURN_SCORE = 0.4
+_MIN_TURN_SCORE, _MIN_TURN_DEG = 0.4, 7  # glare alone would pass for a smaller turn
 
 
 class _Ball(NamedTuple):
@@ -118,8 +118,9 @@ def _find_balls(
             skip(f"{name}: {other_size(pixels, best)}")
             continue
         pixels = np.ascontiguousarray(pixels)
-        guesses = (Ellipse.around(each.outline) for each in shipped_finder().every_fruit(pixels))
-        whole = (each.ellipse for guess in guesses if (each := whole_outline(pixels, guess)))
+        whole = (
+            each.ellipse for guess in _guesses(pixels) if (each := whole_outline(pixels, guess))
+        )
         balls = [_ball(pixels, each, chain) for each in whole if _is_ball(each, pixels)]
         best = pixels if len(balls) > max(map(len, by_frame), default=-1) else best
         by_frame.append(balls)
@@ -128,6 +129,12 @@ def _find_balls(
     if best is None or not any(by_frame):
         raise InputError("no frame shows a whole ball on the rollers, so nothing was written.")
     return best, by_frame
+
+
+def _guesses(pixels: Pixels) -> list[Ellipse]:
+    """The finder knows only what looks like fruit, and brightness alone needs dark rollers."""
+    found = [Ellipse.around(each.outline) for each in shipped_finder().every_fruit(pixels)]
+    return found or [Ellipse(x, y, r, 0.0, r) for x, y, r in round_patches(pixels, _MAX_AXIS_RATIO)]
 
 
 def _semi_axes(ellipse: Ellipse) -> Doubles:
@@ -203,7 +210,7 @@ def _turn_per_px(steps: list[tuple[_Ball, _Ball]], axis: int) -> float | None:
     rates = []
     for before, after in steps:
         match = turns.measure_turn(before.texture, after.texture, None, turns.LITTLE_SPIN)
-        if match.credit >= _MIN_TURN_SCORE:
+        if match.score >= _MIN_TURN_SCORE and turns.tilt_deg(match.turn) > _MIN_TURN_DEG:
             rolled = math.atan2(match.turn[axis, 2], match.turn[2, 2])
             rates.append(rolled / (after.ellipse[axis] - before.ellipse[axis]))
     return float(np.median(rates)) if 3 * len(rates) >= len(steps) else None

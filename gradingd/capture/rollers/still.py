@@ -14,7 +14,7 @@ from gradingd.fruit import Box, Measurements, Reason
 from gradingd.inspection import Inspection
 
 _MAX_CUT_SHARE = 0.1  # of an outline, on the border: a cap a twentieth of the radius deep
-_CONTACT = 0.08  # in radii: an outline that is so near to a neighbour's runs along it
+_CONTACT = 0.3  # in radii: so near to a neighbour, an outline may be that neighbour's doing
 _MAX_HIDDEN_SHARE = 0.06  # of a fruit's outline area
 
 

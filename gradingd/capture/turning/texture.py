@@ -22,9 +22,12 @@ _REACH = 0.86  # of the radius; further out the peel is too steep
 _MIN_FACING = (1 - _REACH**2) ** 0.5
 _LOGS = np.log(np.arange(4 * 255 + 1) + 40, dtype=np.float32)
 _OFFSETS = np.arange(_SIDE) + (1 - _SIDE) / 2
-_INSIDE = (
-    (np.hypot(_OFFSETS[:, None], _OFFSETS) < _REACH * _RADIUS + 1.2).astype(np.float32).ravel()
-)
+_RADII = np.hypot(_OFFSETS[:, None], _OFFSETS).ravel()
+_INSIDE = (_RADII < _REACH * _RADIUS + 1.2).astype(np.float32)
+# The limb's shade leaves rings in the outer cells, which are the same in every view.
+_OUTER = np.flatnonzero(_INSIDE * (_RADII > 0.7 * _RADIUS)).astype(np.uint16)
+_RINGS = np.rint(3 * _RADII[_OUTER]).astype(np.uint8)
+_RING_SHARES = (1 / np.bincount(_RINGS)[_RINGS]).astype(np.float32)
 # Contrast counts less and less beyond this many times the mean, so that no one spot decides.
 _SOFTNESS = 2.0
 _ZERO = 128  # of a pattern's bytes
@@ -77,6 +80,12 @@ def texture_of(planes: Pixels, facing: Floats) -> Words:
         _smooth(scratch, 2 * _SIDE, soft)
         for k in range(_CELLS):
             detail[k] -= soft[k]
+    for k in range(_CELLS):
+        scratch[k] = 0
+    for k in range(len(_OUTER)):
+        scratch[_RINGS[k]] += detail[_OUTER[k]] * _RING_SHARES[k]
+    for k in range(len(_OUTER)):
+        detail[_OUTER[k]] -= scratch[_RINGS[k]]
     for y in range(_SIDE):
         for x in range(_SIDE):
             detail[y * _SIDE + x] *= facing[y * TILES // _SIDE, x * TILES // _SIDE] > 0
