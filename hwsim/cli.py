@@ -22,7 +22,7 @@ from gradingd.cli.options import (
 from gradingd.config.service import MAX_LINE
 from gradingd.errors import InputError
 from hwsim.plc.command import plc
-from hwsim.study.settings import SETTINGS, Study
+from hwsim.study.settings import JETS_ONLY, ROLLER_VALUES, SETTINGS, Study
 
 if TYPE_CHECKING:
     from hwsim.rig import Rig
@@ -155,6 +155,10 @@ def study(
     out = out.with_suffix("") if out.suffix in (".csv", ".png") else out
     _require_place_for_file(out)
     rig = load_rig(config, scenario, seed, lines, count)
+    if rig.cameras and setting in JETS_ONLY:
+        raise InputError(f"{setting} is a study of air jets, but {config} is a roller machine.")
+    if rig.cameras and values is None:
+        numbers = ROLLER_VALUES.get(setting, numbers)
     # Every line of a study is the same machine.
     rig = replace(rig, config=rig.config.model_copy(update={"lines": ()}), specimens=specimens)
 

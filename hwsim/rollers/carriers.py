@@ -14,6 +14,7 @@ from random import Random
 import cv2
 import numpy as np
 
+from gradingd.config.roller_camera import RollerCamera
 from gradingd.fruit import NOMINAL_DIAMETER_MM
 from hwsim.fruit.body import Fruit, ball
 from hwsim.fruit.growth import Array
@@ -27,6 +28,11 @@ _STALLED_TURN = 0.1  # of the rollers' turn: a stalled fruit only rocks
 _SKIP_MM = 7.0
 _HOP_PITCHES = 1.0  # the chain's travel while a fruit falls back by one carrier
 _BALL_EVERY = 3  # carriers
+
+
+def half_frame_mm(camera: RollerCamera) -> float:
+    """Return how far a camera sees along the lines, from the middle of its frame."""
+    return (camera.width if camera.travel[1] == "x" else camera.height) * camera.mm_per_px / 2
 
 
 @dataclass(frozen=True)
@@ -53,10 +59,7 @@ class Carriers:
         self._ball = ball(ball_mm) if ball_mm else None
         self._camera, self._frames_per_pitch = setup.camera, setup.rollers.frames_per_pitch
         self._pitch_mm = 1000 * setup.rollers.pitch_m
-        along_px = self._camera.width if self._camera.travel[1] == "x" else self._camera.height
-        sight_mm = (
-            along_px * self._camera.mm_per_px / 2 + abs(self._camera.offset_mm) + _OVERHANG_MM
-        )
+        sight_mm = half_frame_mm(self._camera) + abs(self._camera.offset_mm) + _OVERHANG_MM
         self.sight = math.ceil(sight_mm / self._pitch_mm)  # in pitches, either side of the camera
         start_mm = 1000 * rig.belts[line].position_m(FIRST_TRIGGER_S)
         self.start = math.ceil(start_mm / self._pitch_mm)  # the first carrier to be triggered

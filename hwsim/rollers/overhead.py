@@ -73,6 +73,12 @@ class Overhead:
             return int(frozen_mm / self._pitch_mm * self.frames_per_pitch)
         return frame
 
+    def in_sight(self, line: int, frame: int) -> Iterator[int]:
+        """Yield the carriers of the run that may show in a frame."""
+        chain, carriers = frame / self.frames_per_pitch, self.lines[line]
+        near = range(math.ceil(chain - carriers.sight), math.floor(chain + carriers.sight) + 1)
+        return filter(carriers.is_in_run, near)
+
     def poses(self, line: int, carrier: int, frame: int) -> Iterator[Pose]:
         """Yield what a carrier holds, as it lies in one of its frames."""
         carriers = self.lines[line]
@@ -96,12 +102,11 @@ class Overhead:
 
         pixels = self._empty(chain, conditions.lamp_gain * working)
         truth = np.zeros(pixels.shape[:2], np.uint8) if labels else None
-        sight = self._chain.sight
         in_sight = [
             pose
-            for line, carriers in self.lines.items()
-            for carrier in range(math.ceil(chain - sight), math.floor(chain + sight) + 1)
-            if carriers.is_in_run(carrier) and (line, carrier) not in unfed
+            for line in self.lines
+            for carrier in self.in_sight(line, frame)
+            if (line, carrier) not in unfed
             for pose in self.poses(line, carrier, frame)
         ]
         for fruit, turn, centre_mm in sorted(in_sight, key=lambda one: -math.hypot(*one.centre_mm)):

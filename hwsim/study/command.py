@@ -24,7 +24,7 @@ from hwsim.study.virtual import Grader
 def load_grader(rig: Rig, model: Path | None, recipe: Path | None, cores: int) -> Grader:
     """Return a grader with the real cascade, at this computer's speed."""
     loaded, default_lane = load_model(model), rig.config.default_lane
-    used = load_recipe(recipe, loaded.taught, default_lane)
+    used = load_recipe(recipe, loaded.taught, rig.config.exits)
     rules = Rules(loaded.hash, loaded.taught, used.hash, used.text, default_lane)
     return Grader(rules, true_recipes(rig, model, recipe)[rig.lines[0]], Tracer(loaded), cores)
 

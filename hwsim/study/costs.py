@@ -4,16 +4,17 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeVar
 
 from gradingd.capture.checks import look_at
 from gradingd.capture.extraction import extract
+from gradingd.capture.views import Views
 from gradingd.inspection import next_step
 from gradingd.vision.cascade import take_step
 from gradingd.vision.model import Model
 from hwsim.mirrors.chamber import as_capture, conditions_at, expose
-from hwsim.rig import Launch, Rig
+from hwsim.rig import Carried, Launch, Rig
 from hwsim.scenario import LongExposure, SwappedChannels, WrongScale
 from hwsim.study.virtual import Trace, Worked
 
@@ -34,7 +35,23 @@ class Tracer:
         self._tries = tries
         self._known: dict[object, Trace] = {}
 
-    def __call__(self, rig: Rig, launch: Launch) -> Trace:
+    def __call__(self, rig: Rig, launch: Launch | Carried) -> Trace:
+        first, *rest = (
+            self._rounds(rig, launch) if isinstance(launch, Carried) else self._thrown(rig, launch)
+        )
+        if rig.specimens and first.look:
+            # A specimen that comes again stands for another fruit, in a frame of its own.
+            shown = (launch.frozen_on or launch) if isinstance(launch, Launch) else launch
+            first = first._replace(look=replace(first.look, fingerprint=shown.place))
+        return (first, *rest)
+
+    @cached_property
+    def _rounds(self) -> Callable[[Rig, Carried], Trace]:
+        from hwsim.study.following import Rounds  # the mirrors need not wait for its kernels
+
+        return Rounds(self._steps)
+
+    def _thrown(self, rig: Rig, launch: Launch) -> Trace:
         launch = launch.frozen_on or launch
         optics, where = conditions_at(rig, launch), (launch.line, rig.seconds(launch.at_ns))
         gaps_mm = (math.hypot(*offset_mm) for _, offset_mm in launch.neighbours)
@@ -54,17 +71,17 @@ class Tracer:
         )
         if key not in self._known:
             self._known[key] = self._inspect(rig, launch)
-        first, *rest = self._known[key]
-        if rig.specimens and first.look:
-            # A specimen that comes again stands for another fruit, in a frame of its own.
-            first = first._replace(look=replace(first.look, fingerprint=launch.place))
-        return (first, *rest)
+        return self._known[key]
 
     def _inspect(self, rig: Rig, launch: Launch) -> Trace:
         capture = as_capture(rig, launch, expose(rig, launch).pixels)
         density_g_cm3 = rig.config.density_g_cm3
         (views, inspection), cost_ns = self._timed(partial(extract, capture, density_g_cm3))
-        trace = [Worked(inspection, cost_ns, look_at(capture, views, None) if views else None)]
+        look = look_at(capture, views, None) if views else None
+        return self._steps(views, Worked(inspection, cost_ns, look))
+
+    def _steps(self, views: Views | None, first: Worked) -> Trace:
+        trace, inspection = [first], first.inspection
         while views and next_step(inspection):
             inspection, cost_ns = self._timed(partial(take_step, self._model, views, inspection))
             trace.append(Worked(inspection, cost_ns))

@@ -37,3 +37,10 @@ SETTINGS = {
     Study.FIXED_PULSE: Setting("fixed pulse, ms", 0.1, 1000, (3, 4, 5, 6, 7, 8, 10, 12)),
     Study.PAPER: Setting(_RATE, 1, 20, (2, 3, *(half / 2 for half in range(8, 23)))),
 }
+# A fruit on rollers takes longer to pass the camera, and more work.
+ROLLER_VALUES = {
+    Study.LINES: (2, 4, 8, 16, 32),
+    Study.JET_DISTANCE: (0.4, 0.5, 0.6, 1, 2),
+    Study.SLOWDOWN: (1, 2, 4, 8, 16),
+}
+JETS_ONLY = (Study.FIXED_PULSE, Study.PAPER)

@@ -40,16 +40,22 @@ def sweep(study: Study, values: Sequence[float], rig: Rig, grader: Grader) -> It
 def vary(study: Study, value: float, rig: Rig, grader: Grader) -> tuple[Rig, Grader]:
     """Return the machine and the grader with one setting changed."""
     config: dict[str, Any] = rig.config.model_dump()
+    ejectors = config["outlets" if rig.cameras else "jets"]
     match study:
         case Study.FEED_RATE:
             config["belt"]["fruit_per_s"] = value
+            if rig.cameras:
+                del config["belt"]["speed_m_s"]  # the chain gears it to the rate
         case Study.LINES:
             least = round(_LEAST_RUN_S * rig.config.belt.fruit_per_s)
             count = max(round((rig.count or 0) / value), least)
             rig = replace(rig, lines=tuple(range(1, round(value) + 1)), count=count)
         case Study.JET_DISTANCE:
-            for jet in config["jets"]:
-                jet["distance_m"] += value - rig.config.jets[0].distance_m
+            first_m = rig.config.ejectors[0].distance_m
+            for ejector in ejectors:
+                ejector["distance_m"] += value - first_m
+            if rig.cameras:
+                config["load_cell"]["distance_m"] *= value / first_m
         case Study.BAD_SHARE:
             _, second, third = rig.scenario.crop.shares
             worst = third / (second + third) if second + third else 0.5
@@ -58,9 +64,10 @@ def vary(study: Study, value: float, rig: Rig, grader: Grader) -> tuple[Rig, Gra
             rig = replace(rig, scenario=rig.scenario.model_copy(update={"crop": crop}))
         case Study.VALVE_DELAY:
             # The grader allows for the delay, but a slower valve is also less punctual.
-            for jet in config["jets"]:
-                jet["jitter_ms"] *= value / jet["delay_ms"] if jet["delay_ms"] else 1
-                jet["delay_ms"] = value
+            for ejector in ejectors:
+                if "jitter_ms" in ejector and ejector["delay_ms"]:
+                    ejector["jitter_ms"] *= value / ejector["delay_ms"]
+                ejector["delay_ms"] = value
         case Study.SLOWDOWN:
             grader = replace(grader, slowdown=value)
         case Study.FIXED_PULSE:

@@ -1,9 +1,11 @@
 """The simulated machine and the real scheduler on one virtual clock."""
 
 import heapq
-from collections import deque
+import math
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import NamedTuple
 
 from gradingd.control.outputs import Assignment, Reply
@@ -12,17 +14,16 @@ from gradingd.control.scheduler import Scheduler
 from gradingd.inspection import Inspection
 from gradingd.look import Look
 from gradingd.protocol.events import Handle, Notice, Rules
-from gradingd.protocol.jobs import ExtractJob, Result, Stage
-from gradingd.protocol.machine import Frame, Hello, Image, StopFeeding
+from gradingd.protocol.jobs import ExtractJob, FollowJob, Job, Result, Sighting, Stage
+from gradingd.protocol.machine import CameraFrame, Frame, Image, StopFeeding
 from gradingd.protocol.stages import Setup
-from hwsim.conveyor import Conveyor
-from hwsim.mirrors.impeller import Impeller
-from hwsim.mirrors.sorter import Sorter
-from hwsim.rig import Launch, Rig
+from hwsim.conveyor import Conveyor, feed_of, hello_of, sorter_of
+from hwsim.rig import Carried, Launch, Rig, Shot
+from hwsim.rollers.carriers import half_frame_mm
 from hwsim.score import Score
 
 _CONNECTION = 1
-_NO_PIXELS = Handle("virtual", 0, 0)
+_RING = "virtual"
 
 
 class Worked(NamedTuple):
@@ -42,7 +43,7 @@ class Grader:
 
     rules: Rules
     true_recipe: Recipe
-    trace: Callable[[Rig, Launch], Trace]
+    trace: Callable[[Rig, Launch | Carried], Trace]
     cores: int
     slowdown: float = 1.0  # times every measured cost
     fixed_pulse_s: float | None = None  # in place of the pulses that it shapes
@@ -79,22 +80,25 @@ class VirtualRun:
         self.score = Score(rig, dict.fromkeys(rig.lines, grader.true_recipe))
         self.notices: list[Notice] = []
         self._rig, self._grader = rig, grader
-        self._impeller = Impeller(rig)
-        self._conveyor = Conveyor(Sorter(rig, grader.fixed_pulse_s), self.score)
+        self._feed = feed_of(rig)
+        self._conveyor = Conveyor(sorter_of(rig, grader.fixed_pulse_s), self.score)
         self._computer = _Computer(grader.cores)
         self._by_frame: dict[tuple[int, int], Trace] = {}
-        self._by_job: dict[int, Iterator[Worked]] = {}
+        self._in_sight: defaultdict[int, deque[Carried]] = defaultdict(deque)  # by line
+        self._chain_starts: dict[int, int] = {}  # our place of the scheduler's 0, by line
+        self._by_views: dict[Handle, Iterator[Worked]] = {}
+        self._handles = (Handle(_RING, position, 0) for position in count())
         self._scheduler = scheduler = Scheduler(rig.config, Setup((grader.rules,)))
         for stage in Stage:
             for number in range(getattr(rig.config.service.workers, stage)):
                 scheduler.add_worker(f"{stage}-{number}", stage)
-        hello = Hello(rig.lines, reports_valves=True, frame_file=_NO_PIXELS.ring)
+        hello = replace(hello_of(rig), frame_file=_RING)
         scheduler.connect(_CONNECTION, hello, rig.start_ns)
 
     def run(self) -> Score:
         """Jump from event to event until the last fruit has landed and been decided."""
         now_ns = self._rig.start_ns
-        while self._impeller.feeding or not self._conveyor.is_empty or self.score.is_waiting:
+        while self._feed.feeding or not self._conveyor.is_empty or self.score.is_waiting:
             self._run_machine(now_ns)
             for worker, result in self._computer.finished(now_ns):
                 self._scheduler.finish(worker, result, now_ns)
@@ -102,7 +106,7 @@ class VirtualRun:
                 pass
             self._computer.start_jobs(now_ns)
             times_ns = (
-                self._impeller.next_ns,
+                self._feed.next_ns,
                 self._conveyor.next_ns,
                 self._scheduler.next_deadline_ns,
                 self._computer.running[0][0] if self._computer.running else None,
@@ -111,14 +115,22 @@ class VirtualRun:
         return self.score
 
     def _run_machine(self, now_ns: int) -> None:
-        for coming in self._impeller.advance(now_ns):
+        for coming in self._feed.advance(now_ns):
             self._conveyor.expect(coming)
+            if isinstance(coming, Carried):
+                self._in_sight[coming.line].append(coming)
+                self._chain_starts.setdefault(coming.line, coming.place)
         events = list(self._conveyor.advance(now_ns))
         if self._rig.seconds(now_ns) >= self._rig.killed_s:
             self._lose_machine(now_ns)
             return
         for event in events:
-            if not isinstance(event, Launch):
+            if isinstance(event, Shot):
+                camera = self._rig.config.rig_of(event.line).camera
+                image, taken = Image(camera.width, camera.height), (event.place, event.at_ns)
+                shot = CameraFrame(_CONNECTION, event.line, *taken, image, event.count, offset=0)
+                self._scheduler.handle(_CONNECTION, shot, now_ns)
+            elif not isinstance(event, Launch):
                 self._scheduler.handle(_CONNECTION, event, now_ns)
             elif event.imaged:
                 self._by_frame[event.line, event.fruit] = self._grader.trace(self._rig, event)
@@ -138,19 +150,47 @@ class VirtualRun:
         for output in self._scheduler.advance(now_ns):
             match output:
                 case Assignment(worker, job):
-                    if isinstance(job, ExtractJob):
-                        trace = self._by_frame.pop((job.frame.line, job.frame.fruit))
-                        self._by_job[job.key] = iter(trace)
-                    inspection, cost_ns, look = next(self._by_job[job.key])
+                    result, cost_ns = self._work(job)
                     cost_ns = round(cost_ns * self._grader.slowdown)
-                    result = Result(job.key, inspection, _NO_PIXELS, look=look)
                     self._computer.waiting.append((worker, result, cost_ns))
                 case Reply(_, message):
                     if isinstance(message, StopFeeding):
-                        self._impeller.stop(message.line)
+                        self._feed.stop(message.line)
                     if ack := self._conveyor.handle(message, now_ns):
                         self._scheduler.handle(_CONNECTION, ack, now_ns)
                         answered = True
                 case Notice():
                     self.notices.append(output)
         return answered
+
+    def _work(self, job: Job) -> tuple[Result, int]:
+        """Return what a worker finds, and how long it takes."""
+        if isinstance(job, FollowJob):
+            return self._follow(job)
+        if isinstance(job, ExtractJob):
+            views = self._keep(self._by_frame.pop((job.frame.line, job.frame.fruit)))
+        else:
+            views = job.views
+        inspection, cost_ns, look = next(self._by_views[views])
+        return Result(job.key, inspection, views, look=look), cost_ns
+
+    def _keep(self, trace: Trace) -> Handle:
+        self._by_views[views := next(self._handles)] = iter(trace)
+        return views
+
+    def _follow(self, job: FollowJob) -> tuple[Result, int]:
+        """Give the carriers whose middles have left the frame."""
+        lines, setup = next(each for each in self._rig.cameras.items() if job.camera in each[0])
+        start, sightings, total_ns = self._chain_starts.get(job.camera, 0), [], 0
+        chain = math.inf if job.chain is None else start + job.chain
+        gone = chain - (half_frame_mm(setup.camera) - setup.camera.offset_mm) / (
+            1000 * setup.rollers.pitch_m
+        )
+        for row, line in enumerate(lines):
+            while self._in_sight[line] and self._in_sight[line][0].place < gone:
+                carried = self._in_sight[line].popleft()
+                (inspection, cost_ns, look), *steps = self._grader.trace(self._rig, carried)
+                views = self._keep(tuple(steps)) if steps else None
+                sightings.append(Sighting(row, carried.place - start, inspection, views, look))
+                total_ns += cost_ns
+        return Result(job.key, None, sightings=tuple(sightings)), total_ns

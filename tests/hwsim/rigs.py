@@ -5,7 +5,7 @@ from random import Random
 
 from gradingd.config.settings import Config
 from gradingd.control.recipe import load_recipe
-from gradingd.fruit import NS_PER_MS, Measurements
+from gradingd.fruit import NS_PER_MS, Measurements, Reason
 from gradingd.inspection import Inspection
 from gradingd.protocol.events import Rules
 from hwsim.rig import Rig
@@ -36,6 +36,22 @@ def knowing(rig, launch):
 
 
 KNOWING = Grader(Rules("truth", None, RECIPE.hash, RECIPE.text, 3), RECIPE, knowing, cores=2)
+
+
+def knowing_rollers(rig, carried):
+    """Following takes 10 ms, and the cascade 5."""
+    if len(carried.held) != 1:
+        unfit = Reason.DOUBLE if carried.held else Reason.NO_FRUIT
+        return (Worked(Inspection(Measurements(), unfit=unfit), 10 * NS_PER_MS),)
+    [truth] = carried.held
+    sized = Measurements(diameter_mm=truth.diameter_mm, mass_g=truth.mass_g)
+    return Worked(Inspection(sized), 10 * NS_PER_MS), Worked(Inspection(truth), 5 * NS_PER_MS)
+
+
+OUTLETS = load_recipe(None, None, Config(kind="rollers").exits)
+KNOWING_ROLLERS = Grader(
+    Rules("truth", None, OUTLETS.hash, OUTLETS.text, 8), OUTLETS, knowing_rollers, cores=2
+)
 
 
 def run(rig, grader=KNOWING):
