@@ -72,6 +72,8 @@ def _show(status: "Status") -> None:
         f"Up for {timedelta(seconds=round(status.uptime_s))}, with {totals.fruit} fruit decided, "
         f"{totals.fruit - sum(totals.grades.values())} of it with no grade."
     )
+    if status.recirculates:
+        print(f"{totals.valves.get('no_outlet', 0)} more went round for want of a free outlet.")
     for alarm in status.alarms:
         where = "" if alarm.line is None else f" on line {alarm.line}"
         print(f"ALARM {alarm.name}{where}: {alarm.text}")

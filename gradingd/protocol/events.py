@@ -246,6 +246,7 @@ class Status:
     latest: tuple[Graded, ...]  # the last twelve, newest first
     lane_names: tuple[str, ...] = ()  # from lane 1 to the default lane; "" where it has none
     stopping: bool = False
+    recirculates: bool = False  # whether the default lane's fruit goes round
 
     @property
     def health(self) -> Health:

@@ -96,8 +96,9 @@ def pack_out(
     packout.lots.update((lot, LotPart()) for lot in selection.lots)
     in_time = sorted(kinds, key=lambda kind: kind.period)
     _note_rules(connection, packout, in_time, regrader)
+    circular = {recipe.hash for recipe, _ in packout.fitted if recipe.exits.recirculates}
     for kind in in_time:
-        _count(packout, kind, kinds[kind], regrader)
+        _count(packout, kind, kinds[kind], regrader, kind.recipe_hash in circular)
     for tallies in (packout.downgraded, packout.not_inspected, packout.jet_not_confirmed):
         _commonest_first(tallies)
     if what_if:
@@ -131,20 +132,21 @@ def _tally(
     where, values = selection.where()
     measured = f", {ledger.MEASUREMENT_COLUMNS}" if regrader else ""
     rows = connection.execute(
-        f"SELECT {_KIND}, mass_g{measured} FROM decisions WHERE {where}",
+        f"SELECT {_KIND}, mass_g, weighed{measured} FROM decisions WHERE {where}",
         (start_s, period_s, *values),
     )
     kinds: defaultdict[tuple[Any, ...], Tally] = defaultdict(Tally)
     for row in rows:
         kind, mass_g = row[:_MASS], row[_MASS]
         if regrader and row[_GRADE] is not None:
-            measurements = ledger.row_to_measurements(row[_MASS + 1 :])
+            measurements = ledger.row_to_measurements(row[_MASS + 2 :])
             if new := regrader.regrade(row[_MODEL], row[_DEFAULT_LANE], measurements):
                 kind += ((new.grade, new.lane, new.reason, new.size),)
         tally = kinds[kind]
         tally.count += 1
         if mass_g is not None:
-            tally.weighed += 1
+            tally.measured += 1
+            tally.weighed += row[_MASS + 1]
             tally.mass_g += mass_g
     return {_Kind(*kind): tally for kind, tally in kinds.items()}
 
@@ -189,7 +191,9 @@ def _make_places(tallies: dict[K, Tally], keys: Iterable[K]) -> None:
         tallies.setdefault(key, Tally())
 
 
-def _count(packout: Packout, kind: _Kind, tally: Tally, regrader: Regrader | None) -> None:
+def _count(
+    packout: Packout, kind: _Kind, tally: Tally, regrader: Regrader | None, recirculates: bool
+) -> None:
     period, part = packout.trend[kind.period], packout.lots[kind.lot]
     period.count += tally.count
     packout.total.add(tally)
@@ -219,6 +223,9 @@ def _count(packout: Packout, kind: _Kind, tally: Tally, regrader: Regrader | Non
     packout.lanes[reached].add(tally)
     if reached == default_lane != lane:
         packout.missed_lane.add(tally)
+        if recirculates:
+            packout.went_round[kind.valve].add(tally)
+            return
     if grade is None:
         packout.not_inspected[reason].add(tally)
         part.not_inspected.add(tally)

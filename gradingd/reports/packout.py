@@ -16,20 +16,22 @@ BAND_MM = 5  # of the diameters, which stand in for sizes where a recipe has non
 
 @dataclass(slots=True)
 class Tally:
-    """Some fruit. Photos without a scale have no mass, so `weighed` may be below `count`."""
+    """Some fruit. Photos without a scale have no mass, so `measured` may be below `count`."""
 
     count: int = 0
-    weighed: int = 0
+    measured: int = 0
+    weighed: int = 0  # of those, on a load cell; the rest are estimates
     mass_g: float = 0.0
 
     @property
     def mass_kg(self) -> float | None:
-        """The mass of those that were weighed, or None if there are some and none was."""
-        return round(self.mass_g / 1000, 3) if self.weighed or not self.count else None
+        """The mass of those that were measured, or None if there are some and none was."""
+        return round(self.mass_g / 1000, 3) if self.measured or not self.count else None
 
     def add(self, other: "Tally") -> None:
         """Count more fruit."""
         self.count += other.count
+        self.measured += other.measured
         self.weighed += other.weighed
         self.mass_g += other.mass_g
 
@@ -131,7 +133,14 @@ class Packout:
     not_inspected: defaultdict[str, Tally] = field(default_factory=_tallies)  # by reason
     jet_not_confirmed: defaultdict[str, Tally] = field(default_factory=_tallies)  # by outcome
     missed_lane: Tally = field(default_factory=Tally)  # graded, but left in the default lane
+    # Of that, by outcome, what a roller machine brings again. It is in no grade until then.
+    went_round: defaultdict[str, Tally] = field(default_factory=_tallies)
     stopped_early: Tally = field(default_factory=Tally)
+
+    @property
+    def mass_unit(self) -> str:
+        """The heading of a column of masses."""
+        return "kg" if self.total.weighed else "est. kg"
 
     @property
     def lot(self) -> str | None:

@@ -199,6 +199,7 @@ class Supervisor:
             latest=tuple(self._scheduler.tally.latest),
             lane_names=self._child.config.lane_names,
             stopping=self._child.stopping,
+            recirculates=self._child.config.exits.recirculates,
         )
         packed = STATUS.encode(status)
         self._send(PARENT, [packed])

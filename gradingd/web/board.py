@@ -18,7 +18,7 @@ from gradingd.reports import words
 from gradingd.reports.history import Spell, cleared_alarms
 from gradingd.reports.pages import NO_GRADE_COLOUR, rank_colour
 from gradingd.web.recent import NO_GRADE
-from gradingd.web.shares import DIAMETER_EDGES_MM, LATELY, LineLot, PresentLots, Share
+from gradingd.web.shares import DIAMETER_EDGES_MM, LATELY, WENT_ROUND, LineLot, PresentLots, Share
 
 _HISTORY = 40  # alarms
 _BANDS = [words.band("mm", *band) for band in pairwise((0, *DIAMETER_EDGES_MM, inf))]
@@ -124,7 +124,7 @@ class Board:
             [alarm for alarm in alarms if alarm.line in (None, line.line)],
             lot,
             counted is not None and self._is_readable,
-            _grade_rows(line, lot),
+            _grade_rows(line, lot, status.recirculates),
             sizes,
             [
                 Outlet(name, takes.get(lane, ""), lot.lanes[lane])
@@ -161,14 +161,17 @@ def what_lanes_take(recipe: Recipe) -> dict[int, str]:
     return found
 
 
-def _grade_rows(line: LineStatus, lot: LineLot) -> list[GradeRow]:
+def _grade_rows(line: LineStatus, lot: LineLot, recirculates: bool) -> list[GradeRow]:
     shares = lot.shares("grade")
     # An earlier recipe of this lot may have had other grades.
     names = [*dict.fromkeys((*line.grades, *(name for name in shares if isinstance(name, str))))]
+    names = [name for name in names if name != WENT_ROUND]
     colours: dict[str | None, str] = {
         name: rank_colour(rank, len(names)) for rank, name in enumerate(names)
     }
     colours[None] = NO_GRADE_COLOUR
+    if recirculates:
+        colours[WENT_ROUND] = NO_GRADE_COLOUR
     return [
         GradeRow(name, colour, shares[name], _points(lot.trend_pct(name)))
         for name, colour in colours.items()

@@ -13,6 +13,7 @@ from gradingd.fruit import NS_PER_S
 from gradingd.protocol.events import Status
 
 LATELY = 200  # fruit
+WENT_ROUND = ""  # in place of the grade of fruit that will come again, and be counted then
 DIAMETER_EDGES_MM = (60, 70, 80, 90)  # of the bands that stand in where a recipe has no sizes
 
 _MAX_BLOCKS = 40
@@ -59,7 +60,7 @@ class LineLot:
             self._block_size *= 2
         if self.fruit % self._block_size == 0:
             self._blocks.append(Counter())
-        band = None if grade is None or mm is None else bisect_right(DIAMETER_EDGES_MM, mm)
+        band = None if not grade or mm is None else bisect_right(DIAMETER_EDGES_MM, mm)
         fruit = _Fruit(grade, size, band)
         self.fruit += 1
         self.lanes[lane] += 1
@@ -133,11 +134,14 @@ class PresentLots:
             # Fruit in no lot would reach back to the ledger's first day.
             since_s = time.time() - age_s - status.uptime_s if lot is None else 0
             rows = ledger.execute(
-                "SELECT id, time_s, line, grade, size, diameter_mm, lane_reached, reason "
+                "SELECT id, time_s, line, lane_reached = default_lane AND lane < default_lane, "
+                "grade, size, diameter_mm, lane_reached, reason "
                 "FROM decisions WHERE lot IS ? AND id > ? ORDER BY id LIMIT ?",
                 (lot, followed.last[0] if followed.last else 0, room),
             ).fetchall()
-            for _, time_s, line, *fruit in rows:
+            for _, time_s, line, missed_lane, *fruit in rows:
+                if missed_lane and status.recirculates:
+                    fruit[:2] = WENT_ROUND, None
                 if time_s >= since_s:
                     followed.lines[line].add(*fruit)
             followed.last = rows[-1][:2] if rows else followed.last

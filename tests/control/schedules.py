@@ -13,10 +13,11 @@ from gradingd.inspection import Step
 from gradingd.protocol.events import Graded
 from gradingd.protocol.jobs import Stage
 from gradingd.protocol.machine import BeltReport, Decided, Trigger, ValveCommand
+from tests.control.roller_schedules import RollerSchedule
 from tests.control.world import CONFIG, COSTS_MS, GRADES, World
 
 REPORT_MS = 50  # of an encoder that lies; an honest one need only report its changes of speed
-LAST_MS = 2500
+LAST_TRIGGER_MS, LAST_MS = 801, 2500
 HALF_FRUIT_M = 0.04
 
 
@@ -91,7 +92,7 @@ class Schedule:
         self._is_down = False
         for line, belt in self.belts.items():
             for ms in belt.report_times_ms:
-                world.at(ms, self._report, line)
+                world.at(ms, self._report_if_needed, line)
             self._feed(line)
         for _ in range(rng.choice([0, 0, 1, 3])):
             worker, ms = f"{rng.choice(list(Stage))}{rng.randrange(workers)}", rng.uniform(0, 900)
@@ -151,6 +152,10 @@ class Schedule:
         """A frame names its connection, so one from an earlier connection is dropped."""
         if not self._is_down and taken_ms > self._connected_ms:
             self.world.frame(*arguments)
+
+    def _report_if_needed(self, line):
+        if self.world.undecided or self.world.now_ns < LAST_TRIGGER_MS * MS:
+            self._report(line)
 
     def _report(self, line):
         if not self._is_down:
@@ -251,9 +256,9 @@ class Schedule:
 
 
 def broken_promise(seed):
-    """Return which promise a schedule breaks, if any."""
+    """Return which promise a schedule breaks, if any. One in four is of rollers."""
     try:
-        Schedule(seed).check()
+        (RollerSchedule if seed % 4 == 3 else Schedule)(seed).check()
     except Exception as error:
         return f"seed {seed}: {traceback.extract_tb(error.__traceback__)[-1].line}"
     return None

@@ -14,7 +14,7 @@ from gradingd.fruit import NS_PER_MS as MS
 from gradingd.fruit import Measurements, Reason
 from gradingd.inspection import Inspection, Step, next_step
 from gradingd.look import Look
-from gradingd.protocol.events import Graded, Handle, Notice, Provisional, Rules
+from gradingd.protocol.events import Graded, Handle, Notice, Provisional, Rules, Withdrawn
 from gradingd.protocol.jobs import ExtractJob, Result, Stage
 from gradingd.protocol.machine import (
     BeltReport,
@@ -28,7 +28,6 @@ from gradingd.protocol.machine import (
 )
 from gradingd.protocol.stages import Setup
 
-VIEWS = Handle("views", 0, 1)
 COSTS_MS = {None: 1, Step.HISTOGRAM: 1, Step.MASKS: 1, Step.STEM: 1}
 # The grade of each kind of fruit. A rotten one shows it before the stem step.
 GRADES = {"sound": "I", "scarred": "II", "rotten": "III", "empty": None}
@@ -60,9 +59,10 @@ def inspect_step(kind, inspection):
 
 
 class World:
-    def __init__(self, config=None, costs_ms=COSTS_MS, workers=1, lines=(1,), **hello):
+    def __init__(self, config=None, costs_ms=COSTS_MS, workers=1, lines=(1,), setup=SETUP, **hello):
         self.config = config or CONFIG
-        self.scheduler = Scheduler(self.config, SETUP)
+        self.setup = setup
+        self.scheduler = Scheduler(self.config, setup)
         self.now_ns = 0
         self.costs_ms = costs_ms
         self.one_core = False
@@ -72,7 +72,6 @@ class World:
         self.steps = defaultdict(list)  # those that were finished, by the frame's source
         self.frozen = set()
         self.undecided = {}  # what would be on record if the supervisor died now
-        self._fruit_of = {}
         self._events, self._order = [], count()
         self._free_ns, self._lives = {}, defaultdict(int)
         for stage in Stage:
@@ -90,7 +89,7 @@ class World:
         """Kill the supervisor, and start another on what it left. The machine has yet to return."""
         self._take(self.scheduler.advance(self.now_ns))
         left = deepcopy(self.scheduler.checkpoint()), tuple(self.undecided.values())
-        self.scheduler = Scheduler(self.config, SETUP, *left)
+        self.scheduler = Scheduler(self.config, self.setup, *left)
         self.scheduler.resume(self.now_ns)
         for name in self._free_ns:
             self._lives[name] += 1
@@ -164,27 +163,31 @@ class World:
     def _take(self, outputs):
         for output in outputs:
             self.outputs.append((self.now_ns, output))
-            match output:
-                case Assignment(worker, job):
-                    self._work(worker, job)
-                case Provisional(graded):
-                    self.undecided[graded.decision.fruit] = graded
-                case Graded(decision):
-                    del self.undecided[decision.fruit]
-                case Reply(connection, ValveCommand(line, number, _, fire_ns) as command):
-                    self.armed[connection, line, number] = command
-                    if self.answers and connection == self.connection:
-                        self.after(0.2, self.say, ValveAck(line, number, fire_ns))
-                case Reply(connection, CancelValve(line, number)):
-                    del self.armed[connection, line, number]
+            self._hear(output)
+
+    def _hear(self, output):
+        match output:
+            case Assignment(worker, job):
+                self._work(worker, job)
+            case Provisional(graded):
+                self.undecided[graded.decision.fruit] = graded
+            case Graded(decision):
+                del self.undecided[decision.fruit]
+            case Withdrawn(fruit):
+                del self.undecided[fruit]
+            case Reply(connection, ValveCommand(line, number, _, fire_ns) as command):
+                self.armed[connection, line, number] = command
+                if self.answers and connection == self.connection:
+                    self.after(0.2, self.say, ValveAck(line, number, fire_ns))
+            case Reply(connection, CancelValve(line, number)):
+                del self.armed[connection, line, number]
 
     def _work(self, worker, job):
         if isinstance(job, ExtractJob):
-            self._fruit_of[job.key] = job.frame.source
-            before, step = None, None
+            fruit, before, step = job.frame.source, None, None
         else:
-            before, step = job.inspection, next_step(job.inspection)
-        fruit, life = self._fruit_of[job.key], self._lives[worker]
+            fruit, before, step = job.views.ring, job.inspection, next_step(job.inspection)
+        life = self._lives[worker]
         free_ns = max(self._free_ns.values()) if self.one_core else self._free_ns[worker]
         self._free_ns[worker] = max(free_ns, self.now_ns) + self.costs_ms[step] * MS
 
@@ -192,7 +195,7 @@ class World:
             if life == self._lives[worker] and worker not in self.frozen:
                 self.steps[fruit].append(step)
                 after = inspect_step(fruit.split()[0], before)
-                views = None if before or after.unfit else VIEWS
+                views = None if before or after.unfit else Handle(fruit, 0, 1)
                 look = views and Look(hash(fruit), 90.0, (200.0, 120.0, 30.0), b"")
                 self.scheduler.finish(worker, Result(job.key, after, views, look=look), self.now_ns)
 

@@ -155,6 +155,8 @@ class Flight:
             self._valves.cancel(fruit)
             fruit.verdict = fruit.graded_ns = fruit.slack_ns = None
             self.give_up(fruit, reason, now_ns)
+        elif fruit.inspecting:  # only for the record, and its deadline may now never come
+            self.give_up(fruit, reason, now_ns)
 
     def void(self, fruit: Fruit, at_ns: int, now_ns: int) -> None:
         """Give up a fruit whose machine had lost its commands and its place by `at_ns`."""

@@ -1,5 +1,8 @@
 """Which lot each line is in, and which model and recipe its next fruit is judged by."""
 
+from functools import lru_cache
+
+from gradingd.config.service import MAX_LINE
 from gradingd.control.outputs import Output
 from gradingd.control.recipe import parse_recipe
 from gradingd.control.scheduling.tracking import Grading
@@ -32,8 +35,8 @@ class Lots:
 
     def set_rules(self, setup: Setup) -> None:
         """Change models and recipes, and leave the lots."""
-        known = {grading.rules: grading for grading in self._gradings}
-        self._gradings = [known.get(rules) or _prepare(rules) for rules in setup.rules]
+        known = {grading.rules for grading in self._gradings}
+        self._gradings = [_prepare(rules) for rules in setup.rules]
         self._choice = {line.line: line.rules for line in setup.lines}
         self._outputs.extend(rules for rules in setup.rules if rules not in known)
 
@@ -51,6 +54,7 @@ class Lots:
             self._outputs.append(Notice(now_ns, "lot", "info", fields))
 
 
+@lru_cache(maxsize=2 * MAX_LINE)
 def _prepare(rules: Rules) -> Grading:
     recipe = parse_recipe(rules.recipe_text, "the recipe", rules.taught, rules.default_lane)
     return Grading(rules, recipe)

@@ -14,7 +14,7 @@ _LEAST_STRIDES = 4
 _OFF_BEAT_COST = 5  # in strides on the beat, so that a feed with no beat never gains credit
 _CREDIT = (-50, 30)
 
-_MAX_CREEP = 0.3  # of a pitch, within one ride; with half of one, the next cup would tip
+_MAX_CREEP = 0.2  # of a pitch, within one ride; with half of one, the next cup would tip
 
 
 class Pitch:

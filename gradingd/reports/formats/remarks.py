@@ -10,7 +10,6 @@ from gradingd.reports import words
 from gradingd.reports.history import Spell
 from gradingd.reports.packout import Packout
 
-ESTIMATE = "Masses are estimated from each fruit's size in the pictures. Nothing was weighed."
 _NAMED_LOTS = 4  # in a title
 
 
@@ -64,6 +63,16 @@ def graded_with(packout: Packout) -> str:
     return f"Graded with model {models} and recipe {recipes}."
 
 
+def masses(packout: Packout) -> str:
+    """Return where the masses come from."""
+    weighed, estimated = packout.total.weighed, packout.total.measured - packout.total.weighed
+    if not weighed:
+        return "Masses are estimated from each fruit's size in the pictures. Nothing was weighed."
+    if not estimated:
+        return "Masses are weighed."
+    return f"Masses are weighed for {weighed:,} fruit, and estimated from size for {estimated:,}."
+
+
 def cautions(packout: Packout) -> list[str]:
     """Return what a reader must know to trust the tables."""
     found = []
@@ -79,16 +88,18 @@ def cautions(packout: Packout) -> list[str]:
             f"Inspection stopped early for {packout.stopped_early.count:,} fruit that was "
             "already bound for the worst grade."
         )
-    if packout.missed_lane.count:
+    if again := sum(tally.count for tally in packout.went_round.values()):
+        found.append(f"{again:,} graded fruit went round, and is left out of the grades and sizes.")
+    if missed := packout.missed_lane.count - again:
         found.append(
-            f"{packout.missed_lane.count:,} fruit had a grade but got no jet, and went to the "
+            f"{missed:,} fruit had a grade but got no jet, and went to the "
             "default lane. Any of it that was run again has its grade counted twice."
         )
     if len(packout.recipes) > 1 or len(packout.models) > 1:
         found.append("More than one recipe or model graded this fruit.")
-    if 0 < packout.total.weighed < packout.total.count:
+    if 0 < packout.total.measured < packout.total.count:
         found.append(
-            f"Masses leave out {packout.total.count - packout.total.weighed:,} fruit "
+            f"Masses leave out {packout.total.count - packout.total.measured:,} fruit "
             "that could not be measured."
         )
     return found

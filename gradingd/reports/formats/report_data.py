@@ -47,7 +47,8 @@ def as_object(packout: Packout) -> dict[str, Any]:
         "first": _iso_time(first_s),
         "last": _iso_time(last_s),
         **_tally(packout.total),
-        "mass_is_estimated": True,
+        "mass_is_estimated": not 0 < packout.total.measured == packout.total.weighed,
+        "weighed": packout.total.weighed,
         "lots": [
             {
                 "lot": lot,
@@ -63,6 +64,7 @@ def as_object(packout: Packout) -> dict[str, Any]:
         "grade_diameters": _by_grade(diameters),
         "lanes": _tallies({lane or UNKNOWN_LANE: each for lane, each in packout.lanes.items()}),
         "missed_lane": _tally(packout.missed_lane),
+        "went_round": _tallies(packout.went_round),
         "downgraded": _tallies(packout.downgraded),
         "not_inspected": _tallies(packout.not_inspected),
         "jet_not_confirmed": _tallies(packout.jet_not_confirmed),

@@ -23,11 +23,12 @@ def print_packout(packout: Packout) -> None:
     """Print a report."""
     console, total = _console(), packout.total
     amount = f"{total.count:,} fruit" if total.count else remarks.no_fruit(packout)
-    amount += f", about {kilograms(total.mass_kg)} kg" if total.weighed else ""
+    amount += f", about {kilograms(total.mass_kg)} kg" if total.measured else ""
     console.print(f"{_safe(remarks.title(packout))}: {amount}", style="bold")
     for line in (
         remarks.when_and_where(packout),
         remarks.graded_with(packout) if total.count else "",
+        remarks.masses(packout) if total.weighed else "",
         *remarks.cautions(packout),
         *remarks.describe_gaps(packout.history.gaps),
     ):
@@ -60,7 +61,7 @@ def _print_section(console: Console, section: Section) -> None:
         for place, row in enumerate(section.rows)
     ]
     grades = (f"{grade}\n{section.by_grade_unit}" for grade in section.by_grade)
-    _print_table(console, (section.title, "Fruit", "Share", "est. kg", *grades), rows)
+    _print_table(console, (section.title, "Fruit", "Share", section.mass_unit, *grades), rows)
 
 
 def _print_trend(console: Console, packout: Packout) -> None:

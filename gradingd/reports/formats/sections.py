@@ -10,6 +10,7 @@ from gradingd.reports.packout import BAND_MM, Packout, Place, Tally
 K = TypeVar("K")
 
 NOT_INSPECTED = "not inspected"
+WENT_ROUND = "went round"
 UNKNOWN = "unknown: stopped early"
 _NO_SIZE = "no size"
 
@@ -32,6 +33,7 @@ class Section(NamedTuple):
     rows: list[Row]
     by_grade: dict[str, list[str]]  # a further figure for each row, under each grade
     by_grade_unit: str
+    mass_unit: str
 
 
 def sections(packout: Packout) -> list[Section]:
@@ -46,7 +48,9 @@ def sections(packout: Packout) -> list[Section]:
         (str(lane), f"Lane {lane}", tally) if lane else (UNKNOWN_LANE, "Lane not known", tally)
         for lane, tally in sorted(packout.lanes.items(), key=lambda item: (not item[0], item[0]))
     ]
-    found = [_section(packout, "grade", "Grade", [*_named(packout.grades), *ungraded, *unknown])]
+    again = [(WENT_ROUND, "Graded, but went round", total_of(packout.went_round.values()))]
+    grades = [*_named(packout.grades), *ungraded, *(again if packout.went_round else ()), *unknown]
+    found = [_section(packout, "grade", "Grade", grades)]
     if what_if:
         moves = {f"{_place(a)} -> {_place(b)}": tally for (a, b), tally in what_if.moves.items()}
         found += [
@@ -61,7 +65,7 @@ def sections(packout: Packout) -> list[Section]:
         _downgraded(packout),
         _section(packout, "lane", "Went to", [*lanes, *unknown]),
         _section(packout, "not_inspected", "Not inspected", uninspected),
-        _section(packout, "jet_not_confirmed", "Jet not confirmed", jets),
+        _section(packout, "jet_not_confirmed", "Not ejected, or not confirmed", jets),
     ]
     return [section for section in found if section.rows]
 
@@ -105,7 +109,7 @@ def _section(
         Row(name, label, tally.count, 100 * tally.count / packout.total.count, tally.mass_kg)
         for name, label, tally in tallies
     ]
-    return Section(key, heading, rows, by_grade or {}, unit)
+    return Section(key, heading, rows, by_grade or {}, unit, packout.mass_unit)
 
 
 def _named(tallies: Mapping[str, Tally]) -> list[tuple[str, str, Tally]]:
@@ -133,7 +137,7 @@ def _sizes(packout: Packout) -> Section:
         for grade in packout.grades
     }
     key = "size" if packout.sizes else "diameter"
-    return _section(packout, key, key.capitalize(), _named(totals), masses, "est. kg")
+    return _section(packout, key, key.capitalize(), _named(totals), masses, packout.mass_unit)
 
 
 def _downgraded(packout: Packout) -> Section:
