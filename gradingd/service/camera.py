@@ -8,7 +8,9 @@ from functools import lru_cache
 import numpy as np
 import zmq
 
-import gradingd.capture.photo_views  # noqa: F401  (or the first photo would wait for it to load)
+# Or the first photo would wait for these to load.
+import gradingd.capture.photo_views
+import gradingd.capture.turning.sides  # noqa: F401
 from gradingd.capture.checks import look_at
 from gradingd.capture.extraction import extract
 from gradingd.capture.images import Photo, Pixels
