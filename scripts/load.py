@@ -67,6 +67,14 @@ class Outcome:
         """The rate of fruit whose inspection gave it a verdict, and whose jet was on time."""
         return (self.decided - self.unfinished - self.missed_jets) / self.seconds
 
+    def count(self, decided: Decided) -> None:
+        """Take one decision."""
+        self.decided += 1
+        self.unfinished += decided.reason in _UNFINISHED
+        self.missed_jets += decided.valve in _MISSED
+        if decided.graded_after_ns is not None:
+            self.latencies_ns.append(decided.graded_after_ns)
+
     def latency_ms(self, percentile: float) -> float:
         """Return a percentile of the time from a trigger until its grade was known."""
         return float(np.percentile(self.latencies_ns or [np.inf], percentile)) / NS_PER_MS
@@ -74,7 +82,7 @@ class Outcome:
     def __str__(self) -> str:
         return (
             f"{self.fruit} fruit in {self.seconds:g} s: {self.unfinished} not inspected in time, "
-            f"{self.incomplete} stopped early, {self.missed_jets} late jets, "
+            f"{self.incomplete} stopped early, {self.missed_jets} late pulses, "
             f"{self.on_record} in the ledger; p99 {self.latency_ms(99):.1f} ms"
         )
 
@@ -84,7 +92,7 @@ class Service:
 
     def __init__(self, folder: Path, config: str) -> None:
         self.state = folder / "state"
-        (folder / "config.toml").write_text(f"[monitor]\nport = 0\n{config}")
+        (folder / "config.toml").write_text(f"monitor.port = 0\n{config}")
         command = [Path(sys.executable).with_name("gradingd"), "run", "--config", "config.toml"]
         started_s = time.monotonic()
         with (folder / "log").open("w") as log:
@@ -184,7 +192,7 @@ def feed(
                     in_time = time.monotonic_ns() < message.fire_ns
                     link.send(ValveAck(message.line, message.fruit, message.fire_ns, in_time))
                 elif isinstance(message, Decided):
-                    _count(outcome, message)
+                    outcome.count(message)
             if now_ns >= second_ns:
                 second_ns += NS_PER_S
                 each_second()
@@ -204,11 +212,3 @@ def find_capacity(service: Service, frames: list[Pixels], seconds: float) -> int
         else:
             too_many = lines
     return max(borne, 1)
-
-
-def _count(outcome: Outcome, decided: Decided) -> None:
-    outcome.decided += 1
-    outcome.unfinished += decided.reason in _UNFINISHED
-    outcome.missed_jets += decided.valve in _MISSED
-    if decided.graded_after_ns is not None:
-        outcome.latencies_ns.append(decided.graded_after_ns)

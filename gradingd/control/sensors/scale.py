@@ -22,7 +22,7 @@ BLANKS = frozenset(
 _LEAST_FRUIT_G = 30.0  # and more than cups differ by
 _RECENT_CUPS = 7
 _MAX_READINGS = 8  # in the mean of one cup's tare
-_CHANGED_SIGMAS = 6  # a cup that is further off has been cleaned, fouled or replaced
+_CHANGED_SIGMAS = 6  # a cup that is further off may have been cleaned or fouled
 # Of the mass that its size suggests. Beyond, the cup has lost its fruit or holds a second.
 _PLAUSIBLE = (0.55, 1.45)
 
@@ -38,6 +38,7 @@ class Scale:
         self._empties_g: deque[float] = deque(maxlen=_RECENT_CUPS)
         self._usual_g: float | None = None  # what an empty cup reads
         self._drift_g = self._accepted_g = 0.0
+        self._is_belied = False  # the last cup that looked empty did not weigh so
 
     @property
     def excess_drift_g(self) -> float | None:
@@ -46,11 +47,13 @@ class Scale:
         return drift_g if abs(drift_g) > self._max_drift_g else None
 
     def accept(self) -> None:
-        """Take the present zero for the right one, and learn again what an empty cup reads."""
+        """Take the present zero for the right one. After too great a leap, learn it all anew."""
+        if self._is_belied:
+            self._tares.clear()
+            self._empties_g.clear()
+            self._usual_g, self._is_belied = None, False
         if self.excess_drift_g is not None:
             self._accepted_g = self._drift_g
-        self._empties_g.clear()
-        self._usual_g = None
 
     def is_empty(self, blank: Reason | None, cup: int | None, gross_g: float | None) -> bool:
         """Tell whether a carrier in which no fruit was seen is empty, and learn from it if so.
@@ -59,8 +62,10 @@ class Scale:
         """
         is_empty = looks_empty = blank is Reason.NO_FRUIT
         if gross_g is not None:
-            if self._usual_g is not None:
-                is_empty = gross_g - self._usual_g <= _LEAST_FRUIT_G
+            if (tare_g := self._tare_g(cup)) is not None:
+                is_empty = gross_g - tare_g <= _LEAST_FRUIT_G
+            if looks_empty:
+                self._is_belied = not is_empty
             if is_empty and looks_empty:
                 self._learn(cup, gross_g)
         return is_empty
@@ -69,17 +74,18 @@ class Scale:
         self, seen: Measurements, cup: int | None, gross_g: float | None
     ) -> Measurements | None:
         """Return a fruit with its weighed mass if there is one, or None if that cannot be its."""
-        if gross_g is None or seen.weighed:
+        if gross_g is None or seen.weighed or (tare_g := self._tare_g(cup)) is None:
             return seen
-        net_g = rough_g = None
-        if cup is not None and cup in self._tares:
-            net_g = rough_g = gross_g - self._tares[cup][0] - self._drift_g
-        elif self._usual_g is not None:
-            rough_g = gross_g - self._usual_g
-        least, most = _PLAUSIBLE
-        if rough_g is not None and seen.mass_g and not least <= rough_g / seen.mass_g <= most:
+        net_g, (least, most) = gross_g - tare_g, _PLAUSIBLE
+        if seen.mass_g and not least <= net_g / seen.mass_g <= most:
             return None
-        return seen if net_g is None else replace(seen, mass_g=net_g, weighed=True)
+        return replace(seen, mass_g=net_g, weighed=True) if cup in self._tares else seen
+
+    def _tare_g(self, cup: int | None) -> float | None:
+        """Return what a cup would read empty: by its own tare, or roughly, by the others'."""
+        if cup is None or cup not in self._tares:
+            return self._usual_g
+        return self._tares[cup][0] + self._drift_g
 
     def _learn(self, cup: int | None, gross_g: float) -> None:
         self._empties_g.append(gross_g)
@@ -91,5 +97,8 @@ class Scale:
             self._drifts_g.append(gross_g - tare_g)
             self._drift_g = median(self._drifts_g)
         error_g = gross_g - self._drift_g - tare_g
-        readings = 1 if abs(error_g) > self._changed_g else min(readings + 1, _MAX_READINGS)
-        self._tares[cup] = (tare_g + error_g / readings, readings)
+        if readings and abs(error_g) > self._changed_g:
+            del self._tares[cup]  # the cup has changed, or the zero has: its next turn will tell
+        else:
+            readings = min(readings + 1, _MAX_READINGS)
+            self._tares[cup] = (tare_g + error_g / readings, readings)
