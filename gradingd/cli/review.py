@@ -82,7 +82,7 @@ def review(
             cases = [case for case in cases if case.in_sample or not audit]
         session = _begin(cases, names, out, sample if audit else None)
         _serve(session, port, as_json)
-    _sum_up(session, as_json)
+    _sum_up(session, views, as_json)
     raise typer.Exit(1 if problems.count else 0)
 
 
@@ -128,7 +128,7 @@ def _serve(session: "Session", port: int, as_json: bool) -> None:
         serve(review_app(session, token), listener)
 
 
-def _sum_up(session: "Session", as_json: bool) -> None:
+def _sum_up(session: "Session", views: bool, as_json: bool) -> None:
     answers = session.answers
     for lot, confusion in session.agreement().items() if session.audit else ():
         figures = confusion.as_json()
@@ -138,6 +138,7 @@ def _sum_up(session: "Session", as_json: bool) -> None:
         print(json.dumps({"lot": lot, **agreement, **figures}) if as_json else text)
     if answers.given:
         command = ["gradingd", "train", str(answers.folder), "--grades", ",".join(answers.grades)]
+        command += ["--views"] * views
         print(
             f"{answers.folder} holds {len(answers.given)} fruit. To teach from it:\n"
             f"  {shlex.join(command)} --out taught.model",

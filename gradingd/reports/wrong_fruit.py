@@ -8,7 +8,7 @@ from jinja2 import PackageLoader
 from gradingd.fruit import Verdict
 from gradingd.learning.sorted_fruit import Place, Result
 from gradingd.reports.pages import environment
-from gradingd.reports.sheet import Sheet, draw_sheet
+from gradingd.reports.pictures.sheet import Sheet, draw_sheet
 from gradingd.streams.grader import Grader
 from gradingd.streams.inputs import Input, Problems, map_inputs
 

@@ -97,7 +97,7 @@ class Grader:
         pictures, own = _pictures(fruit), self.on_line(1)
         _refuse_both(len(pictures) > 1, many)
         path = pictures[0] if isinstance(pictures[0], Path) else None
-        place, scale = (path or Path(), path and source_name(path)), _scale(mm_per_px)
+        place, scale = (path or Path(), source_name(path) if path else None), _scale(mm_per_px)
         if many:
             found = enumerate(read_every_fruit(pictures[0], scale, self.config.density_g_cm3), 1)
             inputs = [Input.of(FruitId(0, 1, number), *place, one) for number, one in found]

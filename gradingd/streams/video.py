@@ -50,9 +50,9 @@ class VideoReader:
             self._open_files = stack.pop_all()
         aspect = float(self._stream.sample_aspect_ratio or 1)
         aspect = min(max(aspect, 1 / _MAX_PIXEL_ASPECT), _MAX_PIXEL_ASPECT)
-        size = round(self._stream.cctx.width * aspect), self._stream.cctx.height
-        self.source_px_per_px = math.ceil(max(*size, 1) / _WORKING_SIDE_PX)
-        self._size = [max(side // self.source_px_per_px, 1) for side in size]
+        width, height = round(self._stream.cctx.width * aspect), self._stream.cctx.height
+        self.source_px_per_px = factor = math.ceil(max(width, height, 1) / _WORKING_SIDE_PX)
+        self._size = max(width // factor, 1), max(height // factor, 1)
 
     def __enter__(self) -> Self:
         return self

@@ -16,7 +16,7 @@ from gradingd.protocol.events import Graded, Handle
 from gradingd.protocol.ring import Rings
 from gradingd.records import ledger
 from gradingd.records.kept import read_views, views_path
-from gradingd.reports.sheet import Sheet, draw_sheet, draw_worst_view
+from gradingd.reports.pictures.sheet import Sheet, draw_sheet, draw_worst_view
 
 NO_GRADE = " "  # in a filter, since no grade can have this name
 

@@ -2,7 +2,7 @@ import pytest
 
 from gradingd.capture.views import MAX_VIEWS, SIDE_PX, Views
 from gradingd.fruit import Mark
-from gradingd.reports.sheet import draw_sheet, draw_worst_view
+from gradingd.reports.pictures.sheet import draw_sheet, draw_worst_view
 
 STEM = Mark("stem", 4, 560, 600, 30)
 SCAR = Mark("defect", 0, 500, 600, 20, "light", 90.0)

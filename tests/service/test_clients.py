@@ -20,6 +20,7 @@ from gradingd.config.chamber import Chamber
 from gradingd.fruit import Reason
 from gradingd.protocol.machine import BeltReport, StopFeeding, ValveCommand
 from gradingd.streams.stream_reader import StreamReader
+from gradingd.streams.video import VideoWriter
 from hwsim.fruit.body import grow
 from hwsim.render.optics import Conditions, render
 from tests.calibration.rigs import OTHER_RIG, frames
@@ -74,6 +75,23 @@ def test_feed_plays_a_folder_of_photos_and_names_the_unreadable(service, tmp_pat
     assert result.returncode == 1 and "a5.jpg" in result.stderr
     assert json.loads(result.stdout.splitlines()[-1])["fruit"] == 2
     assert measured(service.decisions(2, lot="photos", line=200)) == graded_offline(tmp_path)
+
+
+def test_feed_plays_a_folders_video_and_its_views(service, tmp_path):
+    (tmp_path / "views").mkdir()
+    for number in range(7):
+        Image.fromarray(drawn_fruit()).save(tmp_path / "views" / f"{number}.bmp")
+    with VideoWriter(tmp_path / "belt.mp4", 30) as out:
+        for x in range(-80, 500, 40):
+            spot = (x, 150, 15, (70, 45, 25))
+            out.write(drawn_fruit(centre=(x, 150), half_axes=(70, 68), spots=[spot]))
+
+    result = gradingd("feed", tmp_path, "--views", "--mm-per-px=0.4", "--lot=video", "--line=201")
+
+    assert (result.returncode, result.stdout[:11]) == (0, "Fed 2 fruit")
+    filmed, viewed = service.decisions(2, lot="video")
+    assert filmed["diameter_mm"] == pytest.approx(56, abs=2) and filmed["defect_count"] == 1
+    assert viewed["source"] == str(tmp_path / "views")
 
 
 def test_feed_of_a_cut_off_stream_plays_every_whole_fruit(service, stream, tmp_path):

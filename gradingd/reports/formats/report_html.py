@@ -15,7 +15,7 @@ from gradingd.records.kept import kept_fruit, read_views
 from gradingd.reports.formats import remarks, sections
 from gradingd.reports.packout import Packout
 from gradingd.reports.pages import NO_GRADE_COLOUR, environment, rank_colour
-from gradingd.reports.sheet import Sheet, draw_worst_view
+from gradingd.reports.pictures.sheet import Sheet, draw_worst_view
 
 _LABELS = 6  # along the foot of the chart
 _EXAMPLES = 4  # of each reason

@@ -79,4 +79,5 @@ def _project(ring: Doubles, middle: float) -> Doubles:
     around = np.hypot(y, z)
     shrink = np.sqrt(1 + around * np.cos(longitude / 2))
     points = np.column_stack([2 * around * np.sin(longitude / 2), height]) / shrink[:, None]
-    return np.insert(points, np.flatnonzero(np.abs(np.diff(longitude)) > np.pi) + 1, np.nan, axis=0)
+    crossings = np.flatnonzero(np.abs(np.diff(longitude)) > np.pi) + 1
+    return np.asarray(np.insert(points, crossings, np.nan, axis=0))

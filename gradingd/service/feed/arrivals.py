@@ -25,6 +25,8 @@ _STARVED_S = 0.002
 
 
 class Fruit(NamedTuple):
+    """A trigger, and the pictures of its fruit."""
+
     line: int
     number: int
     capture: Capture | None
@@ -32,10 +34,12 @@ class Fruit(NamedTuple):
 
 
 class Exposure(NamedTuple):
+    """One frame of a camera that many fruit pass."""
+
     line: int
     number: int
     pixels: Pixels
-    count: int | None = None
+    encoder_count: int | None = None
 
 
 class Arrival(NamedTuple):

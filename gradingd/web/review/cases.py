@@ -18,7 +18,7 @@ from gradingd.errors import InputError
 from gradingd.fruit import Decision, Measurements
 from gradingd.records import ledger
 from gradingd.records.kept import kept_fruit, read_views, stored_recipe
-from gradingd.reports.sheet import Sheet, draw_sheet
+from gradingd.reports.pictures.sheet import Sheet, draw_sheet
 from gradingd.reports.span import Span
 from gradingd.streams.fruit_file import FRUIT_SUFFIX, encode_fruit, read_fruit
 from gradingd.streams.grader import Grader

@@ -9,7 +9,7 @@ from PIL import Image
 
 from gradingd.capture.images import Photo
 from gradingd.fruit import Mark
-from gradingd.reports.sheet import Outline, Sheet
+from gradingd.reports.pictures.sheet import Outline, Sheet
 
 _WIDTH = 256  # in the sheet's own units, which set the size of its numbers
 
