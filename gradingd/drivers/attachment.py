@@ -22,6 +22,7 @@ from gradingd.errors import InputError
 from gradingd.fruit import NS_PER_MS, NS_PER_S
 from gradingd.protocol.link import Link
 from gradingd.protocol.machine import Decided, Hello, MachineFault, StopFeeding, ToMachine
+from gradingd.service.priority import MESSENGER_PRIORITY, real_time
 
 _IDLE_POLL_MS = 5.0
 _TRANSIT_POLLS, _SCANS_MS = 2, 15  # what a command needs to reach the PLC's outputs
@@ -83,6 +84,7 @@ class Attachment:
             if plc:
                 from gradingd.drivers.plc.modbus import Modbus
 
+                stack.enter_context(real_time(MESSENGER_PRIORITY))
                 bus = stack.enter_context(closing(Modbus(plc)))
             self._link = stack.enter_context(Link(self._hello(plc, lot)))
             if plc:

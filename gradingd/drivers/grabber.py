@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from gradingd.config.attach import Camera
+from gradingd.config.chamber import MAX_FRAME_SIDE_PX
 from gradingd.drivers.cameras.interface import BROKEN, CameraLostError, Device, Frame, load_driver
 from gradingd.drivers.pairing import Shot
 from gradingd.drivers.plc.session import Timed
@@ -152,6 +153,10 @@ class Grabber:
     def _grab(self, device: Device, timeout_s: float) -> Frame | None:
         if (frame := device.grab(timeout_s)) is None:
             return None
+        if max(frame.pixels.shape) > MAX_FRAME_SIDE_PX:
+            raise InputError(
+                f"a side of its frames is over {MAX_FRAME_SIDE_PX} px. Set its region."
+            )
         self.counts.count(frame)
         return frame if frame is BROKEN else frame._replace(number=self.counts.taken)
 

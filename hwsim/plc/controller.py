@@ -4,7 +4,7 @@ No I/O: it is given the time. The belt stands until the feed is first started.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from gradingd.drivers.plc.registers import (
@@ -22,13 +22,16 @@ from gradingd.fruit import NS_PER_S
 from gradingd.protocol.machine import (
     CancelValve,
     Decided,
+    Empty,
+    Fired,
     FullOutlets,
     Trigger,
+    ValveCommand,
     ValveReport,
     Weight,
 )
 from hwsim.plc.program import Inputs, Program
-from hwsim.plc.works import Exposure, Happening, Pulse, Works
+from hwsim.plc.works import Exposure, Happening, Works
 from hwsim.rig import Rig
 
 _WRAPS_AFTER = 2 / 3  # of the feed, so that a run sees its counters wrap
@@ -53,10 +56,16 @@ class Controller:
             self._order_output(command._replace(action=Action.CANCEL))
         self._start(0)
 
-    def score(self, decided: Decided) -> None:
-        """Tell the machine's score of a decision, which names its fruit as we did."""
-        if self._works and (place := self._places.get((decided.line, decided.fruit))) is not None:
-            self._works.handle(replace(decided, fruit=place), self.machine_ns)
+    def score(self, decisions: Iterable[Decided]) -> None:
+        """Give the score all of a run's decisions, which name their fruit as we did."""
+        assert self._works, "there was a run"
+        decided = {(one.line, one.fruit): one for one in decisions}
+        for (line, number), place in self._places.items():
+            if decision := decided.get((line, number)):
+                self._works.score.note(replace(decision, fruit=place))
+            elif self._rig.cameras:
+                self._works.score.note(Empty(line, place))
+        self._works.score.close()
 
     def scan(self, now_ns: int, start_button: bool) -> Iterator[Exposure]:
         """Bring the machine up to a time, and run the program once. Show each frame at once."""
@@ -73,7 +82,7 @@ class Controller:
             *self._read_counters(self.machine_ns),
             round(speed_m_s * self._rig.config.encoder.counts_per_m),
             start_button,
-            bool(self._works and self._works.fruit_rides),
+            bool(self._works and not self._works.conveyor.is_empty),
             self._full,
             self._pressure_mbar,
         )
@@ -116,6 +125,8 @@ class Controller:
                 self.program.latch(Event(Kind.WEIGHT, line, 0, number, count, clock_us, tenths))
             case FullOutlets(_, lanes):
                 self._full = bits_of(lanes)
+            case Fired(line, number) if command := self._pulses.pop((line, number), None):
+                self._report(command, Kind.STUCK_SHUT if happening.stuck else Kind.FIRED, UNKNOWN)
             case ValveReport(line, number) if command := self._pulses.pop((line, number), None):
                 self._pressure_mbar = round(1000 * (happening.pressure_bar or 0))
                 if happening.delay_ns is None:
@@ -146,12 +157,12 @@ class Controller:
         line, place = command.line, self._places.get((command.line, command.fruit), -command.fruit)
         if command.action == Action.CANCEL:
             self._pulses.pop((line, place), None)
-            self._works.handle(CancelValve(line, place), self.machine_ns)
+            self._works.conveyor.handle(CancelValve(line, place), self.machine_ns)
             return
         count, counts_per_m = self._encoder(self.machine_ns), self._rig.config.encoder.counts_per_m
         at_m = self._zero_m + (count + ahead(command.at_count, count)) / counts_per_m
         at_ns = max(self._rig.time_ns(self._belt.time_s(at_m)), self.machine_ns)
         at_ns += -at_ns % TICK_NS
         self._pulses[line, place] = command
-        pulse = Pulse(line, place, command.lane, at_ns, command.length_100us * TICK_NS)
-        self._works.handle(pulse, self.machine_ns)
+        pulse = ValveCommand(line, place, command.lane, at_ns, command.length_100us * TICK_NS)
+        self._works.conveyor.handle(pulse, self.machine_ns)

@@ -24,6 +24,7 @@ from gradingd.drivers.wiring import posts
 from gradingd.errors import InputError
 from gradingd.fruit import NS_PER_S, Reason, ValveOutcome
 from gradingd.protocol.machine import Decided
+from gradingd.service.priority import SUPERVISOR_PRIORITY, real_time
 from hwsim.plc import emulator
 from hwsim.plc.bench import Bench
 from hwsim.plc.server import LOOPBACK
@@ -102,7 +103,8 @@ class Loop:
             bench = Bench(self._rig, self._works, {n: self._folder / f"camera-{n}" for n in lines})
             scanning = asyncio.create_task(bench.run())
             try:
-                await self._feed(bench, mishaps, scanning, service.reading)
+                with real_time(SUPERVISOR_PRIORITY):  # a real PLC waits for no core of ours
+                    await self._feed(bench, mishaps, scanning, service.reading)
                 await service.end()
             finally:
                 scanning.cancel()
@@ -111,16 +113,12 @@ class Loop:
                 if process.returncode is None:
                     process.kill()
                     await process.wait()
-        for one in self.service_log:
-            if one["event"] == "decision":
-                ending = (Reason(one["reason"]), ValveOutcome(one["valve"]), None)
-                bench.controller.score(
-                    Decided(one["line"], one["fruit"], one["lane"], one["grade"], *ending)
-                )
+        bench.controller.score(
+            _as_decided(one) for one in self.service_log if one["event"] == "decision"
+        )
         for one in self.attach_log:
             if one["event"] == "feed_stopped":
                 self._works.score.feed_stops.setdefault(one["line"], one["reason"])
-        self._works.score.close()
 
     async def _feed(self, bench: Bench, mishaps: Sequence[Mishap], *vital: Task[None]) -> None:
         works, attach = self._works, await self._start(self.attach_log, "attach")
@@ -135,7 +133,7 @@ class Loop:
             await feed(place / (len(mishaps) + 1))
             attach = await self._inflict(mishap, bench, attach)
         await feed(1)
-        await _until(lambda: not works.fruit_rides, attach.reading, *vital)
+        await _until(lambda: works.conveyor.is_empty, attach.reading, *vital)
         await attach.end()
 
     async def _inflict(self, mishap: Mishap, bench: Bench, attach: Command) -> Command:
@@ -176,6 +174,7 @@ class Loop:
             _GRADINGD, *arguments, *options, stdout=PIPE, env=os.environ | own, limit=1 << 22
         )
         self._processes.append(process)
+        os.sched_setscheduler(process.pid, os.SCHED_OTHER, os.sched_param(0))  # not the PLC's
 
         async def read() -> None:
             assert process.stdout
@@ -184,6 +183,12 @@ class Loop:
             await process.wait()
 
         return Command(process, log, asyncio.create_task(read()))
+
+
+def _as_decided(logged: Logged) -> Decided:
+    line, fruit, lane, grade = (logged[key] for key in ("line", "fruit", "lane", "grade"))
+    reason, valve = Reason(logged["reason"]), ValveOutcome(logged["valve"])
+    return Decided(line, fruit, lane, grade, reason, valve, None)
 
 
 def _has(log: list[Logged], event: str, name: str | None = None) -> bool:

@@ -6,6 +6,9 @@ import re
 import shutil
 import socket
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +18,7 @@ from PIL import Image
 
 from gradingd.config.settings import load_config
 from gradingd.drivers import commissioning
+from gradingd.drivers.plc.session import Session
 from gradingd.errors import InputError
 from hwsim.plc import emulator
 from tests.service.running import PROGRAMS, capture, wait_for
@@ -78,6 +82,24 @@ def test_fire_pulses_one_outlet_that_exists(machine_file):
         commissioning.fire(config, 2, 1)
     with pytest.raises(InputError, match="Only lanes 1 to 2"):
         commissioning.fire(config, 1, 3)
+
+
+def test_fire_is_refused_while_another_driver_has_the_plc(machine_file):
+    from gradingd.drivers.plc.modbus import Modbus
+
+    config = load_config(machine_file)
+    with closing(Modbus(config.attach.plc)) as bus, ThreadPoolExecutor() as pool:
+        other = Session(bus, config.attach.plc, time.monotonic_ns)
+
+        def drive():
+            other.poll()
+            other.flush([1])
+
+        wait_for(lambda: drive() or other.is_obeyed, 30)
+        firing = pool.submit(commissioning.fire, config, 1, 1)
+        wait_for(lambda: drive() or firing.done(), 30)
+    with pytest.raises(InputError, match="fruit may be running"):
+        firing.result()
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from gradingd.drivers.plc.session import PlcError
 with extra("plc"):
     from pymodbus import ModbusException
     from pymodbus.client import ModbusTcpClient
-    from pymodbus.pdu import ExceptionResponse, ModbusPdu
+    from pymodbus.pdu import ModbusPdu, PDUexception
 
 # It would log every failed attempt, while one alarm says the same.
 logging.getLogger("pymodbus").setLevel(logging.CRITICAL)
@@ -50,7 +50,7 @@ class Modbus:
         except (ModbusException, OSError) as error:
             self.close()  # or a late answer could pass for the next one
             raise PlcError("does not answer. Check its address, cable and power.") from error
-        if isinstance(answer, ExceptionResponse):
+        if isinstance(answer, PDUexception):
             raise PlcError(
                 f"refuses register {address} with Modbus exception {answer.exception_code}. "
                 "Check unit and first_register, and that its program has the whole map."

@@ -92,7 +92,7 @@ class Relay:
         self._send(EjectAck(command.line, command.fruit, command.at_count, accepted=False))
 
     def _note_faults(self, last: Status, news: News) -> None:
-        remedy = "Clear the machine of fruit, and start the feed again."
+        remedy = "Run the fruit in the default lane again."
         if news.status.boot != last.boot:
             text = f"The PLC has restarted, and forgotten its commands. {remedy}"
             self._past_faults["plc_restarted"] = text
@@ -101,7 +101,7 @@ class Relay:
         elif news.status.session != last.session and last.driver == self._session.driver:
             self._past_faults["plc_timeout"] = (
                 "The PLC heard nothing from us for too long, and stopped the feed. "
-                "Check the network and this computer's load, and start the feed again."
+                "Check the network and this computer's load."
             )
         elif news.status.feeding:
             self._past_faults.clear()
