@@ -63,11 +63,12 @@ def scene(gain=1.0, blur_px=0.7, card=(200, 200, 200)):
     [
         ({}, ["Exposure: good", "Focus: good", "White balance: good"]),
         ({"gain": 0.5}, ["2.0 times the light", "Focus: good"]),
+        ({"gain": 0.2}, ["too dark", "no lit card"]),
         ({"gain": 1.5}, ["too bright"]),
         ({"gain": 0.02}, ["black"]),
         ({"blur_px": 3}, ["Focus: soft"]),
         ({"card": (160, 200, 125)}, ["red by 1.25 and blue by 1.60"]),
-        ({"card": None}, ["no card"]),
+        ({"card": None}, ["no lit card"]),
     ],
 )
 def test_advice(change, remarks):

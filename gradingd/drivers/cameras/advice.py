@@ -23,7 +23,7 @@ def advise(pixels: Pixels, gamma: float) -> list[str]:
     level = float(np.percentile(brightest, _BRIGHT_PCT))
     if level < _BLIND_LEVEL:
         return ["Exposure: the picture is black. Check the lens cap and the lamps."]
-    lit = pixels[(brightest > level / 2) & (brightest < _CLIPPED_LEVEL)]
+    lit = pixels[(brightest > max(level, _DIM_LEVEL) / 2) & (brightest < _CLIPPED_LEVEL)]
     balance = _white_balance(lit, brightest.size, gamma)
     return [_exposure(level, gamma), _focus(brightest, level), balance]
 
@@ -33,7 +33,7 @@ def _exposure(level: float, gamma: float) -> str:
         return "Exposure: too bright, since over 1% of the picture is clipped. Lower exposure_us."
     if level < _DIM_LEVEL:
         return (
-            f"Exposure: too dark, at {level:.0f} of 255. It needs "
+            f"Exposure: too dark, at {level:.0f} of 255. If a fruit is in view, it needs "
             f"{(_GOOD_LEVEL / level) ** gamma:.1f} times the light: open the lens, add lamps or "
             "raise gain_db. A longer exposure_us blurs moving fruit."
         )
@@ -61,7 +61,7 @@ def _focus(brightest: Pixels, level: float) -> str:
 def _white_balance(lit: Pixels, picture_px: int, gamma: float) -> str:
     card = lit[lit.min(axis=1) > _LEAST_GREY * lit.max(axis=1)]
     if len(card) < _CARD_SHARE * picture_px:
-        return "White balance: no card is in view. Put a light grey one beside the fruit."
+        return "White balance: no lit card is in view. Put a light grey one beside the fruit."
     red, green, blue = np.median(card, axis=0).tolist()
     if max(abs(green / red - 1), abs(green / blue - 1)) <= _BALANCE_ERROR:
         return "White balance: good."
