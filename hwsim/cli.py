@@ -62,10 +62,15 @@ def run(
     from gradingd.protocol.sockets import require_service
     from hwsim.processes.parent import run_machine
     from hwsim.recipes import true_recipes
+    from hwsim.scenario import Rollers, Scenario
 
     rig = load_rig(config, scenario, seed, lines, count)
     recipes = true_recipes(rig, model, recipe)
     require_service(paths.runtime_dir())
+    if rig.cameras and scenario is None:
+        rig = replace(rig, scenario=Scenario(rollers=Rollers(empty_laps=1)))
+        lap_s = rig.config.rollers.cups / rig.config.belt.fruit_per_s
+        typer.echo(f"The chain runs one empty lap of {lap_s:.0f} s, to tare its cups.", err=True)
     raise typer.Exit(run_machine(rig, recipes, lot, as_json))
 
 
@@ -99,7 +104,6 @@ def record(
     from rich.progress import Progress
 
     from gradingd.streams.files import VIDEO_SUFFIXES
-    from hwsim.record import record_stream, record_video
 
     if as_video := out.suffix.lower() in VIDEO_SUFFIXES:
         if len(rig.cameras) != 1:
@@ -109,6 +113,8 @@ def record(
             )
         if labels:
             raise typer.BadParameter("a video holds no labels. Record a stream (.mcap).")
+    from hwsim.record import record_stream, record_video
+
     total = count * len(rig.lines)
     with Progress(
         console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()

@@ -2,12 +2,12 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
+from typing import Any
 
 from gradingd.capture.images import MirrorCapture, Truth
 from gradingd.protocol.frames import describe_capture, flatten_capture
@@ -22,7 +22,6 @@ from hwsim.rig import Launch, Rig
 
 _MAX_THREADS = 8
 
-T = TypeVar("T")
 _Shot = tuple[Trigger, PackedFrame | None, Truth | None]
 
 
@@ -45,8 +44,7 @@ def record_video(rig: Rig, path: Path, ball_mm: float | None, on_fruit: Callable
 
     frames_per_s = rig.config.belt.fruit_per_s * rig.config.rollers.frames_per_pitch
     with VideoWriter(path, frames_per_s) as video:
-        for pixels in _on_all_cores(frames(rig, ball_mm, on_fruit)):
-            video.write(pixels)
+        _write_in_order(video.write, frames(rig, ball_mm, on_fruit))
 
 
 def _record_rollers(
@@ -56,41 +54,42 @@ def _record_rollers(
 
     calibration = CameraCalibration(tuple(rig.cameras.items()), rig.config.encoder, weighs=True)
     with StreamWriter(path, calibration) as writer:
-        for message in _on_all_cores(messages(rig, labels, ball_mm, on_fruit)):
-            writer.write(message)
+        _write_in_order(writer.write, messages(rig, labels, ball_mm, on_fruit))
 
 
 def _record_mirrors(
     rig: Rig, path: Path, labels: bool, ball_mm: float | None, on_fruit: Callable[[], None]
 ) -> None:
-    work: Iterator[BeltReport | partial[BeltReport | _Shot]] = (
+    def write(entry: BeltReport | _Shot) -> None:
+        if isinstance(entry, BeltReport):
+            writer.write_belt(entry)
+        else:
+            writer.write_fruit(*entry)
+            on_fruit()
+
+    work = (
         event if isinstance(event, BeltReport) else partial(_shoot, rig, event, labels, ball_mm)
         for event in Impeller(rig).play_out()
     )
     with StreamWriter(path, {line: rig.config.chamber_of(line) for line in rig.lines}) as writer:
-        for entry in _on_all_cores(work):
-            if isinstance(entry, BeltReport):
-                writer.write_belt(entry)
-            else:
-                writer.write_fruit(*entry)
-                on_fruit()
+        _write_in_order(write, work)
 
 
-def _on_all_cores(work: Iterable[T | partial[T]]) -> Iterator[T]:
-    """Yield each entry in order, or its result if it is a call. Only a few are made ahead."""
+def _write_in_order(write: Callable[[Any], None], work: Iterable[object]) -> None:
+    """Write each entry, or its result if it is a call. A few calls run ahead, on all cores."""
     threads = min(len(os.sched_getaffinity(0)), _MAX_THREADS)
-    pending: deque[T | Future[T]] = deque()
+    pending: deque[object] = deque()
 
-    def all_but(count: int) -> Iterator[T]:
-        while pending and (not count or sum(isinstance(one, Future) for one in pending) > count):
+    def write_all_but(calls: int) -> None:
+        while pending and (not calls or sum(isinstance(one, Future) for one in pending) > calls):
             entry = pending.popleft()
-            yield entry.result() if isinstance(entry, Future) else entry
+            write(entry.result() if isinstance(entry, Future) else entry)
 
     with ThreadPoolExecutor(threads) as pool:
         for entry in work:
-            pending.append(pool.submit(entry) if isinstance(entry, partial) else entry)
-            yield from all_but(2 * threads)
-        yield from all_but(0)
+            pending.append(pool.submit(entry) if callable(entry) else entry)
+            write_all_but(2 * threads)
+        write_all_but(0)
 
 
 def _shoot(rig: Rig, launch: Launch, labels: bool, ball_mm: float | None) -> _Shot:

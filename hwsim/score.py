@@ -94,6 +94,7 @@ class Score:
         if isinstance(launch, Launch):
             self.hardest_impact_m_s = max(self.hardest_impact_m_s, launch.impact_m_s)
 
+        lanes: tuple[int, ...]
         if len(launch.held) > 1:
             grade, lanes, better = DOUBLE, (default_lane,), recipe.grades
         else:

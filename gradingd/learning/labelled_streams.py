@@ -4,15 +4,17 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import cv2
 import numpy as np
 
-from gradingd.capture.images import MirrorCapture
+from gradingd.capture.images import Capture, MirrorCapture
 from gradingd.config.settings import Config
 from gradingd.errors import InputError
-from gradingd.learning.examples import Example, make_example
+from gradingd.learning.examples import Example, label_views, make_example
 from gradingd.learning.sorted_fruit import grade_folders
 from gradingd.streams.files import list_folder
-from gradingd.streams.inputs import Problems, map_captures, read_inputs
+from gradingd.streams.inputs import Input, Problems, map_inputs, read_inputs
+from gradingd.streams.stream_format import CarrierTruth
 from gradingd.streams.stream_reader import StreamReader
 
 MAX_EXAMPLES = 5000  # each takes 450 kB
@@ -24,7 +26,9 @@ def has_label_images(path: Path) -> bool:
         return False
     with StreamReader(list_folder(path)[0] if path.is_dir() else path) as reader:
         if reader.cameras:
-            return False
+            events = reader.camera_events(truth=True)
+            singles = (e for e in events if isinstance(e, CarrierTruth) and len(e.held) == 1)
+            return next((bool(truth.labels) for truth in singles), False)
         truths = (truth for stored, truth in reader.fruit_with_truth() if stored.packed)
         return next((truth.labels is not None for truth in truths), False)
 
@@ -33,16 +37,8 @@ def read_examples(path: Path, config: Config, problems: Problems) -> Iterator[Ex
     """Yield an example for each fruit that can be inspected."""
     inputs = read_inputs([path], config, problems, truth=True)
     count = 0
-    for fruit, capture in map_captures(lambda capture: capture, inputs, problems):
-        if not isinstance(capture, MirrorCapture):
-            continue
-        labels = np.frombuffer((fruit.truth and fruit.truth.labels) or b"", np.uint8)
-        if labels.size * 3 != capture.frame.size:
-            raise InputError(
-                f"{fruit.path}: fruit {fruit.fruit.number} has no label image that fits its "
-                "frame. Record every stream with hwsim record --labels."
-            )
-        if example := make_example(capture, labels.reshape(capture.frame.shape[:2])):
+    for fruit, capture in map_inputs(_capture, inputs, problems):
+        if example := _thrown(fruit, capture) if capture else _rolled(fruit):
             if (count := count + 1) > MAX_EXAMPLES:
                 print(f"{path}: only the first {MAX_EXAMPLES} fruit are used.", file=sys.stderr)
                 return
@@ -51,3 +47,39 @@ def read_examples(path: Path, config: Config, problems: Problems) -> Iterator[Ex
         raise InputError(
             f"{path}: none of its fruit can be inspected. Check it with gradingd grade."
         )
+
+
+def _capture(fruit: Input) -> Capture | None:
+    return None if fruit.extracted else fruit.capture()
+
+
+def _thrown(fruit: Input, capture: Capture) -> Example | None:
+    if not isinstance(capture, MirrorCapture):
+        return None
+    labels = np.frombuffer((fruit.truth and fruit.truth.labels) or b"", np.uint8)
+    if labels.size * 3 != capture.frame.size:
+        raise _unlabelled(fruit)
+    return make_example(capture, labels.reshape(capture.frame.shape[:2]))
+
+
+def _rolled(fruit: Input) -> Example | None:
+    """Each view of a fruit on rollers is from another frame."""
+    if not (fruit.extracted and (views := fruit.extracted().views)):
+        return None
+    patches, labels = {patch.frame: patch for patch in fruit.labels if patch.png}, []
+    for view, frame in enumerate(fruit.frames):
+        if not (patch := patches.get(frame)):
+            raise _unlabelled(fruit)
+        image = cv2.imdecode(np.frombuffer(patch.png, np.uint8), cv2.IMREAD_GRAYSCALE)
+        if image is None:
+            raise _unlabelled(fruit)
+        placed = np.pad(np.asarray(image, np.uint8), ((patch.top, 0), (patch.left, 0)))
+        labels.append(label_views(views, placed).labels[view])
+    return Example(views, np.array(labels))
+
+
+def _unlabelled(fruit: Input) -> InputError:
+    return InputError(
+        f"{fruit.path}: fruit {fruit.fruit.number} has no label image that fits its "
+        "frame. Record every stream with hwsim record --labels."
+    )

@@ -10,7 +10,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -27,6 +27,7 @@ from gradingd.streams.fruit_file import read_fruit
 from gradingd.streams.photos import read_capture, read_every_fruit, read_frame
 
 if TYPE_CHECKING:
+    from gradingd.streams.stream_format import LabelPatch
     from gradingd.streams.stream_reader import StreamReader
 
 T = TypeVar("T")
@@ -47,6 +48,7 @@ class Input:
     extracted: Callable[[], Followed] | None = None  # in place of a capture
     box: Box | None = None  # among other fruit, in the first of `frames`
     frames: tuple[int, ...] = ()  # that its views are from
+    labels: tuple["LabelPatch", ...] = ()  # of a fruit on rollers, with its truth
 
     @classmethod
     def of(
@@ -291,6 +293,7 @@ def _read_carriers(
             left_out += 1
         else:
             fruit = FruitId(connection, trigger.line, trigger.fruit)
-            yield Input.of(fruit, path, None, followed, single)
+            carried = Input.of(fruit, path, None, followed, single)
+            yield replace(carried, labels=known.labels) if known else carried
     if left_out:
         problems.note(f"{path}: left out {left_out} carriers that held no single fruit.")

@@ -11,7 +11,7 @@ from typing import Annotated, get_args
 from pydantic import Field, TypeAdapter
 
 from gradingd.capture.images import Truth
-from gradingd.config.chamber import Chamber
+from gradingd.config.chamber import MAX_FRAME_SIDE_PX, Chamber
 from gradingd.config.machine import Encoder
 from gradingd.config.rollers import RollerRig
 from gradingd.config.service import LineNumber
@@ -34,6 +34,7 @@ MAX_RECORD_BYTES = MAX_FRAME_BYTES + (1 << 20)
 PROFILE = "gradingd-stream/"
 _CHECKED_BYTES = 1 << 16  # anything longer ends in zstd data, which has a checksum of its own
 
+Corner = Annotated[int, Field(ge=0, le=MAX_FRAME_SIDE_PX)]
 Lines = Annotated[tuple[LineNumber, ...], Field(min_length=1)]
 
 
@@ -59,8 +60,8 @@ class LabelPatch:
     """What each pixel of a fruit shows in one frame: a grey PNG of Labels, and its corner there."""
 
     frame: int
-    left: int
-    top: int
+    left: Corner
+    top: Corner
     png: bytes
 
 
@@ -73,7 +74,7 @@ class CarrierTruth:
     held: tuple[Truth, ...]
     seen_grade: str | None = None  # of a single fruit, by the peel that came into view
     turns: bool = True  # False if it stalled
-    labels: tuple[LabelPatch, ...] = ()  # for each frame that shows it whole
+    labels: tuple[LabelPatch, ...] = ()  # for each frame that shows it
 
 
 @dataclass(frozen=True, slots=True)

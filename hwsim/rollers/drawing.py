@@ -280,6 +280,6 @@ def _draw_stalk(
         cv2.line(labels, foot, tip, [Label.STEM], width_px, cv2.LINE_8, bits)
     if (facing := -heading[2]) > 0:
         cut = stem["centre"] * gains * math.sqrt(_AMBIENT + _OVERHEAD * facing)
-        radii = [round((radius_px - 0.3) * share * (1 << bits)) for share in (facing, 1)]
+        radii = [round(max(radius_px - 0.3, 0) * share * (1 << bits)) for share in (facing, 1)]
         bearing_deg = math.degrees(math.atan2(heading[1], heading[0]))
-        cv2.ellipse(pixels, tip, np.abs(radii), bearing_deg, 0, 360, cut.tolist(), -1, 16, bits)
+        cv2.ellipse(pixels, tip, radii, bearing_deg, 0, 360, cut.tolist(), -1, cv2.LINE_AA, bits)

@@ -20,7 +20,7 @@ Message = Signal | CarrierTruth | PackedCameraFrame
 
 def messages(
     rig: Rig, labels: bool, ball_mm: float | None, on_fruit: Callable[[], None]
-) -> Iterator[Message | partial[Message]]:
+) -> Iterator[Message | Callable[[], Message]]:
     """Yield a stream's messages in order."""
     overheads = _overheads(rig, ball_mm)
     for event in _play_out(rig, ball_mm, on_fruit):
@@ -36,7 +36,7 @@ def messages(
 
 def frames(
     rig: Rig, ball_mm: float | None, on_fruit: Callable[[], None]
-) -> Iterator[partial[Pixels]]:
+) -> Iterator[Callable[[], Pixels]]:
     """Yield only the frames."""
     overheads = _overheads(rig, ball_mm)
     for event in _play_out(rig, ball_mm, on_fruit):
@@ -45,7 +45,7 @@ def frames(
 
 
 def _overheads(rig: Rig, ball_mm: float | None) -> dict[int, Overhead]:
-    overheads = {}
+    overheads: dict[int, Overhead] = {}
     for lines in rig.cameras:
         overheads |= dict.fromkeys(lines, overhead := Overhead(rig, lines, ball_mm))
         overhead.frames()  # finds the end of the run, which threads must not do at once
@@ -82,9 +82,11 @@ def _truth(overhead: Overhead, carried: Carried, labels: bool) -> CarrierTruth:
     if len(held) > 1:
         return CarrierTruth(line, carried.fruit, held)
     way, patches = passage(overhead, line, carrier), []
-    for frame in way.boxes if labels else ():
+    for frame in overhead.lines[line].frames(carrier) if labels else ():
         image = overhead.labels(next(overhead.poses(line, carrier, frame)))
         left, top, width, height = cv2.boundingRect(image)
+        if not width:
+            continue
         _, png = cv2.imencode(".png", image[top : top + height, left : left + width])
         patches.append(LabelPatch(frame, left, top, png.tobytes()))
     return CarrierTruth(line, carried.fruit, held, way.seen_grade, not way.stalled, tuple(patches))

@@ -15,8 +15,8 @@ from gradingd.config.machine import LARGEST_FRUIT_M
 from gradingd.config.service import Workers
 from gradingd.control.recipe import judge
 from gradingd.fruit import NS_PER_MS
-from hwsim.mirrors.impeller import FIRST_TRIGGER_S, launches
-from hwsim.rig import Launch, Rig
+from hwsim.mirrors.impeller import launches
+from hwsim.rig import FIRST_TRIGGER_S, Launch, Rig
 from hwsim.scenario import BadFruit
 from hwsim.score import Counts
 from hwsim.study.settings import SETTINGS, Study

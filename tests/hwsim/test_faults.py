@@ -9,13 +9,14 @@ from gradingd.config.settings import Config
 from gradingd.errors import InputError
 from gradingd.inspection import Inspection
 from gradingd.vision.model import load_model
+from hwsim.fruit.body import grow
 from hwsim.mirrors.impeller import launches
 from hwsim.scenario import Scenario, load_scenario
 from hwsim.study.command import load_grader
 from hwsim.study.costs import Tracer
 from hwsim.study.virtual import VirtualRun, Worked
 from hwsim.summary import print_summary
-from tests.hwsim.rigs import KNOWING, rig, run
+from tests.hwsim.rigs import KNOWING, KNOWING_ROLLERS, knowing_rollers, rig, rollers, run
 
 SCENARIOS = Path(__file__).parents[2] / "config" / "scenarios"
 MIRRORS, ROLLERS = Config(), Config(kind="rollers")
@@ -192,6 +193,36 @@ def test_counter_may_wrap_or_jump(fault):
     numbers = [launch.fruit for launch in launches(machine)]
     assert max(numbers) - min(numbers) > 65_000
     assert (score.total.right, alarms) == (50, set())
+
+
+@pytest.mark.parametrize(
+    ("fault", "alarm", "goes_round"),
+    [
+        ({"kind": "counter_wrap", "start_s": 2}, None, False),
+        ({"kind": "doubles", "share": 0.4}, "feed", False),
+        ({"kind": "stuck_cup", "cups": [8, 9]}, "stuck_cup", True),
+        ({"kind": "full_outlet", "start_s": 3, "duration_s": 1}, "outlets_full", True),
+        ({"kind": "load_cell_drift", "start_s": 2}, "load_cell_drift", False),
+        ({"kind": "belt_stop", "start_s": 3, "duration_s": 1}, "belt_stopped", False),
+        ({"kind": "bad_encoder", "start_s": 3, "position": 1.25}, "encoder", True),
+    ],
+)
+def test_a_fault_on_rollers_is_named_and_sends_nothing_too_high(fault, alarm, goes_round):
+    machine = rollers(fault, count=40, config={"rollers": {"cups": 12}})
+    score, alarms = run(machine, KNOWING_ROLLERS)
+    assert alarm in alarms if alarm else not alarms
+    assert (score.total.too_high, score.total.too_low > 0) == (0, goes_round)
+    assert (score.missed, score.imagined, score.total.late) == (0, 0, 0)
+
+
+def test_a_double_or_an_empty_carrier_that_is_graded_counts_against_the_grader():
+    def blind(rig, carried):
+        held = () if len(carried.held) == 1 else (replace(grow(1, 1).measurements, mass_g=None),)
+        return knowing_rollers(rig, replace(carried, held=held))
+
+    score, _ = run(rollers({"kind": "doubles"}, count=5), replace(KNOWING_ROLLERS, trace=blind))
+    assert score.total.too_high == score.lanes["double"].total() > 0
+    assert score.imagined > 0
 
 
 def test_the_reference_scenarios_state_the_defaults():

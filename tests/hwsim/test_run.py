@@ -55,6 +55,27 @@ def test_two_lines_land_where_the_service_decided(service):
         assert sum(lanes[lane] for lanes in landings["lanes"].values()) == blown.count(lane)
 
 
+def test_fruit_on_rollers_lands_where_the_service_decided():
+    config = """
+        kind = "rollers"
+        monitor.port = 0
+        belt.fruit_per_s = 6
+        rollers.cups = 4
+        load_cell.distance_m = 0.5
+        outlets = [{distance_m = 1.0}, {distance_m = 1.1}, {distance_m = 1.2}]
+    """
+    with Service() as service:
+        service.config.write_text(config)
+        with machine(service.start(), "cups", "--count", "3") as (hwsim, _):
+            output, errors = hwsim.communicate(timeout=120)
+        decisions, landings = service.decisions(6, lot="cups"), json.loads(output)
+    assert (hwsim.returncode, landings["fruit"], landings["imagined"]) == (0, 6, 0)
+    assert errors == "The chain runs one empty lap of 1 s, to tare its cups.\n"
+    tipped = [str(one["lane"]) for one in decisions if one["valve"] == "confirmed"]
+    for lane in "123":
+        assert sum(lanes[lane] for lanes in landings["lanes"].values()) == tipped.count(lane)
+
+
 def test_ctrl_c_lands_the_fruit_in_flight_and_gives_the_score(service):
     with machine(service, "interrupted") as (process, _):
         service.decisions(1, lot="interrupted")

@@ -8,11 +8,15 @@ import pytest
 from PIL import Image
 
 from gradingd.errors import InputError
+from gradingd.vision.model import load_model
+from hwsim.rig import Carried
+from hwsim.rollers.chain import Chain
 from hwsim.study import paper
+from hwsim.study.costs import Tracer
 from hwsim.study.paper import PaperStudy
 from hwsim.study.settings import Study
 from hwsim.study.sweep import sweep
-from tests.hwsim.rigs import KNOWING, rig
+from tests.hwsim.rigs import KNOWING, KNOWING_ROLLERS, rig, rollers
 
 
 def shares(name, study, values, slowdown=1, **settings):
@@ -34,6 +38,25 @@ def test_fruit_goes_late_as_a_setting_tightens(study, easy, hard, slowdown):
     none, many = shares("late", study, (easy, hard), slowdown)
     assert none == 0
     assert many > 0.2
+
+
+@pytest.mark.parametrize(
+    ("study", "easy", "hard"), [(Study.FEED_RATE, 5, 40), (Study.JET_DISTANCE, 1, 0.3)]
+)
+def test_fruit_on_rollers_is_missed_as_a_setting_tightens(study, easy, hard):
+    grader = replace(KNOWING_ROLLERS, slowdown=3)
+    every, few = sweep(study, (easy, hard), rollers(count=40), grader)
+    assert every.counts.right == 80 > 1.5 * few.counts.right
+
+
+def test_a_replayed_round_gives_each_carrier_its_own_fruit():
+    machine = rollers(count=6, lines=(1, 2, 3), specimens=4, rollers={"stalled_share": 0})
+    tracer, chain = Tracer(load_model(None), tries=1), Chain(machine)
+    loaded = [one for one in chain.advance(10**10) if isinstance(one, Carried) and one.held]
+    assert len(loaded) == 18
+    assert [tracer(machine, one)[-1].inspection.measurements.diameter_mm for one in loaded] == [
+        pytest.approx(one.held[0].diameter_mm, abs=1) for one in loaded
+    ]
 
 
 def test_more_bad_fruit_is_more_work():
@@ -97,6 +120,7 @@ def test_the_command_writes_a_table_and_a_plot(tmp_path):
     ("arguments", "status", "words"),
     [
         (("study", "lines", "--values", "1,2.5"), 2, "1,4,16"),
+        (("record", "--out", "a.mp4"), 1, "a video shows one camera over rollers"),
         (("record", "--out", "missing/a.mcap"), 1, "missing: there is no such folder"),
     ],
 )
