@@ -160,7 +160,8 @@ class Loop:
                 seen = len(self.service_log)
                 attach.process.kill()
                 await _until(lambda: _has(self.service_log[seen:], "alarm", "machine_lost"))
-                return await self._start(self.attach_log, "attach")
+                attach = await self._start(self.attach_log, "attach")
+                await _until(lambda: _has(self.service_log[seen:], "connected"), attach.reading)
         return attach
 
     async def _start(self, log: list[Logged], *arguments: str) -> Command:

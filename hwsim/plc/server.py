@@ -1,5 +1,6 @@
 """A Modbus TCP server over a PLC's registers, on loopback only."""
 
+import logging
 from collections.abc import Callable
 
 from gradingd.config.attach import Plc
@@ -12,6 +13,8 @@ with extra("plc"):
     from pymodbus.simulator import DataType, SimData, SimDevice
 
 LOOPBACK = "127.0.0.1"
+
+logging.getLogger("pymodbus").setLevel(logging.CRITICAL)  # it would log every cut connection
 
 
 class Server:

@@ -8,12 +8,10 @@ from typing import NamedTuple
 
 from gradingd.protocol.machine import Fired, FullOutlets, Trigger, ValveReport, Weight
 from hwsim.conveyor import Coming, Conveyor, sorter_of
-from hwsim.mirrors.chamber import expose
 from hwsim.mirrors.impeller import launches
-from hwsim.plc import emulator
+from hwsim.plc.film import Film
 from hwsim.rig import COMMITTED_NS, Launch, Rig, Shot
 from hwsim.rollers.chain import Chain
-from hwsim.rollers.overhead import Overhead
 from hwsim.score import Score
 
 
@@ -30,17 +28,15 @@ Happening = Exposure | Trigger | Weight | FullOutlets | ValveReport | Fired
 
 
 class Works:
-    """Renders the run's frames into a folder first, which leaves the cores to the grader."""
+    """It has the run's frames rendered first, which leaves the cores to the grader."""
 
-    def __init__(self, score: Score, folder: Path) -> None:
-        self.score, self._rig, self._folder = score, score.rig, folder
+    def __init__(self, score: Score, film: Film) -> None:
+        self.score, self._film = score, film
         self.conveyor = Conveyor(sorter_of(score.rig), score)
         self._feed = Chain(score.rig) if score.rig.cameras else _Hopper(score.rig)
-        self._overheads = {lines[0]: Overhead(score.rig, lines) for lines in score.rig.cameras}
-        self._frames: dict[tuple[object, ...], Path] = {}
         rehearsal = _shots(score.rig) if score.rig.cameras else list(launches(score.rig))
         for due in rehearsal:
-            self._frame(due)
+            film.order(due).result()
         self.duration_ns = rehearsal[-1].at_ns  # if the feed is never stopped
         self._frame_count, self._taken = len(rehearsal), 0
 
@@ -53,26 +49,23 @@ class Works:
         """Yield what has happened by now. A Trigger is a carrier's."""
         for coming in self._feed.advance(now_ns, is_fed):
             self.conveyor.expect(coming)
+            if isinstance(coming, Shot):
+                self._film.order(coming)  # a stopped feed leaves carriers empty
         for event in self.conveyor.advance(now_ns):
             if isinstance(event, Launch | Shot):
                 self._taken += 1
                 number = event.place if isinstance(event, Shot) else event.fruit
                 yield Exposure(event.line, number, event.at_ns, self._frame(event))
-            elif isinstance(event, Happening) and (self._overheads or type(event) is not Trigger):
+            elif isinstance(event, Trigger):
+                if self.score.rig.cameras:  # among mirrors, the exposure stands for it
+                    yield event
+            elif isinstance(event, Happening):
                 yield event
 
     def _frame(self, due: Launch | Shot) -> Path:
-        """Only the carriers that a stopped feed leaves empty need frames that were not foreseen."""
-        key = (due.line, due.place, due.unfed if isinstance(due, Shot) else ())
-        if key not in self._frames:
-            pixels = None
-            if isinstance(due, Shot):
-                pixels = self._overheads[due.line].shoot(due)
-            elif due.imaged:
-                pixels = expose(self._rig, due).pixels
-            self._frames[key] = self._folder / f"{len(self._frames)}.bmp"
-            emulator.save(pixels, self._frames[key])
-        return self._frames[key]
+        frame = self._film.order(due)
+        self.score.frames_behind += not frame.done()
+        return frame.result() if frame.done() else self._film.spoilt
 
 
 class _Hopper:
