@@ -94,8 +94,8 @@ def row_to_entry(row: sqlite3.Row) -> Entry:
 def row_to_measurements(row: Sequence[Any], marks: tuple[Mark, ...] = ()) -> Measurements:
     """Return the measurements in a row of MEASUREMENT_COLUMNS."""
     # By position, which a what-if on millions of fruit feels.
-    values: tuple[Any, ...] = (bool(row[0]), *row[1:_MARKS_AT], marks, *row[_MARKS_AT:-1])
-    return Measurements(*values, bool(row[-1]))
+    values: list[Any] = [bool(row[0]), *row[1:_MARKS_AT], marks, *row[_MARKS_AT:-1], bool(row[-1])]
+    return Measurements(*values)
 
 
 def _mark_to_list(mark: Mark) -> list[Any]:

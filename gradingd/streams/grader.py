@@ -14,9 +14,9 @@ from gradingd.capture.extraction import extract
 from gradingd.capture.images import Capture, Pixels
 from gradingd.capture.views import MAX_VIEWS, Views
 from gradingd.config.settings import Config, load_config
-from gradingd.control.camera_watch import CameraWatch
 from gradingd.control.recipe import Recipe, judge
 from gradingd.control.recipe_sources import Sources
+from gradingd.control.sensors.camera_watch import CameraWatch
 from gradingd.errors import InputError
 from gradingd.fruit import Decision, FruitId, Measurements, Reason
 from gradingd.inspection import Inspection

@@ -169,9 +169,9 @@ def _grade_rows(line: LineStatus, lot: LineLot, recirculates: bool) -> list[Grad
     colours: dict[str | None, str] = {
         name: rank_colour(rank, len(names)) for rank, name in enumerate(names)
     }
-    colours[None] = NO_GRADE_COLOUR
     if recirculates:
         colours[WENT_ROUND] = NO_GRADE_COLOUR
+    colours[None] = NO_GRADE_COLOUR
     return [
         GradeRow(name, colour, shares[name], _points(lot.trend_pct(name)))
         for name, colour in colours.items()

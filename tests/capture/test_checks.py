@@ -12,7 +12,7 @@ from gradingd.capture.extraction import extract
 from gradingd.capture.images import MirrorCapture, Photo, PhotoCapture
 from gradingd.config.chamber import Chamber
 from gradingd.config.settings import Config
-from gradingd.control.camera_watch import CameraWatch, LightWatch
+from gradingd.control.sensors.camera_watch import CameraWatch, LightWatch
 from gradingd.fruit import Reason
 from gradingd.look import Look
 from hwsim.mirrors.chamber import expose

@@ -10,10 +10,12 @@ from pathlib import Path
 import pytest
 
 from gradingd.cli.report import report
+from gradingd.config.machine import Exits
 from gradingd.control.recipe import load_recipe
 from gradingd.errors import InputError
 from gradingd.fruit import Reason, TaughtGrades, ValveOutcome
-from gradingd.records.ledger import LEDGER, Missing
+from gradingd.records.ledger import LEDGER, Entry, Missing
+from gradingd.records.ledger_writer import LedgerWriter
 from tests.cli.commands import gradingd
 from tests.records.made import (
     AWKWARD_LOTS,
@@ -205,6 +207,24 @@ def test_fruit_that_got_no_jet_is_credited_to_the_default_lane(tmp_path):
     assert counts(found["lanes"]) == {"1": 1, "3": 2, "unknown": 1}
     assert found["missed_lane"] == {"count": 2, "mass_kg": 0.4}
     assert report_json(tmp_path, "--recipe", other_recipe(tmp_path))["lanes"] == found["lanes"]
+
+
+def test_on_rollers_what_goes_round_is_in_no_grade_and_weighed_masses_are_told(tmp_path):
+    recipe = load_recipe(EU_PATH.with_name("recipe.toml"), None, Exits(("a", "b", "c", ""), True))
+    writer = LedgerWriter(tmp_path)
+    writer.add_rules(rules_of(recipe))
+    for number, valve in enumerate(["confirmed", "confirmed", "no_outlet", "stuck"]):
+        one = decision(number, valve=ValveOutcome(valve), recipe=recipe, weighed=number > 0)
+        writer.add(Entry(START_S, one, 4))
+    writer.close()
+
+    found = report_json(tmp_path)
+    assert (counts(found["grades"]), counts(found["lanes"])) == ({"I": 2}, {"1": 2, "4": 2})
+    assert counts(found["went_round"]) == {"no_outlet": 1, "stuck": 1}
+    text = run(report, state=tmp_path).stdout
+    assert "weighed for 3 fruit, and estimated from size for 1" in text and "Lane 1, a" in text
+    (named := tmp_path / "named.toml").write_text(RECIPE.text.replace("lane = 1", "lane = 'c'"))
+    assert counts(report_json(tmp_path, "--recipe", named)["lanes"]) == {"3": 2, "4": 2}
 
 
 def test_renaming_grades_moves_no_fruit(state):

@@ -17,9 +17,9 @@ from gradingd.fruit import NS_PER_S, Reason, ValveOutcome
 from gradingd.protocol.events import Alarm, LineStatus, StageStatus, Status, Totals
 from gradingd.records.ledger import read_ledger
 from gradingd.web import serving, shares
-from gradingd.web.board import what_lanes_take
+from gradingd.web.board import Board, what_lanes_take
 from gradingd.web.live import Live
-from gradingd.web.shares import LineLot, PresentLots
+from gradingd.web.shares import WENT_ROUND, LineLot, PresentLots
 from tests.records.made import RECIPE, decision, store
 
 STAGE = StageStatus("dsp", 7, True, 2)
@@ -62,6 +62,17 @@ def test_alarm_is_on_the_page_as_text_and_in_the_metrics(tmp_path):
 def test_normal_start_is_no_fault(tmp_path, status):
     page = words_of(getter(tmp_path, status)("/"))
     assert "Starting" in page and "Healthy" not in page and "Needs attention" not in page
+
+
+def test_on_rollers_graded_fruit_that_goes_round_is_counted_apart(tmp_path):
+    valves = [ValveOutcome.CONFIRMED] * 3 + [ValveOutcome.NO_OUTLET]
+    store(tmp_path, [decision(number, valve=valve) for number, valve in enumerate(valves)])
+    status = replace(status_of(), recirculates=True)
+    (board := Board(tmp_path)).catch_up(status)
+
+    [card] = board.values(status)["cards"]
+    shares = {row.name: row.share.lot_pct for row in card.grades}
+    assert shares == {"I": 75, "II": 0, "III": 0, WENT_ROUND: 25, None: 0}
 
 
 def test_silent_supervisor_does_not_pass_for_a_healthy_one(tmp_path):

@@ -246,14 +246,12 @@ class Following:
         loads = Counter(dict.fromkeys(self._workers, 0))
         moving = []
         for camera in self._cameras:
-            if camera.worker in loads and loads[camera.worker] < most:
+            if camera.worker and camera.worker in loads and loads[camera.worker] < most:
                 loads[camera.worker] += 1
             else:
                 moving.append(camera)
         for camera in moving:
-            camera.worker, camera.track = (
-                min(loads, key=loads.__getitem__, default=None),
-                next(self._keys),
-            )
+            camera.worker = min(loads, key=loads.__getitem__, default=None)
+            camera.track = next(self._keys)
             if camera.worker:
                 loads[camera.worker] += 1

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from gradingd.config.chamber import Chamber
 from gradingd.config.settings import Config
-from gradingd.control.camera_watch import CameraWatch
 from gradingd.control.ejectors.bank import Bank
 from gradingd.control.ejectors.pulse import LONGEST_FRUIT_M, Pulse, Sweep
 from gradingd.control.greeting import expected
 from gradingd.control.recipe import Recipe
 from gradingd.control.sensors.belt import Belt, BeltMotion
+from gradingd.control.sensors.camera_watch import CameraWatch
 from gradingd.control.sensors.scale import Scale
 from gradingd.fruit import (
     NS_PER_MS,
@@ -56,7 +56,8 @@ class Picture(NamedTuple):
     place: Handle | str
 
 
-class Command(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Command:
     """A pulse as it was commanded: by its time, or by its position if it has a count."""
 
     lane: int

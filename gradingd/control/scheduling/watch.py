@@ -3,9 +3,9 @@
 from collections import Counter, deque
 from typing import NamedTuple
 
-from gradingd.control.camera_watch import LightWatch
 from gradingd.control.scheduling.alarms import FEED_STOPPED, Alarms
 from gradingd.control.scheduling.tracking import Fruit, Line
+from gradingd.control.sensors.camera_watch import LightWatch
 from gradingd.fruit import NS_PER_S, UNFAMILIAR_ABOVE, Reason, ValveOutcome, Verdict
 from gradingd.hints import HINTS
 from gradingd.look import Look

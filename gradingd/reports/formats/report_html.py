@@ -42,7 +42,7 @@ def as_html(packout: Packout, examples: dict[str, list[Example]]) -> str:
     colours: dict[str, str] = {}
     for grades in (packout.what_if.before if packout.what_if else {}, packout.grades):
         colours |= {grade: rank_colour(rank, len(grades)) for rank, grade in enumerate(grades)}
-    colours[sections.NOT_INSPECTED] = NO_GRADE_COLOUR
+    colours[sections.NOT_INSPECTED] = colours[sections.WENT_ROUND] = NO_GRADE_COLOUR
     template = environment(PackageLoader("gradingd.reports")).get_template("report.html")
     return template.render(
         packout=packout,

@@ -45,7 +45,9 @@ def sections(packout: Packout) -> list[Section]:
     unknown = [(UNKNOWN, "Cannot tell", what_if.unknown)] if what_if else []
     unknown = [row for row in unknown if row[2].count]
     lanes = [
-        (str(lane), f"Lane {lane}", tally) if lane else (UNKNOWN_LANE, "Lane not known", tally)
+        (str(lane), _lane(packout, lane), tally)
+        if lane
+        else (UNKNOWN_LANE, "Lane not known", tally)
         for lane, tally in sorted(packout.lanes.items(), key=lambda item: (not item[0], item[0]))
     ]
     again = [(WENT_ROUND, "Graded, but went round", total_of(packout.went_round.values()))]
@@ -114,6 +116,11 @@ def _section(
 
 def _named(tallies: Mapping[str, Tally]) -> list[tuple[str, str, Tally]]:
     return [(name, name, tally) for name, tally in tallies.items()]
+
+
+def _lane(packout: Packout, lane: int) -> str:
+    names = {name for recipe, _ in packout.fitted for name in recipe.exits.names[lane - 1 : lane]}
+    return ", ".join((f"Lane {lane}", *filter(None, sorted(names))))
 
 
 def _lots(packout: Packout) -> Section:
