@@ -14,7 +14,7 @@ import numpy as np
 from gradingd.capture.images import Photo, Pixels
 from gradingd.capture.rollers.edges import Ellipse, Outline
 from gradingd.capture.rollers.followed import Followed
-from gradingd.capture.rollers.scan import neighbours, scan, whole_outline
+from gradingd.capture.rollers.scan import PLAIN_SIGHT, neighbours, scan, whole_outline
 from gradingd.capture.rollers.track import Track
 from gradingd.capture.turning.peel import Whole
 from gradingd.capture.views import Doubles
@@ -24,7 +24,8 @@ from gradingd.inspection import Inspection
 
 _NOMINAL_RADIUS_MM = NOMINAL_DIAMETER_MM / 2
 _ENTERED = 0.3  # in pitches: the finder looks when a carrier is so far inside the frame
-_ENTRY = 3.2  # in pitches: while no fruit is astray, it looks no further in than this
+_ENTRY = 3.2  # in pitches: it looks no further in than this,
+_WARY = 1.5  # but for so many pitches after any fruit was out of its place
 # In pitches from its carrier's middle: a fruit may have been pushed by another, or leave that cup.
 _UNSEATED, _MAX_OFF_SEAT = 0.14, 0.27
 _MAX_LOST_LOOKS = 2
@@ -43,11 +44,19 @@ class _Fruit:
     lost: int = 0  # looks in a row in which it was neither found nor locked on to
     outline: Outline | None = None  # in this frame
     was_locked: bool = False  # in the frame before
+    has_left_seat: bool = False  # it hops, or lies on a fruit that the finder does not see
 
     @property
     def off_seat(self) -> float:
         """How far it lies from the middle of the nearest carrier, in pitches."""
         return math.hypot(self.place - round(self.place), self.aside)
+
+    def lock_on(self, outline: Outline, place: float, aside: float) -> None:
+        self.outline, self.track.ellipse, self.lost = outline, outline.ellipse, 0
+        gain = 0.5 if self.track.boxes else 1.0  # one bounce says little
+        self.place += gain * (place - self.place)
+        self.aside += gain * (aside - self.aside)
+        self.has_left_seat |= self.off_seat > _MAX_OFF_SEAT
 
 
 @dataclass(slots=True)
@@ -77,6 +86,7 @@ class CarrierFollower:
         self._fruit: list[_Fruit] = []
         self._done: int | None = None  # the last carrier that has left
         self._looked: int | None = None  # the last that the finder looked for
+        self._wary_until = -math.inf
         self._chain: float | None = None  # at the last frame
         self._sample = b""  # of that frame
 
@@ -100,9 +110,11 @@ class CarrierFollower:
         newest = math.floor(at + self._reach - _ENTERED)
         self._lock(photo.pixels, at)
         astray = [each for each in self._fruit if _is_astray(each, pixels)]
+        if astray or any(each.off_seat > _UNSEATED for each in self._fruit):
+            self._wary_until = chain + _WARY
         if newest != self._looked or any(each.was_locked for each in astray):
-            doubtful = astray or any(each.off_seat > _UNSEATED for each in self._fruit)
-            self._look(photo.pixels, at, everywhere=bool(doubtful) or self._looked != newest - 1)
+            everywhere = chain < self._wary_until or self._looked != newest - 1
+            self._look(photo.pixels, at, everywhere)
             self._looked = newest
             self._lock(photo.pixels, at)
         ellipses = [fruit.track.ellipse for fruit in self._fruit]
@@ -150,7 +162,8 @@ class CarrierFollower:
         start = 0 if self._sign > 0 else pixels.shape[1 - self._axis] - length_px
         corner, along = (0, start) if self._axis else (start, 0), slice(start, start + length_px)
         part = pixels[along] if self._axis else pixels[:, along]
-        known, ellipses = self._fruit.copy(), [each.track.ellipse for each in self._fruit]
+        known = self._fruit.copy()
+        ellipses = [each.outline.ellipse for each in known if each.outline]
         for seen in scan(part, _NOMINAL_RADIUS_MM / self._camera.mm_per_px):
             rough = seen.moved(*corner)
             fruit = min(known, key=lambda each: rough.apart(each.track.ellipse), default=None)
@@ -195,10 +208,8 @@ class CarrierFollower:
         for fruit in self._fruit:
             outline = None if fruit.outline else whole_outline(pixels, fruit.track.ellipse)
             if outline and not any(map(outline.ellipse.is_about, locked)):
-                fruit.outline, fruit.lost, fruit.track.ellipse = outline, 0, outline.ellipse
-                fruit.place += (self._place(outline.ellipse, at) - fruit.place) / 2
                 aside_px = outline.ellipse[1 - self._axis] - self._camera.lines_px[fruit.line]
-                fruit.aside += (aside_px / self._pitch_px - fruit.aside) / 2
+                fruit.lock_on(outline, self._place(outline.ellipse, at), aside_px / self._pitch_px)
                 locked.append(outline.ellipse)
 
     def _give(self, numbers: list[int]) -> list[Followed]:
@@ -232,7 +243,7 @@ class CarrierFollower:
         track = held[0].track
         if len(held) > 1:
             return track.unfit(Reason.DOUBLE)
-        if held[0].lost or held[0].off_seat > _MAX_OFF_SEAT:
+        if held[0].lost or held[0].has_left_seat:
             return track.unfit(Reason.UNTRACKED)
         fruit = track.finish(self._measure, self._straighten)
         size = fruit.inspection.measurements
@@ -254,4 +265,4 @@ class CarrierFollower:
 
 def _is_astray(fruit: _Fruit, pixels: Pixels) -> bool:
     """Tell whether a fruit is missing from where it should be in plain sight."""
-    return not fruit.outline and fruit.track.ellipse.room(pixels) > 0.1
+    return not fruit.outline and fruit.track.ellipse.room(pixels) > PLAIN_SIGHT

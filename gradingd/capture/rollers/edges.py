@@ -24,7 +24,7 @@ _MIN_STEP_PX = 0.7
 _ROOTS = np.sqrt(np.arange(256) + 8, dtype=np.float32)  # on which noise is even
 _FAINT_EDGE = 0.8  # in those roots
 _ON_EDGE = 0.04  # in radii; an edge further from the ellipse is that of rot, a stalk or a neighbour
-_MIN_SUPPORT = 0.5  # of the rays
+_MIN_SUPPORT = 0.64  # of the rays; an ellipse around two fruit finds an edge on half of them
 _SAME_FRUIT = 0.6  # in radii, between two centres
 
 
@@ -185,3 +185,13 @@ def lock(frame: Pixels, guess: Ellipse) -> Outline | None:
     radii = np.empty(RAYS, np.float32)
     support, hue, *fitted = _lock(frame, guess, radii)
     return Outline(Ellipse(*fitted), radii, hue) if support >= _MIN_SUPPORT else None
+
+
+def outline_from(frame: Pixels, points: Floats) -> Outline:
+    """Return the outline that a ring of points on the edge stands for."""
+    x, y, across, shear, down = ellipse = Ellipse.around(points)
+    v = (points[:, 1] - y) / down
+    u = (points[:, 0] - x - shear * v) / across
+    radii = np.interp(_ANGLES, np.arctan2(v, u), np.hypot(u, v), period=2 * np.pi)
+    hue = _lock(frame, ellipse, np.empty(RAYS, np.float32))[1]
+    return Outline(ellipse, np.clip(radii, 0.5, 1).astype(np.float32), hue)

@@ -15,7 +15,15 @@ from gradingd.capture.finder import shipped_finder
 from gradingd.capture.images import Photo, Pixels
 from gradingd.capture.rollers.edges import Ellipse, Outline
 from gradingd.capture.rollers.followed import Followed
-from gradingd.capture.rollers.scan import neighbours, overlap, refuse_crowd, scan, whole_outline
+from gradingd.capture.rollers.scan import (
+    PLAIN_SIGHT,
+    close_outline,
+    neighbours,
+    overlap,
+    refuse_crowd,
+    scan,
+    whole_outline,
+)
 from gradingd.capture.rollers.track import Track
 from gradingd.capture.turning.peel import Whole
 from gradingd.capture.views import Doubles
@@ -117,6 +125,8 @@ class MotionFollower:
         seen: list[_Seen] = []
         for guess in rough:
             outline = whole_outline(pixels, guess)
+            if not outline and guess.room(pixels) > PLAIN_SIGHT and not _touches(guess, rough):
+                outline = close_outline(pixels, guess)
             ellipse = outline.ellipse if outline else guess
             if not any(ellipse.is_about(each.ellipse) for each in seen):
                 seen.append(_Seen(ellipse, outline))
@@ -203,15 +213,18 @@ class MotionFollower:
         if outline and fruit.hue is not None:
             fruit.step = np.subtract(ellipse[:2], track.ellipse[:2])
         track.ellipse, fruit.hue, fruit.unseen = ellipse, outline.hue if outline else None, 0
+        others = neighbours(ellipse, ellipses)
         if outline:
+            fruit.covered += 1 if any(overlap(ellipse, e) > _MAX_OVERLAP for e in others) else -1
             if not track.is_measured:
                 track.rate = self._usual_rate(ellipse.radius)
             track.note(self._frame, ellipse.box(photo.source_px_per_px))
-            others = neighbours(ellipse, ellipses)
-            fruit.covered += 1 if any(overlap(ellipse, e) > _MAX_OVERLAP for e in others) else -1
             # One that stays in its place may yet be turned another way.
             if not track.has_come_round or fruit.start.apart(ellipse) < _TRAVEL * ellipse.radius:
                 track.see(photo, self._frame, outline, others, fruit.progress)
+        elif ellipse.room(photo.pixels) > PLAIN_SIGHT or _holds_middle(ellipse, photo.pixels):
+            fruit.covered += 1 if _touches(ellipse, ellipses) else -1  # too little edge shows
+            track.note(self._frame, ellipse.box(photo.source_px_per_px))
 
     def _usual_rate(self, radius: float) -> Doubles | None:
         """Return how a fruit of this size should turn, going by the others in the picture."""
@@ -234,6 +247,17 @@ class MotionFollower:
 
     def _measure(self, whole: Whole, brightness: float) -> Measurements:
         return whole.measure(self._mm_per_px, self._density, brightness)
+
+
+def _touches(own: Ellipse, every: list[Ellipse]) -> bool:
+    """Tell whether a rough outline, which stops at the seam, lies against another."""
+    return any(overlap(own, each) > -_MAX_OVERLAP for each in every if each != own)
+
+
+def _holds_middle(ellipse: Ellipse, pixels: Pixels) -> bool:
+    """Tell whether a fruit is what the picture is of, even if the border cuts it."""
+    height, width = pixels.shape[:2]
+    return math.hypot(ellipse.x - width / 2, ellipse.y - height / 2) < ellipse.radius / 2
 
 
 def _is_part(seen: _Seen, known: _Seen) -> bool:

@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterable
 
 import cv2
+import numpy as np
 
 from gradingd.capture.finder import LOOK_PX, shipped_finder
 from gradingd.capture.images import Pixels
-from gradingd.capture.rollers.edges import Ellipse, Outline, lock
+from gradingd.capture.rollers.edges import Ellipse, Outline, lock, outline_from
 from gradingd.capture.rollers.followed import MAX_FRUIT_IN_FRAME
 from gradingd.errors import InputError
 
@@ -15,7 +16,10 @@ _RADIUS_ON_LOOK_PX = 9  # the finder knows fruit from 0.4 to 6 times as large
 _MAX_LOOK_PX = 384
 _MIN_SHARE = 0.3  # of the usual radius; anything smaller is a crumb
 _MIN_ROOM = -0.02  # in radii: the border may take the rim, which is not searched anyway
+PLAIN_SIGHT = 0.1  # a rough outline with so much room is surely whole
 _MAX_GROWTH = 1.4  # of a radius, from a guess to the edge that is found
+_CLOSE_MARGIN = 0.6  # in radii
+MAX_CUT_SHARE = 0.1  # of an outline, on the border: a cap a twentieth of the radius deep
 _TOUCHING = 0.05  # in radii: outlines that overlap by less hide nothing that is searched
 
 
@@ -46,6 +50,19 @@ def whole_outline(pixels: Pixels, guess: Ellipse) -> Outline | None:
         return None
     growth = outline.ellipse.radius / guess.radius
     return outline if 1 / _MAX_GROWTH < growth < _MAX_GROWTH else None
+
+
+def close_outline(pixels: Pixels, guess: Ellipse) -> Outline | None:
+    """Do as `whole_outline` does, by the finder. It is far slower, but knows rot from shadow."""
+    left, top, width, height = guess.box()
+    margin = round(_CLOSE_MARGIN * guess.radius)
+    x, y = max(left - margin, 0), max(top - margin, 0)
+    part = pixels[y : top + height + margin, x : left + width + margin]
+    for found in shipped_finder().every_fruit(part, min_share=0.5):
+        outline = outline_from(pixels, found.outline + np.array([x, y], np.float32))
+        if outline.ellipse.is_about(guess) and found.cut_share(part) <= MAX_CUT_SHARE:
+            return outline
+    return None
 
 
 def overlap(one: Ellipse, other: Ellipse) -> float:

@@ -8,12 +8,11 @@ from gradingd.capture.finder import Found, shipped_finder
 from gradingd.capture.images import Photo, PhotoCapture
 from gradingd.capture.photo_views import extract_found
 from gradingd.capture.rollers.followed import Followed
-from gradingd.capture.rollers.scan import refuse_crowd
+from gradingd.capture.rollers.scan import MAX_CUT_SHARE, refuse_crowd
 from gradingd.capture.views import Floats
 from gradingd.fruit import Box, Measurements, Reason
 from gradingd.inspection import Inspection
 
-_MAX_CUT_SHARE = 0.1  # of an outline, on the border: a cap a twentieth of the radius deep
 _CONTACT = 0.3  # in radii: so near to a neighbour, an outline may be that neighbour's doing
 _MAX_HIDDEN_SHARE = 0.06  # of a fruit's outline area
 
@@ -36,7 +35,7 @@ def _extract(
     )
     boxes = {0: Box(*low.tolist(), *(high - low).tolist())}
     unfit: Reason | None
-    if fruit.cut_share(photo.pixels) > _MAX_CUT_SHARE:
+    if fruit.cut_share(photo.pixels) > MAX_CUT_SHARE:
         unfit = Reason.CLIPPED
     elif _is_hidden(fruit, found):
         unfit = Reason.DOUBLE
