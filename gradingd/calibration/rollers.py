@@ -32,7 +32,7 @@ _MAX_AXIS_RATIO = 1.25  # a ball that is seen 37° off the lens's axis
 _MAX_SCATTER = 0.015  # of the radii, as one ball gives them
 _MAX_SKEW_DEG = 4
 _MIN_STRETCH = 0.01  # of a ball at the frame's end; less does not tell the distance
-_MIN_TURN_SCORE, _MIN_TURN_DEG = 0.4, 7  # glare alone would pass for a smaller turn
+_MIN_TURN_SCORE = 0.4
 
 
 class _Ball(NamedTuple):
@@ -210,7 +210,7 @@ def _turn_per_px(steps: list[tuple[_Ball, _Ball]], axis: int) -> float | None:
     rates = []
     for before, after in steps:
         match = turns.measure_turn(before.texture, after.texture, None, turns.LITTLE_SPIN)
-        if match.score >= _MIN_TURN_SCORE and turns.tilt_deg(match.turn) > _MIN_TURN_DEG:
+        if match.score >= _MIN_TURN_SCORE and turns.tilt_deg(match.turn) > turns.MAX_STILL_DEG:
             rolled = math.atan2(match.turn[axis, 2], match.turn[2, 2])
             rates.append(rolled / (after.ellipse[axis] - before.ellipse[axis]))
     return float(np.median(rates)) if 3 * len(rates) >= len(steps) else None

@@ -41,6 +41,11 @@ def test_one_photo_turned_in_its_plane_gives_the_areas_of_one():
     assert three.measurements.defect_pct == one.measurements.defect_pct
 
 
+def test_a_photo_is_not_dropped_for_a_likeness_that_lacks_its_spot():
+    views, _ = views_of([drawn_fruit(), drawn_fruit(spots=[(230, 140, 5, (150, 90, 30))])])
+    assert views.area_mm2.any(axis=(1, 2)).all()
+
+
 def test_the_photos_of_a_turning_fruit_show_each_piece_of_peel_once():
     crops, true = longest_passage()
     views, inspection = views_of([np.rot90(each, k) for k, each in enumerate(crops)], 0.5)

@@ -133,8 +133,8 @@ def _share(
                         cosines[k] = -1
                     best = max(best, cosines[k])
             claims = 0.0
-            for cosine in cosines:
-                claims += body.claim(cosine, best)
+            for each in cosines:
+                claims += body.claim(each, best)
             cosine = body.normal(shape, u, v, w)[2]
             facing[view, row, column] = cosine if w > best - body.SEAM_MARGIN else 0
             share = body.claim(w, best) / claims if w > _MIN_FACING else 0.0

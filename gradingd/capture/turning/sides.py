@@ -1,20 +1,58 @@
 """Photos of one fruit: those that overlap make one side, and any other is a side by itself."""
 
+import cv2
 import numpy as np
 
+from gradingd.capture.images import Pixels
 from gradingd.capture.turning.peel import Whole, choose_views, fit_body, join_views
 from gradingd.capture.turning.texture import texture_of
-from gradingd.capture.turning.turns import ANY_SPIN, STILL, close_loop, measure_turn
-from gradingd.capture.views import MAX_VIEWS, Doubles, Views, Words
+from gradingd.capture.turning.turns import (
+    ANY_SPIN,
+    MAX_STILL_DEG,
+    STILL,
+    Match,
+    close_loop,
+    measure_turn,
+    tilt_deg,
+)
+from gradingd.capture.views import MAX_VIEWS, RADIUS_PX, SIDE_PX, Doubles, Views, Words
 
 # A false match would hide peel, while a missed one only counts it twice, so this is set high.
-_MIN_CREDIT = 0.3
+_MIN_CREDIT = 0.33
 _PARTNERS = 5  # of the photos before it, against which each is tried
+_MAX_CHANGE = 0.15  # in the logarithm of a level
+_REACH = 0.88  # of the radius, within which that is judged
 
 Side = dict[int, Doubles]  # each view's frame
 
 
-def find_sides(textures: list[Words]) -> list[Side]:
+def _has_changed(first: Pixels, second: Pixels, turn: Doubles) -> bool:
+    """Tell whether either view has a patch that the other lacks, though both are lit alike."""
+    u, v = np.meshgrid(*2 * [(np.arange(SIDE_PX) + (1 - SIDE_PX) / 2) / RADIUS_PX])
+    points = np.array([u, v, np.sqrt(np.maximum(1 - u * u - v * v, 0))])
+    x, y = (np.tensordot(turn[:2], points, 1) * RADIUS_PX + (SIDE_PX - 1) / 2).astype(np.float32)
+    one, other = (
+        np.log(cv2.GaussianBlur(np.dstack([red, green]).astype(np.float32), (0, 0), 1.5) + 30)
+        for red, green, _ in (first, second)
+    )
+    other, inside = cv2.remap(other, x, y, cv2.INTER_LINEAR), np.hypot(u, v) < _REACH
+    other = other + np.median((one - other)[inside], axis=0)
+    nearby = np.ones((7, 7), np.uint8)
+    beyond = (
+        np.maximum(a - cv2.dilate(b, nearby), cv2.erode(b, nearby) - a)
+        for a, b in ((one, other), (other, one))
+    )
+    return any(each[inside].max() > _MAX_CHANGE for each in beyond)
+
+
+def _is_believed(match: Match, first: Pixels, second: Pixels) -> bool:
+    if min(match.score, match.credit) < _MIN_CREDIT:
+        return False
+    # Of two views from one direction only one is searched, so they must agree all over.
+    return tilt_deg(match.turn) >= MAX_STILL_DEG or not _has_changed(first, second, match.turn)
+
+
+def _find_sides(pixels: Pixels, textures: list[Words]) -> list[Side]:
     """Return the sets of views that hang together, largest first."""
     sides = [{view: STILL} for view in range(len(textures))]  # the one that each view is in
     last = None
@@ -26,7 +64,7 @@ def find_sides(textures: list[Words]) -> list[Side]:
                 continue
             match = measure_turn(textures[before], texture, guess, ANY_SPIN)
             guess = None
-            if min(match.score, match.credit) >= _MIN_CREDIT:
+            if _is_believed(match, pixels[before], pixels[view]):
                 last = match.turn if before == view - 1 else last
                 between = joined[before] @ match.turn.T @ own[view].T
                 for member, frame in own.items():
@@ -41,7 +79,7 @@ def register(views: Views) -> Whole | None:
     A view that adds nothing is left with no area.
     """
     textures = list(map(texture_of, views.pixels, views.facing))
-    sides, whole = find_sides(textures), None
+    sides, whole = _find_sides(views.pixels, textures), None
     for side in sides:
         if len(side) == 1:
             break

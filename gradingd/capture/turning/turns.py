@@ -16,7 +16,7 @@ MIN_SCORE = 0.26
 _PLAIN_SCORE = 0.35  # needs no search for a better one
 _GUESS_BONUS = 0.14  # chance has fewer tries near a guess
 # Glare and shade stay put while a fruit turns, so a turn of less than this must score more.
-_MAX_STILL_DEG, _STILL_HANDICAP = 7, 0.25
+MAX_STILL_DEG, _STILL_HANDICAP = 7, 0.25
 _GRID_DEG = 3
 _TRIED_PEAKS = 4
 _MAX_LOOP_GAP_DEG, _MIN_LOOP_DEG = 45, 270
@@ -44,7 +44,7 @@ def _tilts(reach_deg: int) -> Doubles:
 
 
 _NEAR, _WIDE = _tilts(12), _tilts(51)
-_MOVED = np.array([tilt_deg(each) > _MAX_STILL_DEG for each in _WIDE])
+_MOVED = np.array([tilt_deg(each) > MAX_STILL_DEG for each in _WIDE])
 ANY_SPIN = np.array([rotation(np.radians([0, 0, deg])) for deg in range(0, 360, 5)])
 LITTLE_SPIN = ANY_SPIN[[0, 1, 2, -2, -1]]
 
@@ -85,7 +85,7 @@ def _polished(first: Words, second: Words, guess: Doubles, bonus: float = 0.0) -
     turn = guess.copy()
     score = polish(first, second, turn)
     return Match(
-        turn, score, score + (-_STILL_HANDICAP if tilt_deg(turn) < _MAX_STILL_DEG else bonus)
+        turn, score, score + (-_STILL_HANDICAP if tilt_deg(turn) < MAX_STILL_DEG else bonus)
     )
 
 
