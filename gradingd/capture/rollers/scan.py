@@ -13,7 +13,7 @@ from gradingd.capture.rollers.followed import MAX_FRUIT_IN_FRAME
 from gradingd.errors import InputError
 
 _RADIUS_ON_LOOK_PX = 9  # the finder knows fruit from 0.4 to 6 times as large
-_MAX_LOOK_PX = 384
+_MAX_LOOK_PX = 640
 _MIN_SHARE = 0.3  # of the usual radius; anything smaller is a crumb
 _MIN_ROOM = -0.02  # in radii: the border may take the rim, which is not searched anyway
 PLAIN_SIGHT = 0.1  # a rough outline with so much room is surely whole
