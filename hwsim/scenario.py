@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from gradingd.config.chamber import Axis
 from gradingd.config.machine import Machine
@@ -56,6 +56,13 @@ class Optics(Table):
     exposure_us: float | None = Field(default=None, ge=0, le=5000)  # None: the reference's
     lamp_colour: tuple[Gain, Gain, Gain] = (1.0, 1.0, 1.0)
     camera: Camera | Literal["random"] | None = None  # "random": one for each line and seed
+
+    @field_validator("camera", mode="before")
+    @classmethod
+    def _is_a_table_or_random(cls, camera: object) -> object:
+        if isinstance(camera, str) and camera != "random":
+            raise ValueError(f'{camera!r:.60} is no camera. Write "random", or a table.')
+        return camera
 
 
 class Fault(Table):

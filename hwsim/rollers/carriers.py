@@ -43,7 +43,6 @@ class Ride:
     turns: Array  # each takes the body's axes to the frame's
     places_mm: Array  # of its centre, from the middle of its carrier
     stalled: bool
-    skips: bool
 
     @cached_property
     def reach_mm(self) -> Array:
@@ -177,7 +176,7 @@ class Carriers:
             turn = cv2.Rodrigues(axis * moved_mm / math.hypot(*turn[2] * semi_axes_mm))[0] @ turn
             turns.append(turn)
 
-        ride = Ride(fruit, np.array(turns), np.zeros((steps, 3)), stalled, bool(skips))
+        ride = Ride(fruit, np.array(turns), np.zeros((steps, 3)), stalled)
         seat = np.array([error(rng, 1), error(rng, 0.6)]) + 0.4 * sway[:, 2:]
         ride.places_mm[:, :2] = rollers.seat_error_mm * seat
         ride.places_mm[:, 2] = NOMINAL_DIAMETER_MM / 2 - ride.reach_mm[:, 2]

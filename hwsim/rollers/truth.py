@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from gradingd.capture.images import Label, Truth
 from gradingd.control.recipe import judge, load_recipe
-from gradingd.fruit import Measurements
 from hwsim.fruit.growth import Array
 from hwsim.rollers.overhead import Overhead, Pose
 from hwsim.rollers.peel_map import LABEL_BYTE, grid
@@ -26,22 +25,19 @@ class Passage:
     line: int
     carrier: int
     truth: Truth
-    double: bool
     stalled: bool
-    skips: bool
     # The frames that show the whole fruit: its left, top, right and bottom, and its turn.
     boxes: dict[int, tuple[float, float, float, float]]
     turns: dict[int, Array]
     # The peel that came within 60° of face on in those frames.
     coverage_pct: float
-    seen: Measurements
     seen_grade: str
 
 
 def passage(overhead: Overhead, line: int, carrier: int) -> Passage:
     """Return the truth of a loaded carrier. Boxes and turns are as if fruit moved along +x."""
     carriers, lens = overhead.lines[line], overhead.lens
-    ride, *others = carriers.rides(carrier)
+    ride = carriers.rides(carrier)[0]
     fruit, boxes, poses = ride.fruit, {}, {}
     for frame in carriers.frames(carrier):
         pose = next(overhead.poses(line, carrier, frame))
@@ -57,21 +53,17 @@ def passage(overhead: Overhead, line: int, carrier: int) -> Passage:
         and area * _share_in_view(labels == label, fruit.semi_axes_mm, views)
         for label, name in _AREAS.items()
     }
-    seen = replace(truth, **seen_mm2)
-    verdict = judge(_RECIPE, seen, None)
+    verdict = judge(_RECIPE, replace(truth, **seen_mm2), None)
     assert verdict and verdict.grade, "truth is complete"
     everywhere = np.ones((6, _COVERAGE_SIDE, _COVERAGE_SIDE), bool)
     return Passage(
         line,
         carrier,
         fruit.truth(),
-        double=bool(others),
         stalled=ride.stalled,
-        skips=ride.skips,
         boxes=boxes,
         turns={frame: pose.turn for frame, pose in poses.items()},
         coverage_pct=100 * _share_in_view(everywhere, fruit.semi_axes_mm, views),
-        seen=seen,
         seen_grade=verdict.grade,
     )
 

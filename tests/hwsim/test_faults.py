@@ -252,15 +252,13 @@ def test_the_examples_show_every_kind_of_fault():
         ('kind = "doubles"\nshares = 1', "shares is not a known key"),
         ('kind = "flood"', "'stuck_valve', 'slow_valve'"),
         ("start_s = 1", "'kind'"),
+        ('kind = "doubles"\n[optics]\ncamera = "RANDOM"', 'is no camera. Write "random"'),
         ('kind = "stuck_cup"', 'faults.0 is stuck_cup, but the machine.s kind is "mirrors"'),
         ('kind = "doubles"\n[rollers]\ntare_g = 1', "rollers is set, but the machine's kind"),
     ],
 )
 def test_a_bad_fault_gets_one_message(tmp_path, fault, message):
-    path = tmp_path / "bad.toml"
-    path.write_text(f"[[faults]]\n{fault}")
-    with pytest.raises(InputError, match=message):
-        load_scenario(path, MIRRORS, (1,))
+    assert_refused(tmp_path, fault, MIRRORS, message)
 
 
 @pytest.mark.parametrize(
@@ -273,7 +271,11 @@ def test_a_bad_fault_gets_one_message(tmp_path, fault, message):
     ],
 )
 def test_a_bad_fault_on_rollers_gets_one_message(tmp_path, fault, message):
-    path = tmp_path / "bad.toml"
+    assert_refused(tmp_path, fault, ROLLERS, message)
+
+
+def assert_refused(folder, fault, machine, message):
+    path = folder / "bad.toml"
     path.write_text(f"[[faults]]\n{fault}")
     with pytest.raises(InputError, match=message):
-        load_scenario(path, ROLLERS, (1,))
+        load_scenario(path, machine, (1,))
