@@ -31,6 +31,8 @@ SHIPPED_FINDER = Path(__file__).with_name("finder.onnx")
 LOOK_PX = 96  # the side of a square picture, as the network learnt them
 STRIDE_PX = 16  # of the network's lowest level, which must divide both sides
 _FINE_LOOK_PX = 224  # for fruit that is too small for the first look
+_CROWD_LOOKS_PX = (448, 640)  # fruit among many is missed unless it looks larger
+_CROWD, _CROWD_SHARE = 12, 1 / 100  # so many fruit, or one so small, may be part of a crowd
 _FIRST_LOOK_SHARE = 1 / 40  # of a picture's area; the first look misses no fruit that is larger
 _CLOSE_RADIUS_CELLS = 10.0  # a fruit that is smaller on the maps is looked at from closer by
 _CLOSE_MARGIN = 0.25  # around a fruit in that look, as a share of its size
@@ -115,12 +117,16 @@ class Finder:
         if min(height, width) < 2 * _MIN_RADIUS_PX:
             return found
         min_area_px = math.pi * _MIN_RADIUS_PX**2
-        for look_px in (LOOK_PX, _FINE_LOOK_PX):
+        for look_px in (LOOK_PX, _FINE_LOOK_PX, *_CROWD_LOOKS_PX):
+            if look_px in _CROWD_LOOKS_PX and (
+                min_share or not _may_be_crowd(found, width * height)
+            ):
+                break
             for seen in self._look(pixels, (0, 0, width, height), look_px):
                 if seen.rough.area_px < min_area_px or _is_known(seen, found):
                     continue
-                if seen.is_close and look_px == _FINE_LOOK_PX:
-                    continue  # larger than the network knows, and the first look saw no fruit there
+                if seen.is_close and look_px > LOOK_PX:
+                    continue  # larger than the network knows, and no earlier look saw fruit there
                 for close in [seen] if seen.is_close else self._look_closer(pixels, seen):
                     if close.rough.area_px >= min_area_px and not _is_known(close, found):
                         reach_px = _EDGE_REACH_CELLS * close.cell_px
@@ -193,6 +199,10 @@ def shrink(pixels: Pixels, width: int, height: int) -> Pixels:
     if pixels.shape[1] > 2 * width:
         pixels = np.asarray(cv2.resize(pixels, (2 * width, 2 * height)))
     return np.asarray(cv2.resize(pixels, (width, height)))
+
+
+def _may_be_crowd(found: list[Found], area_px: int) -> bool:
+    return len(found) >= _CROWD or any(fruit.area_px < _CROWD_SHARE * area_px for fruit in found)
 
 
 def _is_known(seen: _Sighting, found: list[Found]) -> bool:

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import av
+import cv2
 import numpy as np
 import pytest
 
@@ -120,3 +121,14 @@ def test_each_fruit_of_a_photo_is_graded_on_request(tmp_path):
     assert (cut["grade"], cut["reason"]) == (None, "clipped")
     assert faulty["box"] == pytest.approx([500, 55, 200, 190], abs=5)
     assert "not inspected: clipped" in explain(tmp_path, photo, "--many", "--fruit=3")[1]
+
+
+def test_a_full_tray_loses_no_fruit_and_one_past_the_limit_is_refused(tmp_path):
+    one = cv2.resize(drawn_fruit(behind=GREY)[20:280, 70:330], (130, 130))
+    save(tmp_path / "full.bmp", np.tile(one, (8, 10, 1)))
+    save(tmp_path / "over.bmp", np.tile(one, (14, 15, 1)))
+
+    outcome = gradingd("grade", tmp_path, "--many", "--json")
+
+    assert (outcome.status, len(outcome.records)) == (1, 80)
+    assert "over.bmp: a picture may hold 200 fruit, and this has 210" in outcome.err
