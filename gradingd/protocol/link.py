@@ -98,6 +98,11 @@ class Link:
         """Whether the service knows us, and has lately spoken."""
         return self.connection is not None and time.monotonic_ns() - self._heard_ns < _SILENCE_NS
 
+    @property
+    def frames_held(self) -> int:
+        """How many camera frames the grader has yet to release."""
+        return len(self._camera_offsets)
+
     def send(self, message: LineMessage) -> None:
         """Queue a message."""
         # One that is repeated in both number and time gets no decision of its own.

@@ -82,16 +82,18 @@ def test_feed_plays_a_folders_video_and_its_views(service, tmp_path):
     for number in range(7):
         Image.fromarray(drawn_fruit()).save(tmp_path / "views" / f"{number}.bmp")
     with VideoWriter(tmp_path / "belt.mp4", 30) as out:
-        for x in range(-80, 500, 40):
+        for x in range(-80, 500, 12):
             spot = (x, 150, 15, (70, 45, 25))
             out.write(drawn_fruit(centre=(x, 150), half_axes=(70, 68), spots=[spot]))
 
-    result = gradingd("feed", tmp_path, "--views", "--mm-per-px=0.4", "--lot=video", "--line=201")
+    options = ("--views", "--mm-per-px=0.4", "--speed=1000", "--lot=video", "--line=201")
+    result = gradingd("feed", tmp_path, *options)
 
     assert (result.returncode, result.stdout[:11]) == (0, "Fed 2 fruit")
     filmed, viewed = service.decisions(2, lot="video")
     assert filmed["diameter_mm"] == pytest.approx(56, abs=2) and filmed["defect_count"] == 1
     assert viewed["source"] == str(tmp_path / "views")
+    assert "lost_frames" not in service.alarms()
 
 
 def test_feed_of_a_cut_off_stream_plays_every_whole_fruit(service, stream, tmp_path):

@@ -48,7 +48,7 @@ _CAMERA = Hello(version=2, frames="camera", ejects=False)
 _READ_AHEAD = 8
 _CHAIN_READ_AHEAD = 32  # most of what a chain sends has no pixels
 _CATCH_UP_NS = 20 * NS_PER_MS  # further behind than this, we run late and keep the spacing
-_RETRY_NS = 5 * NS_PER_MS
+_MAX_HELD = 8
 
 
 class Feeder:
@@ -81,15 +81,16 @@ class Feeder:
 
         sources = find_sources([path], self.problems.add, MAX_VIEWS if views else 1)
         for alone, run in groupby(sources, played_alone):
+            if self._stop_reason:
+                break
             if alone is None:
                 self._feed_files(run, config, mm_per_px)
             elif alone.kind is Kind.VIDEO:
                 self._feed_video(alone.path, mm_per_px)
             else:
                 self._feed_stream(alone.path, config)
-            if self._stop_reason:
-                self.problems.add(f"The feed was stopped early. {self._stop_reason}")
-                return
+        if self._stop_reason:
+            self.problems.add(f"The feed was stopped early. {self._stop_reason}")
 
     def _feed_stream(self, path: Path, config: Config) -> None:
         with StreamReader(path, config.chamber_of) as reader:
@@ -110,9 +111,9 @@ class Feeder:
     ) -> None:
         rig = _only_one(reader.path, (rig for _, rig in cameras.rigs))
         shift, lines = self._shift(reader.path, [line for own, _ in cameras.rigs for line in own])
-        hello = replace(_CAMERA, lines=lines, rig=rig, weighs=cameras.weighs)
+        hello = replace(_CAMERA, lines=lines, rig=rig, mm_per_px=cameras.mm_per_px)
         if cameras.encoder:
-            hello = replace(hello, encoder=cameras.encoder, ejects=True)
+            hello = replace(hello, encoder=cameras.encoder, weighs=cameras.weighs, ejects=True)
         self._play(hello, recorded_frames(reader, shift, config.belt.speed_m_s, self.problems))
 
     def _feed_video(self, path: Path, mm_per_px: float | None) -> None:
@@ -203,9 +204,10 @@ class Feeder:
                 if capture:
                     link.send_capture(line, number, capture, source)
             case Exposure(line, number, pixels, count):
-                # With no chain there is no deadline, so a frame can wait for room.
-                while not (link.send_frame(line, number, due_ns, pixels, count) or self._chain):
-                    self._listen(link, time.monotonic_ns() + _RETRY_NS)
+                # With no chain there is no deadline, so a frame waits instead of being shed.
+                while not self._chain and (link.frames_held >= _MAX_HELD or not link.connection):
+                    self._listen(link, time.monotonic_ns() + NS_PER_S)
+                link.send_frame(line, number, due_ns, pixels, count)
             case None if self._chain:
                 self._chain.takes_fruit = False
             case signal if self._chain and signal:
