@@ -20,7 +20,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -77,11 +77,11 @@ class _SourceLocator(UserProvidedCacheLocator):
 
 
 class _StoredKernel(CompileResultCacheImpl):
-    _locator_classes = (_SourceLocator,)
+    _locator_classes = [_SourceLocator]  # noqa: RUF012
 
     def reduce(self, compiled: Any) -> tuple[Any, ...]:
         """Leave out callees' empty environments, each of which would import its module."""
-        *rest, environments = super().reduce(compiled)
+        *rest, environments = super().reduce(compiled)  # type: ignore[no-untyped-call]
         return *rest, tuple(each for each in environments if each.consts)
 
 
@@ -93,9 +93,9 @@ class _KernelCache(FunctionCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)
         try:
-            return self._load_overload(signature, context)
+            return self._load_overload(signature, context)  # type: ignore[no-untyped-call]
         except (EOFError, pickle.UnpicklingError):  # a power cut leaves files empty or cut off
-            self.flush()
+            self.flush()  # type: ignore[no-untyped-call]
             return None
 
 
@@ -124,7 +124,7 @@ def kernel(*arguments: Any) -> Callable[[F], F]:
     def compile_now(function: F) -> F:
         compiled = numba.njit(**_OPTIONS)(function)
         if _cache_folder(Path(function.__code__.co_filename)):
-            compiled._cache = _KernelCache(function)
+            compiled._cache = _KernelCache(function)  # type: ignore[no-untyped-call]
         compiled.compile(arguments)
         compiled.disable_compile()
         return cast(F, compiled)
