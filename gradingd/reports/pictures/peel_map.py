@@ -36,13 +36,8 @@ def unroll(views: Views, marks: Sequence[Mark]) -> PeelMap:
         for mark in marks
         if mark.outline and axes[mark.view].any()
     ]
-    # The largest defect stands on the middle meridian, where shapes are truest.
-    _, largest = max(
-        rings,
-        key=lambda ring: (ring[0].kind == "defect", ring[0].area_mm2 or 0),
-        default=(None, np.array([[0, 0, 1]])),
-    )
-    _, y, z = largest.mean(axis=0)
+    # The middle meridian, where shapes are truest, runs through the thick of the marks.
+    _, y, z = sum((ring.mean(axis=0) * (mark.area_mm2 or 0) for mark, ring in rings), np.zeros(3))
     middle = float(np.arctan2(y, z))
     directions, on_map = _directions(middle)
 
