@@ -62,16 +62,11 @@ def run(
     from gradingd.protocol.sockets import require_service
     from hwsim.processes.parent import run_machine
     from hwsim.recipes import true_recipes
-    from hwsim.scenario import Rollers, Scenario
 
     rig = load_rig(config, scenario, seed, lines, count)
     recipes = true_recipes(rig, model, recipe)
     require_service(paths.runtime_dir())
-    if rig.cameras and scenario is None:
-        rig = replace(rig, scenario=Scenario(rollers=Rollers(empty_laps=1)))
-        lap_s = rig.config.rollers.cups / rig.config.belt.fruit_per_s
-        typer.echo(f"The chain runs one empty lap of {lap_s:.0f} s, to tare its cups.", err=True)
-    raise typer.Exit(run_machine(rig, recipes, lot, as_json))
+    raise typer.Exit(run_machine(rig if scenario else with_empty_lap(rig), recipes, lot, as_json))
 
 
 def record(
@@ -218,6 +213,17 @@ def load_rig(
     return Rig(
         config, scenario, random.randrange(10**6, 10**7) if seed is None else seed, lines, count
     )
+
+
+def with_empty_lap(rig: "Rig") -> "Rig":
+    """Return a rig that had no scenario, with the one in which its cups are tared."""
+    from hwsim.scenario import Rollers, Scenario
+
+    if not rig.cameras:
+        return rig
+    lap_s = rig.config.rollers.cups / rig.config.belt.fruit_per_s
+    typer.echo(f"The chain runs one empty lap of {lap_s:.0f} s, to tare its cups.", err=True)
+    return replace(rig, scenario=Scenario(rollers=Rollers(empty_laps=1)))
 
 
 def main() -> None:

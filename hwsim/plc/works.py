@@ -38,11 +38,13 @@ class Works:
         for due in rehearsal:
             film.order(due).result()
         self.duration_ns = rehearsal[-1].at_ns  # if the feed is never stopped
-        self._frame_count, self._taken = len(rehearsal), 0
+        laps, rollers = score.rig.scenario.rollers.empty_laps, score.rig.config.rollers
+        empty = laps * rollers.cups * rollers.frames_per_pitch * len(score.rig.cameras)
+        self._frame_count, self._taken = len(rehearsal) - empty, -empty
 
     @property
     def fed_share(self) -> float:
-        """How much of the run has passed the camera, from 0 to 1."""
+        """How much of the fruit has passed the camera. It is below 0 during an empty lap."""
         return self._taken / self._frame_count
 
     def advance(self, now_ns: int, is_fed: Callable[[int], bool]) -> Iterator[Happening]:

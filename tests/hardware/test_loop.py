@@ -25,6 +25,7 @@ service.hang_s = 5
 ROLLERS = """
 kind = "rollers"
 belt.fruit_per_s = 4
+rollers.cups = 4
 load_cell.distance_m = 0.5
 outlets = [{distance_m = 1.2}, {distance_m = 1.3}, {distance_m = 1.4}]
 service.hang_s = 5
@@ -75,9 +76,9 @@ def test_mirrors_come_through_failed_buffers_and_every_mishap(tmp_path):
         assert size_mm == pytest.approx(sizes_mm[place], abs=2)
 
 
-def test_rollers_are_tipped_while_the_counters_wrap(tmp_path):
+def test_rollers_are_weighed_and_tipped_while_the_counters_wrap(tmp_path):
     landings, decisions = loop(tmp_path, ROLLERS, "--count=6")
 
     assert (landings["fruit"], landings["missed"], len(decisions)) == (12, 0, 12)
-    assert sum(one["valve"] == "confirmed" for one in decisions) >= 8
+    assert sum(one["valve"] == "confirmed" and one["weighed"] for one in decisions) >= 8
     assert not {"encoder", "feed_stopped"} & set(landings["alarms"])
