@@ -25,6 +25,7 @@ from gradingd.protocol.machine import Decided, Hello, MachineFault, StopFeeding,
 from gradingd.service.priority import MESSENGER_PRIORITY, real_time
 
 _IDLE_POLL_MS = 5.0
+_MAX_BROKEN = 20  # frames in a row
 _TRANSIT_POLLS, _SCANS_MS = 2, 15  # what a command needs to reach the PLC's outputs
 _LAST_TRIGGERS_NS = NS_PER_S  # fruit that was already on its way when the feed was stopped
 _PATIENCE_NS = 15 * NS_PER_S  # for the last decisions, on a belt that may stand
@@ -41,6 +42,16 @@ class _Eye:
         self.pairing = Pairing(by_wire=post.camera.trigger == "hardware")
         self.clock = ForeignClock()
         self.sent = self.shed = 0
+
+    @property
+    def fault(self) -> tuple[str, str] | None:
+        """The name and the text of its alarm."""
+        if trouble := self.grabber.trouble:
+            remedy = "Check its address, cable and power."
+            return "camera_lost", f"The camera is lost ({trouble:.300}). {remedy}"
+        if self.grabber.counts.broken_in_a_row >= _MAX_BROKEN:
+            return "broken_frames", "No frame comes whole. Check the camera's cable and network."
+        return None
 
     def count(self, was_sent: bool) -> None:
         self.sent += was_sent
@@ -205,9 +216,8 @@ class Attachment:
         of_plc = self._relay.faults if self._relay else {}
         faults = {(line, name): text for name, text in of_plc.items() for line in self._lines}
         for eye in self._eyes:
-            if trouble := eye.grabber.trouble:
-                text = f"The camera is lost ({trouble:.300}). Check its address, cable and power."
-                faults |= {(line, "camera_lost"): text for line in eye.post.lines}
+            if fault := eye.fault:
+                faults |= {(line, fault[0]): fault[1] for line in eye.post.lines}
         for line, name in sorted(faults.keys() | self._faults.keys()):
             if (text := faults.get((line, name), "")) != self._faults.get((line, name)):
                 self._link.send(MachineFault(line, name, text))

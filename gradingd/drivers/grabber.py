@@ -28,7 +28,7 @@ class FrameCounts:
     broken: int = 0
     missing: int = 0  # only the gap in the numbers shows these
     _last: int | None = None  # the camera's own number
-    _broken_since: int = 0
+    broken_in_a_row: int = 0
 
     @property
     def taken(self) -> int:
@@ -39,7 +39,7 @@ class FrameCounts:
         """Note what came."""
         if frame is BROKEN:
             self.broken += 1
-            self._broken_since += 1
+            self.broken_in_a_row += 1
             return
         if self._last is not None:
             step = frame.number - self._last
@@ -47,10 +47,10 @@ class FrameCounts:
             if step <= 0:
                 raise CameraLostError("its frame numbers do not rise")
             # Stray packets of one frame can fill a second buffer.
-            self.broken -= max(self._broken_since - (step - 1), 0)
-            self.missing += max(step - 1 - self._broken_since, 0)
+            self.broken -= max(self.broken_in_a_row - (step - 1), 0)
+            self.missing += max(step - 1 - self.broken_in_a_row, 0)
         self.whole += 1
-        self._last, self._broken_since = frame.number, 0
+        self._last, self.broken_in_a_row = frame.number, 0
 
     def reopen(self) -> None:
         """Let the camera's numbers start anew."""

@@ -66,17 +66,18 @@ def test_gige_frames_are_accounted_for_through_lost_packets_a_wrap_and_an_unplug
                 wait_for(lambda: frames_on_the_wire() > before + FRAMES_TO_WRAP + 30, 120)
                 camera.kill()
                 wait_for(lambda: "camera_lost" in service.alarms(), 60)
-                with fake_camera():
-                    wait_for(lambda: "camera_lost" not in service.alarms(), 60)
+                with fake_camera(400):
+                    wait_for(lambda: "broken_frames" in service.alarms(), 60)
+                    assert "camera_lost" not in service.alarms()
                     attach.send_signal(signal.SIGINT)
                     output, _ = attach.communicate(timeout=60)
             finally:
                 attach.kill()
 
     [frames] = (one for one in map(json.loads, output.splitlines()) if one["event"] == "frames")
-    assert FRAMES_TO_WRAP < frames["taken"] < frames_on_the_wire() - before
+    assert FRAMES_TO_WRAP < frames["taken"] < 2 * (frames_on_the_wire() - before)
     assert frames["taken"] == sum(frames[fate] for fate in ("sent", "broken", "missing", "shed"))
-    assert frames["sent"] > frames["broken"] > 0
+    assert frames["sent"] > FRAMES_TO_WRAP / 2
 
 
 def test_gige_camera_takes_software_triggers_and_names_what_it_refuses():
