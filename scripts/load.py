@@ -77,7 +77,9 @@ class Outcome:
 
     def latency_ms(self, percentile: float) -> float:
         """Return a percentile of the time from a trigger until its grade was known."""
-        return float(np.percentile(self.latencies_ns or [np.inf], percentile)) / NS_PER_MS
+        if not self.latencies_ns:
+            return np.inf
+        return float(np.percentile(self.latencies_ns, percentile)) / NS_PER_MS
 
     def __str__(self) -> str:
         return (

@@ -87,6 +87,13 @@ def load_config(path: Path | None) -> Config:
     if path is None:
         return Config()
     config = load_table(Config, path)
+    given = config.model_fields_set
+    if "kind" not in given and (
+        keys := sorted(given & {"rollers", "camera", "load_cell", "outlets"})
+    ):
+        raise InputError(
+            f'{path}: {keys[0]} is set, but kind is not. Add kind = "rollers" at the top.'
+        )
     folder = path.absolute().parent
     lines = tuple(
         line.model_copy(

@@ -73,3 +73,9 @@ def test_a_chains_speed_and_rate_give_each_other(keys, speed_m_s, fruit_per_s):
 def test_parts_that_do_not_fit_the_machine_are_refused(text, complaint):
     with pytest.raises(InputError, match=complaint):
         parse_table(Config, text, "m.toml")
+
+
+def test_a_roller_file_that_has_lost_its_kind_is_not_taken_for_mirrors(tmp_path):
+    (path := tmp_path / "m.toml").write_text("[rollers]\npitch_m = 0.1")
+    with pytest.raises(InputError, match='Add kind = "rollers"'):
+        load_config(path)

@@ -145,6 +145,13 @@ def test_lost_frames_are_counted_and_many_raise_an_alarm():
     assert {carrier for _, carrier in world.landed} == {0, 1, *range(18, 24)}
 
 
+def test_a_camera_process_that_is_too_slow_sheds_frames_and_keeps_its_fruit_in_time():
+    world = line(*["sound"] * 80, costs_ms={**COSTS_MS, None: 105}).run()
+
+    assert 0 < world.scheduler.tally.totals.shed["lost_frame"] < 15
+    assert len(world.landed) > 60
+
+
 def test_a_machines_own_fault_stands_until_it_clears_it():
     world = line("empty")
     world.say(MachineFault(1, "camera_lost", "The camera is unplugged. Plug it in."))

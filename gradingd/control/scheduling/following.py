@@ -19,8 +19,9 @@ from gradingd.protocol.events import Filmed, Handle, Signalled
 from gradingd.protocol.jobs import FollowJob, Result, Sighting
 from gradingd.protocol.machine import FROM_MACHINE, CameraFrame, Drained, LineMessage, Released
 
-_MAX_JOBS = 32  # of one camera; further frames are shed
+_MIN_JOBS, _MAX_JOBS = 2, 32  # of one camera; further frames are shed
 _LAG_SHARE = 0.5  # of the way to the first outlet: a frame that comes later is of no use
+_PROMPT_SHARE = 0.7  # of that lag
 _LOSS_GAIN = 1 / 100
 _MAX_LOSS = 0.1
 _MAX_SKIPPED = 1000  # a longer leap is a new count
@@ -36,6 +37,7 @@ class _Camera:
     track: int
     worker: str | None = None
     jobs: int = 0
+    credit: float = _MAX_JOBS
     place: float = -math.inf  # how far the follower has been told that the chain has come
     filmed: float | None = None  # and the place of the last frame
     last: CameraFrame | None = None
@@ -152,6 +154,8 @@ class Following:
         first = camera.lines[0]
         if frame and result.sightings is None:
             self._lose(camera, 1, "could not be read or followed", now_ns)
+        if frame:
+            _adjust_credit(camera, frame)
         if frame and result.pixels:
             numbers, hello = tuple(line.number for line in camera.lines), first.hello
             machine = (numbers, camera.rig, hello.encoder, hello.weighs, hello.mm_per_px)
@@ -200,8 +204,7 @@ class Following:
                 return self._lose(camera, 1, "came too late", now_ns)
         if pixels is None:
             return self._lose(camera, 1, "came with the wrong amount of pixels", now_ns)
-        most = camera.lag * camera.rig.rollers.frames_per_pitch if camera.chain else _MAX_JOBS
-        if camera.worker is None or camera.jobs >= min(most, _MAX_JOBS):
+        if camera.worker is None or camera.jobs >= camera.credit:
             return self._lose(camera, 1, "found no camera process free", now_ns)
         self._assign(camera, place, frame, pixels)
         return True
@@ -255,3 +258,13 @@ class Following:
             camera.track = next(self._keys)
             if camera.worker:
                 loads[camera.worker] += 1
+
+
+def _adjust_credit(camera: _Camera, done: CameraFrame) -> None:
+    """Hold fewer frames while they come back late: better fewer views of a fruit, in time."""
+    place = camera.chain.place(done.count) if camera.chain and done.count is not None else None
+    if place is not None and camera.filmed is not None:
+        if camera.filmed - place > _PROMPT_SHARE * camera.lag:
+            camera.credit = max(min(camera.credit, camera.jobs + 1) - 0.5, _MIN_JOBS)
+        else:
+            camera.credit = min(camera.credit + 0.25, _MAX_JOBS)
