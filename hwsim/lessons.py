@@ -1,10 +1,11 @@
-"""What the shipped networks learn from: labelled views of chamber frames and studio photos.
+"""What the shipped networks learn from: labelled views from both machines and from a studio.
 
 Drawing a fruit takes far longer than learning from it. So each is drawn once, with one camera's
 noise and resolution, and gets the colours of another camera each time that it is shown.
 """
 
 from functools import partial
+from itertools import chain
 from multiprocessing import get_context
 from random import Random
 from typing import Literal
@@ -28,8 +29,9 @@ from hwsim.render.camera import random_camera
 from hwsim.render.optics import Conditions, render
 from hwsim.render.sprites import leaf
 from hwsim.render.studio import Facing, photograph
+from hwsim.rollers.lessons import rolled
 
-Kind = Literal["frame", "photo", "glare", "limb", "patch", "stem", "rare", "scarred"]
+Kind = Literal["frame", "photo", "glare", "limb", "patch", "stem", "rare", "scarred", "rollers"]
 
 # Far more blemished than any crop, since sound peel teaches little. Each is a class, the chance of
 # one such defect, and its area in mm².
@@ -62,6 +64,7 @@ _OTHER_CAMERA_SHARE = {
     "stem": 0.8,
     "rare": 0.3,
     "scarred": 0.3,
+    "rollers": 0.5,
 }
 # Some photos are picked for small spots, for what looks like a stem or crowds round it, and for
 # a defect that no crop has, which looks much like a harmless fold.
@@ -157,9 +160,11 @@ def _photo(
     return label_views(views, labels)
 
 
-def _draw(seed: int, kind: Kind, number: int) -> tuple[Pixels, Pixels] | None:
+def _draw(seed: int, kind: Kind, number: int) -> list[tuple[Pixels, Pixels]]:
     # The kinds for the second round count downwards, so that they are of other fruit.
     match kind:
+        case "rollers":
+            return [(each.views.buffer, each.labels) for each in rolled(seed, number)]
         case "frame":
             example = _frame(seed, number, kind)
         case "photo":
@@ -182,7 +187,7 @@ def _draw(seed: int, kind: Kind, number: int) -> tuple[Pixels, Pixels] | None:
             example = _frame(seed, -1 - number, kind)
         case "scarred":
             example = _frame(seed, -(10**9) - number, kind)
-    return (example.views.buffer, example.labels) if example else None
+    return [(example.views.buffer, example.labels)] if example else []
 
 
 def recolour(share: float, planes: Pixels, rng: Random) -> Pixels:
@@ -194,8 +199,8 @@ def recolour(share: float, planes: Pixels, rng: Random) -> Pixels:
 
 
 def lessons(seed: int, kind: Kind, count: int) -> list[Example]:
-    """Return the examples of so many pictures of one kind, drawn on all cores."""
+    """Return the examples of so many pictures or roller runs of one kind, drawn on all cores."""
     colours = partial(recolour, _OTHER_CAMERA_SHARE[kind])
     with get_context("fork").Pool() as pool:
-        drawn = pool.imap(partial(_draw, seed, kind), range(count), chunksize=8)
-        return [Example(Views(buffer), labels, colours) for buffer, labels in filter(None, drawn)]
+        drawn = pool.imap(partial(_draw, seed, kind), range(count))
+        return [Example(Views(buffer), labels, colours) for buffer, labels in chain(*drawn)]

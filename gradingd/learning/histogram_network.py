@@ -12,7 +12,7 @@ from gradingd.learning.examples import Example, require
 from gradingd.learning.torch_training import export, fit
 from gradingd.vision.histogram import BINS, HISTOGRAMS, PLANES, histogram_inputs
 
-_CAMERAS = 3  # that each example is shown through
+_CAMERAS = 2  # that each example is shown through
 _BATCH, _EPOCHS = 256, 8
 _HELD_OUT_EVERY = 5
 _VIEWS_MISSED = 0.004  # of the blemished ones that it has not learnt from

@@ -19,25 +19,27 @@ from gradingd.vision.stem import EndRules, find_candidates
 # These were chosen on simulated fruit. The model file carries them.
 DEFECT_RULES = DefectRules(
     min_tile_cover=0.03,
-    min_peak_cover=0.08,
+    min_peak_cover=0.12,
     min_defect_mm2=0.7,
     severe_weight=1.0,
     decay_weight=1.5,
-    min_decay_share=0.6,
+    min_decay_share=0.5,
     min_decay_mm2=45.0,
     min_joining_cover=0.15,
-    area_gain=1.05,
+    area_gain=1.04,
     small_rot_mm2=100.0,
     small_rot_weight=10.0,
 )
+# Shade raises the size of a colour index, so peel looks a little greener than it is.
+SEEN_GREEN_RULES = GREEN_RULES._replace(green_below=-7.8)
 END_RULES = EndRules(
     min_candidate_mm2=0.4,
-    min_stem_odds=-0.5,
+    min_stem_odds=-0.25,
     min_blossom_odds=0.0,
     end_radius_mm=3.0,
     end_odds_gain=10_000.0,
     end_reach_mm=14.0,
-    min_ring_mm2=20.0,
+    min_ring_mm2=30.0,
 )
 
 
@@ -64,6 +66,6 @@ def train_networks(
         "masks": masks,
         "stem": train_stem([*examples, *hard], candidates_of, seed),
     }
-    thresholds = {"sound_below": sound_below} | GREEN_RULES._asdict()
+    thresholds = {"sound_below": sound_below} | SEEN_GREEN_RULES._asdict()
     thresholds |= DEFECT_RULES._asdict() | END_RULES._asdict()
     return make_model(StoredModel("default", tuple(networks.items()), tuple(thresholds.items())))

@@ -14,8 +14,7 @@ from gradingd.vision.stem import BODY_CUES, CANDIDATES_A_SIDE, body_cues, stem_i
 from gradingd.vision.tiles import KINDS
 from gradingd.vision.zernike import ORDERS, PLANES
 
-_CAMERAS = 2  # that each example is shown through
-_BATCH, _EPOCHS = 128, 10
+_BATCH, _EPOCHS = 128, 14
 # A simulated stem lies exactly on the body's axis and a real one does not. So the body is read
 # at a wrong place, by one of these, in radians.
 _STRAYS = (0.0, 0.035, 0.1, 0.5)
@@ -63,14 +62,13 @@ def train_stem(
     rng, inputs, contests = Random(seed), [], []
     ends: list[tuple[bool, bool]] = []
     for original in examples:
-        for _ in range(_CAMERAS if original.recolour else 1):
-            example = original.recoloured(rng)
-            candidates = candidates_of(example.views)
-            body = body_cues(example.views.poses, _strayed(candidates, rng))
-            inputs.append(stem_inputs(example.views, candidates) | {"body": body})
-            places = list(range(len(ends), len(ends) + len(candidates)))
-            contests += [(places + [-1] * CANDIDATES_A_SIDE)[:CANDIDATES_A_SIDE]] * bool(places)
-            ends += [(example.is_stem(one), example.is_blossom(one)) for one in candidates]
+        example = original.recoloured(rng)
+        candidates = candidates_of(example.views)
+        body = body_cues(example.views.poses, _strayed(candidates, rng))
+        inputs.append(stem_inputs(example.views, candidates) | {"body": body})
+        places = list(range(len(ends), len(ends) + len(candidates)))
+        contests += [(places + [-1] * CANDIDATES_A_SIDE)[:CANDIDATES_A_SIDE]] * bool(places)
+        ends += [(example.is_stem(one), example.is_blossom(one)) for one in candidates]
     require("stems", sum(stem for stem, _ in ends))
     rows = {
         name: torch.from_numpy(np.concatenate([one[name] for one in inputs])) for name in inputs[0]

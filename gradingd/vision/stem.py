@@ -95,16 +95,14 @@ def find_candidates(rules: EndRules, views: Views, tiles: Records) -> Records:
 
 @kernel(reads(POSE, 1), reads(CANDIDATE, 1))
 def body_cues(poses: Records, candidates: Records) -> Floats:
-    """Return each candidate's viewing angle, and where it lies on the body if that is known.
+    """Return each candidate's viewing angle, and where it lies on the body.
 
-    That is 1, how far the body is from round, its stretch towards the candidate, and its shear
-    there, which is nothing on an axis.
+    That is whether the body's depth is known, how far it is from round, its stretch towards the
+    candidate, and its shear there, which is nothing on an axis. One photo tells only its outline.
     """
     out = np.zeros((len(candidates), BODY_CUES), np.float32)
     for k, candidate in enumerate(candidates):
         pose, out[k, 0] = poses[candidate["view"]], candidate["facing"]
-        if not body.is_registered(pose):
-            continue
         point, strain = body.position_mm(pose, candidate["u"], candidate["v"]), np.zeros((3, 3))
         for i, j, m in np.ndindex(3, 3, 3):
             strain[i, j] += pose["shape"][i, m] * pose["shape"][j, m]
@@ -117,7 +115,7 @@ def body_cues(poses: Records, candidates: Records) -> Floats:
                 size, along = size + entry**2, along + entry * point[j] / length
             stretch, moved = stretch + along * point[i] / length, moved + along**2
         size, shear = np.sqrt(size) + 0.01, np.sqrt(max(moved - stretch**2, 0.0))
-        out[k, 1], out[k, 2] = 1.0, np.log(size)
+        out[k, 1], out[k, 2] = body.is_registered(pose), np.log(size)
         out[k, 3], out[k, 4] = stretch / size, np.log(shear / size + 0.02)
     return out
 

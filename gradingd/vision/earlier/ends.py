@@ -34,7 +34,8 @@ def _sectors(views: Views, candidates: Records) -> Floats:
     planes -= planes.mean(axis=2, keepdims=True)
     planes /= planes.std(axis=(1, 2), keepdims=True) + 0.016
     wedges = planes.reshape(count, 3, _SECTORS, -1).swapaxes(1, 2).reshape(count, _SECTORS, -1)
-    return np.dstack([wedges, body_cues(views.poses, candidates)[:, None, 1:].repeat(_SECTORS, 1)])
+    cues = body_cues(views.poses, candidates)[:, None, 1:]
+    return np.dstack([wedges, (cues * cues[..., :1]).repeat(_SECTORS, 1)])  # nothing for a photo
 
 
 def _logits(networks: Networks, views: Views, candidates: Records) -> Floats:
