@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from gradingd.capture.finder import LOOK_PX, shrink
 from gradingd.capture.images import Pixels
-from gradingd.learning.torch_training import Report, export, fit
+from gradingd.learning.training.torch_training import Report, export, fit
 from hwsim.render.camera import random_camera
 from hwsim.render.scenes import Stock, random_scene
 

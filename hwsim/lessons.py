@@ -19,7 +19,7 @@ from gradingd.capture.photo_views import fill_view
 from gradingd.capture.views import Views
 from gradingd.config.chamber import Chamber
 from gradingd.fruit import Reason
-from gradingd.learning.examples import Example, label_views
+from gradingd.learning.training.examples import Example, label_views
 from hwsim.fruit.body import MIN_DECAY_MM2, Fruit, build
 from hwsim.fruit.crop import RIPE_VARIETIES, Crop
 from hwsim.fruit.growth import NOMINAL_AREA_MM2, STEM_END, Array, draw_defect, near

@@ -11,7 +11,7 @@ import numpy as np
 
 from gradingd.capture.views import RADIUS_PX, SIDE_PX, TILE_PX, TILES, Floats, Records, Views
 from gradingd.fruit import Mark
-from gradingd.learning.examples import BLEMISHES, Example
+from gradingd.learning.training.examples import BLEMISHES, Example
 from gradingd.vision.model import Model, make_model
 from gradingd.vision.papers.regions import distances_mm
 from gradingd.vision.papers.stem import find_candidates

@@ -19,7 +19,7 @@ from gradingd.cli.options import (
 from gradingd.cli.progress import counted
 from gradingd.cli.wrong_fruit import check_sheet, name_wrong, write_sheet
 from gradingd.errors import InputError
-from gradingd.learning.method import Method, require_pytorch, train_method
+from gradingd.learning.training.method import Method, require_pytorch, train_method
 
 if TYPE_CHECKING:
     from gradingd import Grader
@@ -52,9 +52,9 @@ def train(
 ) -> None:
     """Teach grades from sorted fruit, or train the networks on a stream with label images."""
     from gradingd import Grader
-    from gradingd.learning.labelled_streams import has_label_images, read_examples
     from gradingd.learning.sorted_fruit import choose_grades, read_sorted
     from gradingd.learning.teach import read_samples, teach
+    from gradingd.learning.training.labelled_streams import has_label_images, read_examples
     from gradingd.streams.inputs import Problems
     from gradingd.vision.model import make_model, save_model
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gradingd.capture.rollers.carriers import CarrierFollower
 from gradingd.config.settings import Config
-from gradingd.learning.examples import Example, label_views
+from gradingd.learning.training.examples import Example, label_views
 from hwsim.fruit.crop import Crop
 from hwsim.render.camera import random_camera
 from hwsim.rig import Rig

@@ -8,7 +8,7 @@ import pytest
 from gradingd.capture.images import Label
 from gradingd.capture.views import RADIUS_PX
 from gradingd.config.settings import Config
-from gradingd.learning.labelled_streams import has_label_images, read_examples
+from gradingd.learning.training.labelled_streams import has_label_images, read_examples
 from gradingd.protocol.machine import BeltReport
 from gradingd.streams.inputs import Problems
 from gradingd.streams.stream_reader import StreamReader

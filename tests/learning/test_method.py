@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from gradingd.errors import InputError
-from gradingd.learning.method import require_pytorch
+from gradingd.learning.training.method import require_pytorch
 
 
 def test_without_pytorch_one_line_names_the_install_command(monkeypatch):

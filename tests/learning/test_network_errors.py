@@ -3,7 +3,7 @@ import numpy as np
 from gradingd.capture.images import Label
 from gradingd.capture.views import SIDE_PX
 from gradingd.fruit import Mark
-from gradingd.learning.examples import Example
+from gradingd.learning.training.examples import Example
 from gradingd.perceptron import perceptron_graph
 from gradingd.vision.colour import GREEN_RULES
 from gradingd.vision.model import make_model

@@ -9,9 +9,9 @@ pytest.importorskip("torch")
 from gradingd.errors import InputError
 from gradingd.fruit import Measurements
 from gradingd.inspection import Inspection
-from gradingd.learning import papers
-from gradingd.learning.method import Method, train_method
-from gradingd.learning.papers import PaperModels, Samples, fisher_discriminant
+from gradingd.learning.training import papers
+from gradingd.learning.training.method import Method, train_method
+from gradingd.learning.training.papers import PaperModels, Samples, fisher_discriminant
 from gradingd.network import Network
 from gradingd.vision.cascade import finish
 from gradingd.vision.model import load_model, save_model

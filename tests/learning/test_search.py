@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import zscore
 
-from gradingd.learning.search import rank_features, select_four
+from gradingd.learning.training.search import rank_features, select_four
 
 
 def samples(seed, count, columns):

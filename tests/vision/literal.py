@@ -9,7 +9,7 @@ from gradingd.capture.extraction import extract
 from gradingd.capture.images import MirrorCapture
 from gradingd.capture.views import Views
 from gradingd.config.chamber import Chamber, unit_vector
-from gradingd.learning.examples import make_example
+from gradingd.learning.training.examples import make_example
 from gradingd.vision.tiles import CANDIDATE
 from hwsim.fruit.body import grow
 from hwsim.fruit.crop import Crop

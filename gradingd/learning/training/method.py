@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from gradingd.errors import InputError
 
 if TYPE_CHECKING:  # every command imports this module, and these take long to load
-    from gradingd.learning.examples import Example
+    from gradingd.learning.training.examples import Example
     from gradingd.vision.model import Model
 
 
@@ -35,10 +35,10 @@ def train_method(
 ) -> "Model":
     """Return one method's networks, trained on these examples."""
     if method is Method.DEFAULT:
-        from gradingd.learning.networks import train_networks
+        from gradingd.learning.training.networks import train_networks
 
         return train_networks(examples, seed, report)
-    from gradingd.learning.papers import PaperModels
+    from gradingd.learning.training.papers import PaperModels
 
     models = PaperModels(examples, seed, report)
     return {"recce": models.recce, "fisher": models.fisher, "ingrassia": models.ingrassia}[method]()

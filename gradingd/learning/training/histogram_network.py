@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gradingd.learning.examples import Example, require
-from gradingd.learning.torch_training import export, fit
+from gradingd.learning.training.examples import Example, require
+from gradingd.learning.training.torch_training import export, fit
 from gradingd.vision.histogram import BINS, HISTOGRAMS, PLANES, histogram_inputs
 
 _CAMERAS = 2  # that each example is shown through

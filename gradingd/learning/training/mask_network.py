@@ -14,8 +14,8 @@ from torch.nn import functional
 
 from gradingd.capture.images import Pixels
 from gradingd.capture.views import SIDE_PX, TILE_PX, TILES, Floats
-from gradingd.learning.examples import Example, require
-from gradingd.learning.torch_training import Report, export, fit
+from gradingd.learning.training.examples import Example, require
+from gradingd.learning.training.torch_training import Report, export, fit
 from gradingd.vision.masks import mask_inputs, unused_edges
 from gradingd.vision.tiles import KINDS, STEM
 

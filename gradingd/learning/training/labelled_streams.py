@@ -10,8 +10,8 @@ import numpy as np
 from gradingd.capture.images import Capture, MirrorCapture
 from gradingd.config.settings import Config
 from gradingd.errors import InputError
-from gradingd.learning.examples import Example, label_views, make_example
 from gradingd.learning.sorted_fruit import grade_folders
+from gradingd.learning.training.examples import Example, label_views, make_example
 from gradingd.streams.files import list_folder
 from gradingd.streams.inputs import Input, Problems, map_inputs, read_inputs
 from gradingd.streams.stream_format import CarrierTruth

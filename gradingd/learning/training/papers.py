@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
 from gradingd.capture.views import Floats, Indices, Records
-from gradingd.learning.examples import BLEMISHES, Example, require
-from gradingd.learning.search import rank_features, select_four
-from gradingd.learning.torch_training import Report, export, fit
+from gradingd.learning.training.examples import BLEMISHES, Example, require
+from gradingd.learning.training.search import rank_features, select_four
+from gradingd.learning.training.torch_training import Report, export, fit
 from gradingd.network import Network
 from gradingd.perceptron import perceptron_graph
 from gradingd.vision.colour import GREEN_RULES

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from gradingd.capture.views import Records, Views
-from gradingd.learning.examples import Example
-from gradingd.learning.histogram_network import train_histogram
-from gradingd.learning.mask_network import train_masks
-from gradingd.learning.stem_network import train_stem
-from gradingd.learning.torch_training import Report
+from gradingd.learning.training.examples import Example
+from gradingd.learning.training.histogram_network import train_histogram
+from gradingd.learning.training.mask_network import train_masks
+from gradingd.learning.training.stem_network import train_stem
+from gradingd.learning.training.torch_training import Report
 from gradingd.network import Network
 from gradingd.vision.colour import GREEN_RULES
 from gradingd.vision.defects import DefectRules

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from gradingd.capture.views import Records, Views
-from gradingd.learning.examples import Example, require
-from gradingd.learning.torch_training import export, fit
+from gradingd.learning.training.examples import Example, require
+from gradingd.learning.training.torch_training import export, fit
 from gradingd.vision.stem import BODY_CUES, CANDIDATES_A_SIDE, body_cues, stem_inputs
 from gradingd.vision.tiles import KINDS
 from gradingd.vision.zernike import ORDERS, PLANES
