@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 __all__ = ["Decision", "Grader", "InputError", "Mark", "Measurements", "Reason", "Verdict"]
 
 
-def __getattr__(name: str) -> "type[Grader]":
+def __getattr__(name: str) -> type[Grader]:
     """Load vision only when it is asked for: most of the service's processes do without it."""
     if name != "Grader":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -22,8 +22,6 @@ from numba.core import cgutils
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
 from numba.core.runtime.nrt import rtsys
 from numba.extending import intrinsic
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # Everything but the promise of no NaN or infinity, which damaged input could break.
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
@@ -72,7 +70,7 @@ class _SourceLocator(UserProvidedCacheLocator):
         return 0
 
     @classmethod
-    def from_function(cls, py_func: Any, py_file: str) -> "_SourceLocator":
+    def from_function(cls, py_func: Any, py_file: str) -> _SourceLocator:
         return cls(py_func, py_file)
 
 
@@ -94,7 +92,7 @@ class _KernelCache(FunctionCache):
         rtsys.initialize(context)
         try:
             return self._load_overload(signature, context)  # type: ignore[no-untyped-call]
-        except (EOFError, pickle.UnpicklingError):  # a power cut leaves files empty or cut off
+        except EOFError, pickle.UnpicklingError:  # a power cut leaves files empty or cut off
             self.flush()  # type: ignore[no-untyped-call]
             return None
 
@@ -118,7 +116,7 @@ def writes(dtype: Any, dimensions: int) -> Any:
     return types.Array(_element(dtype), dimensions, "C")
 
 
-def kernel(*arguments: Any) -> Callable[[F], F]:
+def kernel[F: Callable[..., Any]](*arguments: Any) -> Callable[[F], F]:
     """Compile a function now, for these argument types alone. Kernels check no bounds."""
 
     def compile_now(function: F) -> F:
@@ -132,7 +130,7 @@ def kernel(*arguments: Any) -> Callable[[F], F]:
     return compile_now
 
 
-def inlined(function: F) -> F:
+def inlined[F: Callable[..., Any]](function: F) -> F:
     """Compile a helper into the kernels that call it."""
     return cast(F, numba.njit(forceinline=True, **_OPTIONS)(function))
 

@@ -199,7 +199,7 @@ def load_rig(
     seed: int | None,
     line_count: int | None,
     count: int | None,
-) -> "Rig":
+) -> Rig:
     from gradingd.config.settings import load_config
     from hwsim.rig import Rig
     from hwsim.scenario import load_scenario
@@ -215,7 +215,7 @@ def load_rig(
     )
 
 
-def with_empty_lap(rig: "Rig") -> "Rig":
+def with_empty_lap(rig: Rig) -> Rig:
     """Return a rig that had no scenario, with the one in which its cups are tared."""
     from hwsim.scenario import Rollers, Scenario
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from random import Random
-from typing import TypeVar
 
 from gradingd.config.rollers import RollerRig
 from gradingd.config.settings import Config
@@ -27,8 +26,6 @@ FLOOR = 0  # the "lane" of fruit that was blown too hard
 # Fruit is beyond recall this long before the camera first sees it.
 COMMITTED_NS = 400 * NS_PER_MS
 FIRST_TRIGGER_S = 0.5
-
-F = TypeVar("F", bound=Fault)
 
 
 @dataclass(frozen=True)
@@ -54,7 +51,7 @@ class Rig:
         """Return a generator that does not depend on what was drawn before."""
         return Random(f"{purpose} {self.seed} {line} {fruit}")
 
-    def faults(self, kind: type[F], line: int, at_s: float) -> Iterator[F]:
+    def faults[F: Fault](self, kind: type[F], line: int, at_s: float) -> Iterator[F]:
         """Yield the faults of one kind that act on a line at a time."""
         for fault in self.scenario.faults:
             if isinstance(fault, kind) and fault.acts(at_s, at_s) and self.hits(fault, line):
@@ -114,7 +111,7 @@ class Launch:
     length_m: float  # along the belt
     imaged: bool  # False if its frame is lost
     neighbours: tuple[tuple[Specimen, Vector], ...] = ()  # others in the chamber, with offsets
-    frozen_on: "Launch | None" = None  # the fruit whose frame the camera sends instead
+    frozen_on: Launch | None = None  # the fruit whose frame the camera sends instead
 
     @property
     def trigger(self) -> Trigger:

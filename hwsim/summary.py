@@ -70,7 +70,9 @@ def _as_text(score: Score, fields: dict[str, Any]) -> str:
     ]
     if faults := score.rig.scenario.faults:
         names = [f"{fault.kind} from {fault.start_s:g} s" for fault in faults]
-        rows = map(_fault_row, [*names, "no fault"], [*score.by_fault, score.faultless])
+        rows = map(
+            _fault_row, [*names, "no fault"], [*score.by_fault, score.faultless], strict=True
+        )
         lines += [
             "",
             table([["during", "fruit", "right", "too high", "late", "not graded"], *rows]),

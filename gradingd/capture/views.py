@@ -69,7 +69,7 @@ class Views:
         )
 
     @classmethod
-    def blank(cls, count: int, out: Pixels | None = None) -> "Views":
+    def blank(cls, count: int, out: Pixels | None = None) -> Views:
         """Return views to be filled, at the start of `out` if it is given."""
         size = views_bytes(count)
         views = cls(np.empty(size, np.uint8) if out is None else out[:size])

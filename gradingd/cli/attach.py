@@ -47,7 +47,7 @@ def attach(
         _drive(settings, lot, as_json)
 
 
-def _check(config: "Config", folder: Path, as_json: bool) -> None:
+def _check(config: Config, folder: Path, as_json: bool) -> None:
     from gradingd.drivers.commissioning import check_rig
 
     faults = 0
@@ -58,7 +58,7 @@ def _check(config: "Config", folder: Path, as_json: bool) -> None:
     raise typer.Exit(1 if faults else 0)
 
 
-def _drive(config: "Config", lot: str | None, as_json: bool) -> None:
+def _drive(config: Config, lot: str | None, as_json: bool) -> None:
     import structlog
 
     from gradingd.drivers.attachment import Attachment

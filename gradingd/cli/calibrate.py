@@ -25,7 +25,7 @@ class _Measured(NamedTuple):
     table: dict[str, Any]
     doubts: list[str]
     frames: int
-    overlay: "Pixels"
+    overlay: Pixels
 
 
 def calibrate(
@@ -92,7 +92,7 @@ def calibrate(
 
 
 def _mirrors(
-    frames: list[Path], ball_mm: float, fruit: Path | None, problems: "Problems"
+    frames: list[Path], ball_mm: float, fruit: Path | None, problems: Problems
 ) -> _Measured:
     from gradingd.calibration.overlay import draw_overlay
     from gradingd.calibration.rig import measure_rig
@@ -107,9 +107,7 @@ def _mirrors(
     return _Measured(rig.chamber.model_dump(), rig.doubts, rig.frames, draw_overlay(rig))
 
 
-def _rollers(
-    frames: list[Path], ball_mm: float, known: "RollerRig", problems: "Problems"
-) -> _Measured:
+def _rollers(frames: list[Path], ball_mm: float, known: RollerRig, problems: Problems) -> _Measured:
     from gradingd.calibration.frames import chain_frames
     from gradingd.calibration.overlay import draw_lines
     from gradingd.calibration.rollers import measure_rollers

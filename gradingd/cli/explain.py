@@ -88,7 +88,7 @@ def explain(
     print(f"{name}: {outcome} ({why}). Wrote {out}.")
 
 
-def _draw_input(out: Path, grader: "Grader", fruit: "Input") -> tuple[str, "Decision"]:
+def _draw_input(out: Path, grader: Grader, fruit: Input) -> tuple[str, Decision]:
     from gradingd.reports.pictures.explain import draw_explanation, draw_unfit
 
     views, inspection = grader.inspect(fruit)
@@ -101,7 +101,7 @@ def _draw_input(out: Path, grader: "Grader", fruit: "Input") -> tuple[str, "Deci
     return fruit.name, decision
 
 
-def _pictures(fruit: "Input") -> list["Pixels"]:
+def _pictures(fruit: Input) -> list[Pixels]:
     """Return what shows a fruit that has no views. One among others is cut out with some room."""
     from gradingd.capture.images import MirrorCapture
 
@@ -119,7 +119,7 @@ def _pictures(fruit: "Input") -> list["Pixels"]:
     return [frame.pixels[rows, max(left - width // 2, 0) : left + 3 * width // 2]]
 
 
-def _frame_of(fruit: "Input") -> "Photo | None":
+def _frame_of(fruit: Input) -> Photo | None:
     """Read the frame that a fruit's box is in. None is kept while fruit is followed."""
     from gradingd.capture.images import Photo
     from gradingd.streams.files import Kind, kind_of
@@ -142,7 +142,7 @@ def _frame_of(fruit: "Input") -> "Photo | None":
         return next((Photo(each.pixels()) for each in own), None)
 
 
-def _draw_kept(out: Path, grader: "Grader", kept: "Kept") -> tuple[str, "Decision"]:
+def _draw_kept(out: Path, grader: Grader, kept: Kept) -> tuple[str, Decision]:
     """The verdict and its measurements are the ledger's. Tiles and marks are found again."""
     from gradingd.capture.views import Views
     from gradingd.fruit import Measurements

@@ -123,7 +123,7 @@ def _check_annotate(paths: list[Path], out: Path) -> None:
     raise typer.BadParameter(fault, param_hint="--annotate")
 
 
-def _annotated(decided: "Decided", grader: "Grader", out: Path) -> "Decided":
+def _annotated(decided: Decided, grader: Grader, out: Path) -> Decided:
     """Pass on the decisions on a video's fruit, and write its copy after the last."""
     from gradingd.reports.pictures.annotate import Annotations
 
@@ -139,7 +139,7 @@ def _annotated(decided: "Decided", grader: "Grader", out: Path) -> "Decided":
     print(f"Wrote {out}." if video else f"There is no fruit to draw in {out}.", file=sys.stderr)
 
 
-def load_grader(config: Path | None, model: Path | None, recipe: Path | None) -> "Grader":
+def load_grader(config: Path | None, model: Path | None, recipe: Path | None) -> Grader:
     """Return the grader of a command's options, and name the lines that those do not reach."""
     from gradingd import Grader
 

@@ -1,12 +1,9 @@
 """Progress on standard error, for commands that read many fruit."""
 
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def counted(label: str, fruit: Iterable[T]) -> Iterator[T]:
+def counted[T](label: str, fruit: Iterable[T]) -> Iterator[T]:
     """Pass the fruit through, and show how many have gone by. Their number is not known ahead."""
     from rich.console import Console
     from rich.progress import Progress, TimeElapsedColumn

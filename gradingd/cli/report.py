@@ -109,7 +109,7 @@ def _list_lots(as_json: bool) -> None:
         report_text.print_lots(lots)
 
 
-def _file_stem(selection: "Selection") -> str:
+def _file_stem(selection: Selection) -> str:
     from gradingd.records.file_names import file_word
 
     parts = [file_word(lot) for lot in selection.lots[:1]]

@@ -87,8 +87,8 @@ def review(
 
 
 def _begin(
-    cases: list["Case"], names: tuple[str, ...] | None, out: Path, sample: int | None
-) -> "Session":
+    cases: list[Case], names: tuple[str, ...] | None, out: Path, sample: int | None
+) -> Session:
     from gradingd.learning.evaluation import pair_off
     from gradingd.web.review.answers import Answers
     from gradingd.web.review.order import most_telling_first, random_sample
@@ -111,7 +111,7 @@ def _begin(
     return Session(random_sample(cases, sample), Answers(out, names), audit=True)
 
 
-def _serve(session: "Session", port: int, as_json: bool) -> None:
+def _serve(session: Session, port: int, as_json: bool) -> None:
     from gradingd.web.review.app import review_app
     from gradingd.web.serving import LOOPBACK, listen, serve
 
@@ -128,7 +128,7 @@ def _serve(session: "Session", port: int, as_json: bool) -> None:
         serve(review_app(session, token), listener)
 
 
-def _sum_up(session: "Session", views: bool, as_json: bool) -> None:
+def _sum_up(session: Session, views: bool, as_json: bool) -> None:
     answers = session.answers
     for lot, confusion in session.agreement().items() if session.audit else ():
         figures = confusion.as_json()

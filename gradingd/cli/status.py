@@ -39,7 +39,7 @@ def status(
     raise typer.Exit(0 if answer.healthy else 1)
 
 
-def _asked() -> "Status":
+def _asked() -> Status:
     from gradingd.protocol.control import AskStatus, ask
     from gradingd.protocol.events import Status
 
@@ -48,7 +48,7 @@ def _asked() -> "Status":
     return answer
 
 
-def _acknowledged() -> "Status":
+def _acknowledged() -> Status:
     """Return a status from after the supervisor has heard us."""
     from gradingd.protocol.control import ask
     from gradingd.protocol.stages import Acknowledge
@@ -63,7 +63,7 @@ def _acknowledged() -> "Status":
     return answer
 
 
-def _show(status: "Status") -> None:
+def _show(status: Status) -> None:
     from gradingd.protocol.events import Ending
 
     totals = status.totals
@@ -122,4 +122,4 @@ def _print_table(*rows: Sequence[object]) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     print()
     for row in cells:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+        print("  ".join(map(str.ljust, row, widths, strict=False)).rstrip())

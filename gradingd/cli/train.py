@@ -103,7 +103,7 @@ def train(
     raise typer.Exit(1 if problems.count else 0)
 
 
-def _grader(config: Path | None, model: Path | None) -> "Grader":
+def _grader(config: Path | None, model: Path | None) -> Grader:
     """Lines keep their calibration but not their files, one of which may be about to be taught."""
     from gradingd import Grader
     from gradingd.config.settings import load_config
@@ -123,7 +123,7 @@ def _checked_name(name: str | None, out: Path) -> str:
     return name
 
 
-def _print_lesson(lesson: "Lesson", as_json: bool) -> None:
+def _print_lesson(lesson: Lesson, as_json: bool) -> None:
     model, taught = lesson.model, lesson.model.taught
     assert taught is not None
     if as_json:

@@ -21,7 +21,7 @@ def check_sheet(path: Path | None) -> Path | None:
     return path
 
 
-def name_wrong(wrong: Sequence["Result"]) -> str:
+def name_wrong(wrong: Sequence[Result]) -> str:
     """Return a line for each of the first few fruit."""
     lines = [
         f"wrong: {each.place.name} is {each.true}, but got {each.given or 'no grade'}\n"
@@ -33,12 +33,12 @@ def name_wrong(wrong: Sequence["Result"]) -> str:
 
 def write_sheet(
     out: Path,
-    grader: "Grader",
+    grader: Grader,
     path: Path,
     grades: tuple[str, ...],
     mm_per_px: float | None,
     views: bool,
-    wrong: Sequence["Result"],
+    wrong: Sequence[Result],
 ) -> None:
     """Draw the wrong fruit of a sorted folder or a stream. The figures stand without the sheet."""
     from gradingd.learning.sorted_fruit import read_sorted

@@ -52,7 +52,7 @@ class Window(Table):
         )
         return math.hypot(*(max(each, 0) for each in beyond_mm)) < radius_mm
 
-    def overlaps(self, other: "Window") -> bool:
+    def overlaps(self, other: Window) -> bool:
         """Tell whether two windows share a pixel."""
         across = self.x < other.x + other.width and other.x < self.x + self.width
         return across and self.y < other.y + other.height and other.y < self.y + self.height

@@ -2,7 +2,6 @@
 
 import tomllib
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -15,9 +14,6 @@ class Table(BaseModel):
     """A TOML table that refuses unknown keys."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-T = TypeVar("T", bound=Table)
 
 
 def read_text(path: Path) -> str:
@@ -34,7 +30,7 @@ def read_text(path: Path) -> str:
     return text
 
 
-def parse_table(kind: type[T], text: str, name: str) -> T:
+def parse_table[T: Table](kind: type[T], text: str, name: str) -> T:
     """Check TOML text against a table. `name` stands for the text in errors."""
     try:
         return kind.model_validate(tomllib.loads(text))
@@ -46,7 +42,7 @@ def parse_table(kind: type[T], text: str, name: str) -> T:
         raise InputError(f"{name}: a value is nested too deeply or is too long. Fix it.") from error
 
 
-def load_table(kind: type[T], path: Path) -> T:
+def load_table[T: Table](kind: type[T], path: Path) -> T:
     """Read and check a TOML file."""
     return parse_table(kind, read_text(path), str(path))
 

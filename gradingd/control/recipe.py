@@ -204,7 +204,7 @@ def parse_recipe(text: str, name: str, taught: TaughtGrades | None, default_lane
     """Make a recipe of the `text` that it had when it was loaded."""
     table = parse_table(RecipeTable, text, name)
     exits = table.machine or Exits(("",) * default_lane)
-    grades = tuple(map(_lay_out, table.grades, lay_routes(table, name, exits)))
+    grades = tuple(map(_lay_out, table.grades, lay_routes(table, name, exits), strict=True))
     if misfit := _model_misfit(grades, taught):
         raise InputError(f"{name}: {misfit}")
     sizes = table.sizes_ascending

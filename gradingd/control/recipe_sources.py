@@ -19,12 +19,12 @@ class Sources(NamedTuple):
     recipe: Path | None
     recipe_is_inherited: bool = False  # it was given for another model
 
-    def overridden(self, model: Path | None, recipe: Path | None) -> "Sources":
+    def overridden(self, model: Path | None, recipe: Path | None) -> Sources:
         """Return these files, but for those that a narrower setting gives."""
         inherited = recipe is None and (model is not None or self.recipe_is_inherited)
         return Sources(model or self.model, recipe or self.recipe, inherited)
 
-    def on_line(self, line: Line) -> "Sources":
+    def on_line(self, line: Line) -> Sources:
         """Return these files, but for those that a line's table names."""
         return self.overridden(line.model, line.recipe)
 

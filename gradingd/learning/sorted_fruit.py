@@ -26,7 +26,7 @@ class Place(NamedTuple):
     name: str
 
     @classmethod
-    def of(cls, fruit: Input) -> "Place":
+    def of(cls, fruit: Input) -> Place:
         """Return the place of an input."""
         return cls(fruit.path, fruit.fruit, fruit.name)
 

@@ -1,6 +1,6 @@
 """The one msgpack codec. A message is a frozen dataclass, sent as [type name, {field: value}]."""
 
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import msgpack
 from pydantic import TypeAdapter, ValidationError
@@ -8,14 +8,12 @@ from pydantic import TypeAdapter, ValidationError
 from gradingd.config.table import describe
 from gradingd.errors import InputError
 
-M = TypeVar("M")
-
 
 class MalformedError(InputError):
     """Bytes that are not a message of the expected family."""
 
 
-class Codec(Generic[M]):
+class Codec[M]:
     """Packs and checks one family of messages. Unknown fields are ignored, so it can grow."""
 
     def __init__(self, *kinds: type[M]) -> None:

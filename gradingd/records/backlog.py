@@ -4,12 +4,9 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
 
 
-class Backlog(Generic[T]):
+class Backlog[T]:
     """One thread offers the items. `write` must deal with a failing disk itself."""
 
     def __init__(self, write: Callable[[T], None], limit_bytes: int) -> None:

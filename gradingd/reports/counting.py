@@ -4,7 +4,7 @@ import sqlite3
 import time
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from gradingd.control.recipe import Recipe, parse_recipe
 from gradingd.errors import InputError
@@ -26,8 +26,6 @@ from gradingd.reports.packout import (
 from gradingd.reports.regrade import Regrader
 from gradingd.reports.selection import Selection
 from gradingd.reports.span import Span
-
-K = TypeVar("K")
 
 _MAX_PERIODS = 24
 _PERIODS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 43200)
@@ -186,7 +184,7 @@ def _make_places_for(packout: Packout, recipe: Recipe) -> None:
     _make_places(packout.lanes, range(1, recipe.default_lane + 1))
 
 
-def _make_places(tallies: dict[K, Tally], keys: Iterable[K]) -> None:
+def _make_places[K](tallies: dict[K, Tally], keys: Iterable[K]) -> None:
     for key in keys:
         tallies.setdefault(key, Tally())
 
@@ -243,6 +241,6 @@ def _count(
         packout.grade_reasons[grade][str(reason)].add(tally)
 
 
-def _commonest_first(tallies: dict[K, Tally]) -> None:
+def _commonest_first[K](tallies: dict[K, Tally]) -> None:
     for key in sorted(tallies, key=lambda key: -tallies[key].count):
         tallies[key] = tallies.pop(key)

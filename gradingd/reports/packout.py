@@ -2,14 +2,12 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from gradingd.control.recipe import Recipe
 from gradingd.fruit import TaughtGrades
 from gradingd.reports.history import History
 from gradingd.reports.selection import Selection
-
-K = TypeVar("K")
 
 BAND_MM = 5  # of the diameters, which stand in for sizes where a recipe has none
 
@@ -28,7 +26,7 @@ class Tally:
         """The mass of those that were measured, or None if there are some and none was."""
         return round(self.mass_g / 1000, 3) if self.measured or not self.count else None
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: Tally) -> None:
         """Count more fruit."""
         self.count += other.count
         self.measured += other.measured
@@ -50,11 +48,11 @@ class Move(NamedTuple):
     after: Place
 
 
-def _tallies() -> defaultdict[K, Tally]:
+def _tallies[K]() -> defaultdict[K, Tally]:
     return defaultdict(Tally)
 
 
-def _grid() -> defaultdict[str, defaultdict[K, Tally]]:
+def _grid[K]() -> defaultdict[str, defaultdict[K, Tally]]:
     return defaultdict(_tallies)
 
 

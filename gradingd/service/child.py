@@ -11,7 +11,6 @@ import time
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 import zmq
 
@@ -21,8 +20,6 @@ from gradingd.fruit import NS_PER_MS
 from gradingd.protocol import sockets
 from gradingd.protocol.codec import Codec
 from gradingd.protocol.stages import LAUNCH, TO_SUPERVISOR, Ready, Taken, ToSupervisor, Trouble
-
-M = TypeVar("M")
 
 BEAT_MS = 100
 
@@ -90,7 +87,7 @@ class Child:
         elif self._troubles.pop(name, None) is not None:
             self.send(Trouble(name, None))
 
-    def batches(self, codec: Codec[M]) -> Iterator[list[M]]:
+    def batches[M](self, codec: Codec[M]) -> Iterator[list[M]]:
         """Yield the supervisor's batches until SIGTERM, and empty ones while there are none.
 
         It sends the next only once we ask for it, so none piles up.

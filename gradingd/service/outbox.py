@@ -53,7 +53,7 @@ class Handover(NamedTuple):
     provisional: Sequence[tuple[Place, bytes]] = ()
 
     @classmethod
-    def unpack(cls, note: bytes) -> "Handover":
+    def unpack(cls, note: bytes) -> Handover:
         """Read a note, which is empty before the first supervisor's first turn."""
         if not note:
             return cls()

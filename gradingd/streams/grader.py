@@ -127,7 +127,7 @@ class Grader:
         )
         return (decision for _, decision in self.decide_all(inputs, problems))
 
-    def on_line(self, number: int) -> "Grader":
+    def on_line(self, number: int) -> Grader:
         """Return the grader of one line. Photos are on line 1."""
         return self._lines.get(number, self)
 

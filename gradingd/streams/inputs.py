@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from gradingd.capture.images import Capture, MirrorCapture, Pixels, Truth
 from gradingd.capture.rollers.followed import Followed
@@ -30,8 +30,6 @@ if TYPE_CHECKING:
     from gradingd.streams.stream_format import LabelPatch
     from gradingd.streams.stream_reader import StreamReader
 
-T = TypeVar("T")
-U = TypeVar("U")
 
 _MAX_THREADS = 4  # more would only queue for the GIL
 
@@ -48,7 +46,7 @@ class Input:
     extracted: Callable[[], Followed] | None = None  # in place of a capture
     box: Box | None = None  # among other fruit, in the first of `frames`
     frames: tuple[int, ...] = ()  # that its views are from
-    labels: tuple["LabelPatch", ...] = ()  # of a fruit on rollers, with its truth
+    labels: tuple[LabelPatch, ...] = ()  # of a fruit on rollers, with its truth
 
     @classmethod
     def of(
@@ -58,7 +56,7 @@ class Input:
         source: str | None,
         followed: Followed,
         truth: Truth | None = None,
-    ) -> "Input":
+    ) -> Input:
         """Return a fruit that was found among others. One with no views gets its middle frame."""
         seen = tuple(followed.boxes)
         frames = followed.view_frames or seen[len(seen) // 2 :][:1]
@@ -188,14 +186,14 @@ def _read_frames(path: Path, kind: Kind, problems: Problems) -> Iterator[tuple[s
             yield fruit.name, capture.frame
 
 
-def map_captures(
+def map_captures[T](
     work: Callable[[Capture | None], T], inputs: Iterable[Input], problems: Problems
 ) -> Iterator[tuple[Input, T]]:
     """Decode each fruit, and do the work on its capture."""
     return map_inputs(lambda fruit: work(fruit.capture()), inputs, problems)
 
 
-def map_inputs(
+def map_inputs[U, T](
     work: Callable[[U], T], inputs: Iterable[U], problems: Problems
 ) -> Iterator[tuple[U, T]]:
     """Do the work on all cores. Results keep their order, and few are held."""
@@ -228,7 +226,7 @@ def _read_saved(path: Path) -> Followed:
     return Followed(views, Inspection(measured))
 
 
-def _until_fault(read: Iterator[T], path: Path, problems: Problems) -> Iterator[T]:
+def _until_fault[T](read: Iterator[T], path: Path, problems: Problems) -> Iterator[T]:
     try:
         yield from read
     except InputError as error:
@@ -275,7 +273,7 @@ def _read_stream(
 
 
 def _read_carriers(
-    reader: "StreamReader", config: Config, connection: int, truth: bool, problems: Problems
+    reader: StreamReader, config: Config, connection: int, truth: bool, problems: Problems
 ) -> Iterator[Input]:
     """A carrier has a true grade only if it holds a single fruit, so scoring leaves out others."""
     from gradingd.streams.stream_carriers import carried_fruit

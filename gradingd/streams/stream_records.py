@@ -11,7 +11,7 @@ import struct
 import zlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 import lz4.frame  # type: ignore[import-untyped]
 import zstandard
@@ -41,8 +41,6 @@ _OPENINGS = {
     for kind, topic in TOPICS.items()
 }
 _OPENING_BYTES = max(map(len, _OPENINGS))
-
-_Record = TypeVar("_Record", Header, Channel, Chunk)
 
 
 class StreamRecords:
@@ -121,7 +119,7 @@ class StreamRecords:
                 content = zstandard.ZstdDecompressor().stream_reader(content).read(size)
             elif chunk.compression == "lz4":
                 content = lz4.frame.LZ4FrameDecompressor().decompress(content, size)
-        except (zstandard.ZstdError, RuntimeError):
+        except zstandard.ZstdError, RuntimeError:
             content = b""
         crc = chunk.uncompressed_crc
         if len(content) != chunk.uncompressed_size or (crc and crc != zlib.crc32(content)):
@@ -158,9 +156,9 @@ class StreamRecords:
             raise self._damaged(f"the record at byte {start} has a wrong length")
         return None
 
-    def _parse(self, kind: type[_Record], body: bytes) -> _Record:
+    def _parse[R: (Header, Channel, Chunk)](self, kind: type[R], body: bytes) -> R:
         try:
-            record: _Record = kind.read(ReadDataStream(io.BytesIO(body)))
+            record: R = kind.read(ReadDataStream(io.BytesIO(body)))
         except (McapError, ValueError, OverflowError, struct.error) as error:
             raise self._damaged(f"a {kind.__name__.lower()} record is corrupt") from error
         return record

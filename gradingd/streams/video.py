@@ -111,7 +111,7 @@ class VideoReader:
         if not count:
             raise InputError(f"{self.path}: no frame of this video can be read. Copy it again.")
 
-    def _whole_packets(self) -> Iterator["av.Packet[av.VideoStream] | None"]:
+    def _whole_packets(self) -> Iterator[av.Packet[av.VideoStream] | None]:
         """Yield the video's packets from its first key frame on, and then None to flush them."""
         started, end_s = False, 0.0
         for packet in self._container.demux():

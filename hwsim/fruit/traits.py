@@ -7,7 +7,7 @@ one of them, shifted some way towards another.
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from random import Random
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,12 +30,12 @@ class Sometimes:
     high: float
 
 
-Colours: TypeAlias = list[tuple[int, int, int]]
-Trait: TypeAlias = float | tuple[float, float] | Log | Sometimes | Colours
-Traits: TypeAlias = dict[str, Trait]
-Drawn: TypeAlias = dict[str, Any]
-Record: TypeAlias = Any  # one item of Records, whose fields kernels read as attributes
-Records: TypeAlias = NDArray[np.void]
+type Colours = list[tuple[int, int, int]]
+type Trait = float | tuple[float, float] | Log | Sometimes | Colours
+type Traits = dict[str, Trait]
+type Drawn = dict[str, Any]
+type Record = Any  # one item of Records, whose fields kernels read as attributes
+type Records = NDArray[np.void]
 
 
 def draw_one(trait: Trait, rng: Random) -> Any:

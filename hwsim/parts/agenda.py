@@ -3,12 +3,9 @@
 import heapq
 from collections.abc import Callable, Iterator
 from itertools import count
-from typing import Generic, TypeVar
-
-Outcome = TypeVar("Outcome")
 
 
-class Agenda(Generic[Outcome]):
+class Agenda[Outcome]:
     """A happening may plan others, and may have an outcome."""
 
     def __init__(self) -> None:

@@ -48,7 +48,7 @@ class Place:
         matrix = np.column_stack([linear, self.centre - linear.sum(axis=1) * (len(plane) - 1) / 2])
         return cv2.warpAffine(plane, matrix, (side, side)) * np.float32(1 / 255)
 
-    def moved(self, by: Point, scale: float = 1.0) -> "Place":
+    def moved(self, by: Point, scale: float = 1.0) -> Place:
         """Return this place shifted by so many of its radii."""
         centre = self.centre + by * self.radius_px
         return Place(centre, self.radius_px * scale, self.turn, self.stretch)

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TypeVar
 
 from gradingd.capture.checks import look_at
 from gradingd.capture.extraction import extract
@@ -20,8 +19,6 @@ from hwsim.study.virtual import Trace, Worked
 
 _GAP_STEP_MM = 20
 _LAMP_STEPS = 50  # lamps that differ by less than one part in so many give the same frame
-
-T = TypeVar("T")
 
 
 class Tracer:
@@ -87,7 +84,7 @@ class Tracer:
             trace.append(Worked(inspection, cost_ns))
         return tuple(trace)
 
-    def _timed(self, work: Callable[[], T]) -> tuple[T, int]:
+    def _timed[T](self, work: Callable[[], T]) -> tuple[T, int]:
         costs_ns = []
         for _ in range(self._tries):
             start_ns = time.thread_time_ns()

@@ -142,7 +142,7 @@ class RollerWorld(World):
         self.held_frames.clear()
         self.connect()
         for message in (
-            *map(FullOutlets, self.full, self.full.values()),
+            *map(FullOutlets, self.full, self.full.values(), strict=True),
             *self._unanswered.values(),
         ):
             self.say(message)

@@ -47,20 +47,20 @@ class Ellipse(NamedTuple):
     def radius(self) -> float:
         return math.sqrt(self.across * self.down)
 
-    def moved(self, x: float, y: float) -> "Ellipse":
+    def moved(self, x: float, y: float) -> Ellipse:
         return Ellipse(self.x + x, self.y + y, self.across, self.shear, self.down)
 
-    def apart(self, other: "Ellipse") -> float:
+    def apart(self, other: Ellipse) -> float:
         """Return the distance between two centres."""
         return math.hypot(self.x - other.x, self.y - other.y)
 
-    def is_about(self, other: "Ellipse") -> bool:
+    def is_about(self, other: Ellipse) -> bool:
         """Tell whether two outlines are too near to be those of two fruit."""
         return self.apart(other) < _SAME_FRUIT * max(
             self.across, self.down, other.across, other.down
         )
 
-    def rounded(self) -> "Ellipse":
+    def rounded(self) -> Ellipse:
         """Return the circle that is as wide as its longer side."""
         radius = max(math.hypot(self.across, self.shear), self.down)
         return Ellipse(self.x, self.y, radius, 0.0, radius)

@@ -78,7 +78,7 @@ def register(views: Views) -> Whole | None:
 
     A view that adds nothing is left with no area.
     """
-    textures = list(map(texture_of, views.pixels, views.facing))
+    textures = list(map(texture_of, views.pixels, views.facing, strict=True))
     sides, whole = _find_sides(views.pixels, textures), None
     for side in sides:
         if len(side) == 1:

@@ -79,7 +79,7 @@ class Fruit:
 
     id: FruitId
     key: int  # its name in jobs, and its place among all triggers
-    line: "Line"
+    line: Line
     trigger_ns: int
     position_m: float  # the belt's, at the trigger
     lot: str | None

@@ -19,7 +19,7 @@ _BUFFERS = 16
 _PROBE_S = 0.5  # a camera that waits for a trigger is as quiet as one that is unplugged
 
 
-def open_camera(settings: Camera, triggered: bool) -> "_Device":
+def open_camera(settings: Camera, triggered: bool) -> _Device:
     """Open a camera by its IP address, or by the name that `list_cameras` gives."""
     with _reaching():
         return _Device(settings, triggered)

@@ -17,7 +17,7 @@ with extra("pylon"):
 _READY_MS = 1000
 
 
-def open_camera(settings: Camera, triggered: bool) -> "_Device":
+def open_camera(settings: Camera, triggered: bool) -> _Device:
     """Open a camera by its IP address or its serial number."""
     with _reaching():
         return _Device(settings, triggered)

@@ -21,7 +21,7 @@ _OPTIONS = {"rtsp_transport": "tcp"}
 Shots = Generator[tuple[Pixels, int | None] | None]  # pixels and their time, or None if damaged
 
 
-def open_camera(settings: Camera, triggered: bool) -> "_Device":
+def open_camera(settings: Camera, triggered: bool) -> _Device:
     """Open a device such as /dev/video0, a URL, or a file."""
     assert not triggered, "the config allows no PLC beside a video camera"
     return _Device(settings)

@@ -5,7 +5,7 @@ Each record's fields lie in holding registers in the order in which they are dec
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Annotated, NamedTuple, TypeVar, get_type_hints
+from typing import Annotated, NamedTuple, get_type_hints
 
 from gradingd.config.attach import WordOrder
 
@@ -109,7 +109,6 @@ class Event(NamedTuple):
 
 
 Record = Status | Control | Command | Event
-R = TypeVar("R", Status, Control, Command, Event)
 
 
 # How many registers each field takes.
@@ -149,7 +148,9 @@ def pack(record: Record, order: WordOrder) -> list[int]:
     return [*words, ~sum(words) % WORD_WRAP]
 
 
-def unpack(kind: type[R], words: Sequence[int], order: WordOrder) -> R | None:
+def unpack[R: (Status, Control, Command, Event)](
+    kind: type[R], words: Sequence[int], order: WordOrder
+) -> R | None:
     """Return the record in some registers, or None if it is blank or only partly written."""
     if sum(words) % WORD_WRAP != WORD_WRAP - 1:
         return None

@@ -30,7 +30,7 @@ class Example:
     # Gives the planes of some views as another camera would, chosen by chance.
     recolour: Callable[[Pixels, Random], Pixels] | None = None
 
-    def recoloured(self, rng: Random) -> "Example":
+    def recoloured(self, rng: Random) -> Example:
         """Return the fruit as some other camera shows it, if that is known."""
         if self.recolour is None:
             return self

@@ -31,8 +31,8 @@ def require_pytorch() -> None:
 
 
 def train_method(
-    method: Method, examples: Sequence["Example"], seed: int, report: Callable[[str], None]
-) -> "Model":
+    method: Method, examples: Sequence[Example], seed: int, report: Callable[[str], None]
+) -> Model:
     """Return one method's networks, trained on these examples."""
     if method is Method.DEFAULT:
         from gradingd.learning.training.networks import train_networks

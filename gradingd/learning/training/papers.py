@@ -66,7 +66,7 @@ class Perceptron(nn.Module):
         logits: Tensor = self.outputs(self.hidden(scaled).relu())
         return logits
 
-    def learn(self, features: Floats, weights: Floats) -> "Perceptron":
+    def learn(self, features: Floats, weights: Floats) -> Perceptron:
         """Fit to each sample's weight in each of two classes.
 
         With four columns, each output answers its own question: no and yes, then no and yes.

@@ -98,7 +98,7 @@ class StreamKeeper:
         if track := self._tracks.get((connection, line)):
             track.settle(lap, Trigger(line, number, graded.trigger_ns), graded.decision.lot)
 
-    def _end(self, chosen: Callable[["_Track"], bool]) -> None:
+    def _end(self, chosen: Callable[[_Track], bool]) -> None:
         for key in [key for key, track in self._tracks.items() if chosen(track)]:
             track = self._tracks.pop(key)
             track.release()

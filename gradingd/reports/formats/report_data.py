@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Mapping
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, TextIO, TypeVar
+from typing import Any, TextIO
 
 from gradingd.protocol.events import UNKNOWN_LANE
 from gradingd.records import ledger
@@ -14,8 +14,6 @@ from gradingd.reports.history import Spell
 from gradingd.reports.packout import LotSummary, Packout, Tally, WhatIf
 from gradingd.reports.regrade import Regrader
 from gradingd.reports.selection import Selection
-
-K = TypeVar("K")
 
 # Each heading of the fruit's CSV, with its column of the ledger. The texts may be users' own.
 _FRUIT_TEXTS = {name: name for name in ("lot", "grade", "size", "reason", "valve", "source")} | {
@@ -176,7 +174,7 @@ def _tally(tally: Tally) -> dict[str, Any]:
     return {"count": tally.count, "mass_kg": tally.mass_kg}
 
 
-def _tallies(tallies: Mapping[K, Tally]) -> dict[str, Any]:
+def _tallies[K](tallies: Mapping[K, Tally]) -> dict[str, Any]:
     return {str(key): _tally(tally) for key, tally in tallies.items()}
 
 

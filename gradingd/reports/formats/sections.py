@@ -1,13 +1,11 @@
 """A pack-out as titled tables, which the terminal, CSV and HTML reports all show."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from gradingd.protocol.events import UNKNOWN_LANE
 from gradingd.reports import words
 from gradingd.reports.packout import BAND_MM, Packout, Place, Tally
-
-K = TypeVar("K")
 
 NOT_INSPECTED = "not inspected"
 WENT_ROUND = "went round"
@@ -157,7 +155,7 @@ def _downgraded(packout: Packout) -> Section:
     return _section(packout, "downgraded", "Downgraded for", rows, counts, "fruit")
 
 
-def _grid(
+def _grid[K](
     packout: Packout, tallies: Mapping[str, Mapping[K | None, Tally]], names: Mapping[K, str]
 ) -> dict[str, dict[str, Tally]]:
     rows: list[tuple[K | None, str]] = [*names.items()]

@@ -100,7 +100,7 @@ def within_limit(capture: Capture | None) -> Capture | None:
 
 def read_ahead(
     arrivals: Iterator[Arrival], count: int, problems: Problems
-) -> Generator[Arrival | None, None, None]:
+) -> Generator[Arrival | None]:
     """Decode in a thread, and yield None while it is busy, since valve commands cannot wait."""
     queue: Queue[Arrival] = Queue(count)
     unwanted = threading.Event()

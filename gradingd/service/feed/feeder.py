@@ -6,7 +6,6 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from typing import TypeVar
 
 from gradingd.capture.images import MirrorCapture
 from gradingd.capture.views import MAX_VIEWS
@@ -41,8 +40,6 @@ from gradingd.streams.files import Kind, Source, find_sources
 from gradingd.streams.inputs import Problems, map_captures, read_sources
 from gradingd.streams.stream_format import CameraCalibration
 from gradingd.streams.stream_reader import StreamReader
-
-T = TypeVar("T")
 
 _CAMERA = Hello(version=2, frames="camera", ejects=False)
 _READ_AHEAD = 8
@@ -243,7 +240,7 @@ def _holds_frames(source: Source) -> bool:
     return source.kind is Kind.VIDEO
 
 
-def _only_one(path: Path, calibrations: Iterable[T]) -> T:
+def _only_one[T](path: Path, calibrations: Iterable[T]) -> T:
     one, *others = set(calibrations)
     if others:
         raise InputError(f"{path}: its lines' calibrations differ. Record them one by one.")

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 from pydantic import ValidationError
 
@@ -12,8 +12,6 @@ from gradingd.config.table import Table, describe
 from gradingd.errors import InputError
 from gradingd.fruit import NS_PER_S
 from gradingd.protocol.events import Alarm, Ending
-
-T = TypeVar("T", bound=Table)
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -27,11 +25,11 @@ def write_whole(path: Path, content: bytes) -> None:
     draft.replace(path)
 
 
-def read_saved(kind: type[T], path: Path, what: str) -> T | None:
+def read_saved[T: Table](kind: type[T], path: Path, what: str) -> T | None:
     """Return a JSON file's content, or None if there is no such file yet."""
     try:
         return kind.model_validate_json(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
     except ValidationError as error:
         raise InputError(

@@ -63,7 +63,7 @@ class Session:
             try:
                 opened = self._opened[self._place].result()
                 return Shown(self._place, self._offers[self._place], opened)
-            except (OSError, InputError):
+            except OSError, InputError:
                 self.gone, self._place = self.gone + 1, self._place + 1
         return None
 
