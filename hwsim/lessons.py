@@ -161,7 +161,7 @@ def _photo(
 
 
 def _draw(seed: int, kind: Kind, number: int) -> list[tuple[Pixels, Pixels]]:
-    # The kinds for the second round count downwards, so that they are of other fruit.
+    # Each kind has numbers of its own, so that it is of other fruit.
     match kind:
         case "rollers":
             return [(each.views.buffer, each.labels) for each in rolled(seed, number)]

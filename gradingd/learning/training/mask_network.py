@@ -22,9 +22,9 @@ from gradingd.vision.tiles import KINDS, STEM
 _BATCH_TILES = 36_000  # about 60 views of a frame, or 35 photos
 _EPOCHS = 20
 _RATE, _DECAY = 0.004, 0.02
-# In a second round a photo's clean peel counts for more, since real light makes more of it look
-# blemished than a studio's does.
-_SECOND_STEPS, _SECOND_RATE, _CLEAN_WEIGHT = 1.2, 0.0028, 1.7
+# A photo's clean peel counts for more, since real light makes more of it look blemished than a
+# studio's does.
+_CLEAN_WEIGHT = 1.7
 _SOUND_VIEW_CHANCE = 0.3  # against a blemished one, of a frame: the histograms clear most of them
 _BEYOND_SEAM_WEIGHT = 0.4
 _WIDE_BLEMISH_TILES = 30  # each tile of a wider one counts for less
@@ -103,7 +103,7 @@ class _Lesson(NamedTuple):
     edge: int
     counts: Pixels  # classes × tiles: the pixels under each
 
-    def turned(self, rng: Random, clean_weight: float) -> tuple[Pixels, Floats]:
+    def turned(self, rng: Random) -> tuple[Pixels, Floats]:
         """Return its pixels, and its tiles' shares, weights and areas, in any of eight ways up."""
         views, inner = self.example.views, slice(self.edge, TILES - self.edge)
         pixels = mask_inputs(views, np.array([self.view]), self.edge, self.edge)["pixels"]
@@ -112,7 +112,7 @@ class _Lesson(NamedTuple):
         weights = np.where(area_mm2 > 0, 1, _BEYOND_SEAM_WEIGHT * searched)
         if views.count == 1:
             near = cv2.dilate(TILE_PX**2 - self.counts[0], np.ones((3, 3), np.uint8))
-            weights = np.where(near, weights, clean_weight * weights)
+            weights = np.where(near, weights, _CLEAN_WEIGHT * weights)
         truth = np.concatenate([self.counts / TILE_PX**2, [weights, area_mm2]], dtype=np.float32)
         down, across, swap = (rng.getrandbits(1) for _ in range(3))
         turned: list[NDArray[Any]] = [
@@ -146,36 +146,11 @@ def _loss(network: MaskNetwork, pixels: Tensor, truth: Tensor) -> Tensor:
 
 
 def train_masks(
-    examples: Sequence[Example],
-    seed: int,
-    report: Report,
-    steps: int | None = None,
-    hard: Sequence[Example] = (),
+    examples: Sequence[Example], seed: int, report: Report, steps: int | None = None
 ) -> bytes:
-    """Return the mask network's graph. `hard` examples join the others for a second round."""
+    """Return the mask network's graph. By default the steps go by the number of views."""
     torch.manual_seed(seed)
-    network = MaskNetwork()
-    steps = _train_round(network, examples, Random(seed), steps, _RATE, 1.0, report)
-    if hard:
-        steps, both = math.ceil(_SECOND_STEPS * steps), [*examples, *hard]
-        # The gains are settled by now, and without their gradient a step takes a sixth less time.
-        network.camera.requires_grad_(False)
-        network.gains.requires_grad_(False)
-        _train_round(network, both, Random(-seed - 1), steps, _SECOND_RATE, _CLEAN_WEIGHT, report)
-    blank = torch.zeros((1, 3, SIDE_PX, SIDE_PX), dtype=torch.uint8)
-    return export(network, {"pixels": blank}, ["shares"], {"pixels": (2, 3)})
-
-
-def _train_round(
-    network: MaskNetwork,
-    examples: Sequence[Example],
-    rng: Random,
-    steps: int | None,
-    rate: float,
-    clean_weight: float,
-    report: Report,
-) -> int:
-    """Return the steps taken, which by default go by the number of views."""
+    network, rng = MaskNetwork(), Random(seed)
     by_edge: dict[int, list[_Lesson]] = {}
     tiles = np.zeros(len(KINDS), int)
     for example in examples:
@@ -198,15 +173,16 @@ def _train_round(
         total = torch.zeros(())
         for edge, ladder in ladders.items():
             chosen = ladder[:-1].searchsorted([rng.random() for _ in range(sizes[edge])])
-            shown = (by_edge[edge][k].turned(rng, clean_weight) for k in chosen)
+            shown = (by_edge[edge][k].turned(rng) for k in chosen)
             pixels, truth = zip(*shown, strict=True)
             interleaved = _batch(pixels).contiguous(memory_format=torch.channels_last)
             total = total + _loss(network, interleaved, _batch(truth))
         return total / sum(sizes.values())
 
     steps = steps or math.ceil(_EPOCHS * load / _BATCH_TILES)
-    fit(network, batch_loss, steps, rate, _DECAY, report)
-    return steps
+    fit(network, batch_loss, steps, _RATE, _DECAY, report)
+    blank = torch.zeros((1, 3, SIDE_PX, SIDE_PX), dtype=torch.uint8)
+    return export(network, {"pixels": blank}, ["shares"], {"pixels": (2, 3)})
 
 
 def _chance(lesson: _Lesson) -> float:

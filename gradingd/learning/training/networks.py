@@ -44,16 +44,12 @@ END_RULES = EndRules(
 
 
 def train_networks(
-    examples: Sequence[Example],
-    seed: int,
-    report: Report,
-    steps: int | None = None,
-    hard: Sequence[Example] = (),
+    examples: Sequence[Example], seed: int, report: Report, steps: int | None = None
 ) -> Model:
-    """Return the default configuration of the cascade. See `train_masks` for the last two."""
+    """Return the default configuration of the cascade. `steps` are the mask network's."""
     report("histogram network")
-    histogram, sound_below = train_histogram([*examples, *hard], seed)
-    masks = train_masks(examples, seed, lambda text: report(f"mask network, {text}"), steps, hard)
+    histogram, sound_below = train_histogram(examples, seed)
+    masks = train_masks(examples, seed, lambda text: report(f"mask network, {text}"), steps)
     report("stem network")
     network = Network(masks)
 
@@ -64,7 +60,7 @@ def train_networks(
     networks = {
         "histogram": histogram,
         "masks": masks,
-        "stem": train_stem([*examples, *hard], candidates_of, seed),
+        "stem": train_stem(examples, candidates_of, seed),
     }
     thresholds = {"sound_below": sound_below} | SEEN_GREEN_RULES._asdict()
     thresholds |= DEFECT_RULES._asdict() | END_RULES._asdict()
