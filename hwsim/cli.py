@@ -61,7 +61,7 @@ def run(
     from gradingd import paths
     from gradingd.protocol.sockets import require_service
     from hwsim.processes.parent import run_machine
-    from hwsim.recipes import true_recipes
+    from hwsim.scoring.recipes import true_recipes
 
     rig = load_rig(config, scenario, seed, lines, count)
     recipes = true_recipes(rig, model, recipe)

@@ -27,7 +27,7 @@ from hwsim.mirrors.sorter import Sorter
 from hwsim.rig import Carried, Landing, Launch, Outlets, Rig, Shot
 from hwsim.rollers.chain import Chain
 from hwsim.rollers.cups import Cups
-from hwsim.score import Score
+from hwsim.scoring.score import Score
 
 Coming = Launch | BeltReport | Carried | Shot | EncoderReport | Outlets
 Sensed = ValveReport | Weight | Fired

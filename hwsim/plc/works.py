@@ -12,7 +12,7 @@ from hwsim.mirrors.impeller import launches
 from hwsim.plc.film import Film
 from hwsim.rig import COMMITTED_NS, Launch, Rig, Shot
 from hwsim.rollers.chain import Chain
-from hwsim.score import Score
+from hwsim.scoring.score import Score
 
 
 class Exposure(NamedTuple):

@@ -19,8 +19,8 @@ from hwsim.conveyor import Coming, Conveyor, hello_of, sorter_of
 from hwsim.mirrors.chamber import as_capture
 from hwsim.processes.station import MESSAGES, Exposed, FeedEnded, Start, Station
 from hwsim.rig import Launch, Shot
-from hwsim.score import Score
-from hwsim.summary import print_summary
+from hwsim.scoring.score import Score
+from hwsim.scoring.summary import print_summary
 
 _GLANCE_NS = 20 * NS_PER_MS  # the inbox can wait so long, since its news comes ahead of time
 _PATIENCE_NS = 10 * NS_PER_S  # for the last decisions, or after Ctrl-C for a belt that stands

@@ -11,8 +11,8 @@ from rich.progress import track
 from gradingd.control.recipe import load_recipe
 from gradingd.protocol.events import Rules
 from gradingd.vision.model import load_model
-from hwsim.recipes import true_recipes
 from hwsim.rig import Rig
+from hwsim.scoring.recipes import true_recipes
 from hwsim.study import report
 from hwsim.study.costs import Tracer
 from hwsim.study.paper import RUN_LENGTHS, RUN_RATES, PaperStudy

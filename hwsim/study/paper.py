@@ -18,7 +18,7 @@ from gradingd.fruit import NS_PER_MS
 from hwsim.mirrors.impeller import launches
 from hwsim.rig import FIRST_TRIGGER_S, Launch, Rig
 from hwsim.scenario import BadFruit
-from hwsim.score import Counts
+from hwsim.scoring.score import Counts
 from hwsim.study.settings import SETTINGS, Study
 from hwsim.study.sweep import Point, vary
 from hwsim.study.virtual import Grader, VirtualRun

@@ -11,8 +11,8 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from hwsim.scoring.summary import table
 from hwsim.study.sweep import Point
-from hwsim.summary import table
 
 _SHARES = {
     "right": "right lane",

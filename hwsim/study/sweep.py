@@ -10,7 +10,7 @@ from gradingd.config.settings import Config
 from gradingd.config.table import describe
 from gradingd.errors import InputError
 from hwsim.rig import Rig
-from hwsim.score import Counts
+from hwsim.scoring.score import Counts
 from hwsim.study.settings import SETTINGS, Study
 from hwsim.study.virtual import Grader, VirtualRun
 

@@ -20,7 +20,7 @@ from gradingd.protocol.stages import Setup
 from hwsim.conveyor import Conveyor, feed_of, hello_of, sorter_of
 from hwsim.rig import Carried, Launch, Rig, Shot
 from hwsim.rollers.carriers import half_frame_mm
-from hwsim.score import Score
+from hwsim.scoring.score import Score
 
 _CONNECTION = 1
 _RING = "virtual"

@@ -12,10 +12,10 @@ from gradingd.vision.model import load_model
 from hwsim.fruit.body import grow
 from hwsim.mirrors.impeller import launches
 from hwsim.scenario import Scenario, load_scenario
+from hwsim.scoring.summary import print_summary
 from hwsim.study.command import load_grader
 from hwsim.study.costs import Tracer
 from hwsim.study.virtual import VirtualRun, Worked
-from hwsim.summary import print_summary
 from tests.hwsim.rigs import KNOWING, KNOWING_ROLLERS, knowing_rollers, rig, rollers, run
 
 SCENARIOS = Path(__file__).parents[2] / "config" / "scenarios"

@@ -1,4 +1,4 @@
-"""Where fruit really landed, against its true grade."""
+"""Counts each fruit by its true grade and by the lane that it reached."""
 
 from collections import Counter
 from collections.abc import Mapping

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from hwsim.rig import FLOOR
-from hwsim.score import Counts, Score
+from hwsim.scoring.score import Counts, Score
 
 
 def summary_fields(score: Score) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Where simulated fruit landed, against its true grade."""
