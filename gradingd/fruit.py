@@ -3,6 +3,7 @@
 Nothing here holds pixels or imports NumPy, so the supervisor can use all of it.
 """
 
+import math
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal, NamedTuple
@@ -12,6 +13,7 @@ NS_PER_S = 1_000_000_000
 
 # Recipes state areas as on a round fruit of this size, and a photo with no scale is judged at it.
 NOMINAL_DIAMETER_MM = 73.0
+NOMINAL_SURFACE_MM2 = math.pi * NOMINAL_DIAMETER_MM**2
 UNFAMILIAR_ABOVE = 1.0  # in novelty
 
 Vector = tuple[float, float, float]

@@ -18,11 +18,11 @@ from gradingd.capture.mirrors import extract_mirrors
 from gradingd.capture.photo_views import fill_view
 from gradingd.capture.views import Views
 from gradingd.config.chamber import Chamber
-from gradingd.fruit import Reason
+from gradingd.fruit import NOMINAL_SURFACE_MM2, Reason
 from gradingd.learning.training.examples import Example, label_views
 from hwsim.fruit.body import MIN_DECAY_MM2, Fruit, build
 from hwsim.fruit.crop import RIPE_VARIETIES, Crop
-from hwsim.fruit.growth import NOMINAL_AREA_MM2, STEM_END, Array, draw_defect, near
+from hwsim.fruit.growth import STEM_END, Array, draw_defect, near
 from hwsim.fruit.traits import Drawn, Log, draw_one
 from hwsim.render.backgrounds import Image, background, over, shaded
 from hwsim.render.camera import random_camera
@@ -41,7 +41,7 @@ _DEFECTS = (
     (Label.SEVERE, 0.6, Log(4, 250)),
     (Label.SEVERE, 0.4, Log(10, 80)),
     (Label.DECAY, 0.25, Log(MIN_DECAY_MM2, 500)),
-    (Label.DECAY, 0.08, Log(500, 1.5 * NOMINAL_AREA_MM2)),
+    (Label.DECAY, 0.08, Log(500, 1.5 * NOMINAL_SURFACE_MM2)),
 )
 # The same with the classes in about an orchard's proportions, and areas around the usual limits.
 _SCARS = (

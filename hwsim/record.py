@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
+from gradingd.atomic import replacing
 from gradingd.capture.images import MirrorCapture, Truth
 from gradingd.protocol.frames import describe_capture, flatten_capture
 from gradingd.protocol.machine import BeltReport, Trigger
@@ -29,12 +29,9 @@ def record_stream(
     rig: Rig, path: Path, labels: bool, ball_mm: float | None, on_fruit: Callable[[], None]
 ) -> None:
     """Write a stream on all cores. Nothing at `path` changes until the stream is whole."""
-    with TemporaryDirectory(prefix=".hwsim-", dir=path.parent) as folder:
-        unfinished = Path(folder, "partial.mcap")
-        (_record_rollers if rig.cameras else _record_mirrors)(
-            rig, unfinished, labels, ball_mm, on_fruit
-        )
-        unfinished.replace(path)
+    record = _record_rollers if rig.cameras else _record_mirrors
+    with replacing(path) as draft:
+        record(rig, draft, labels, ball_mm, on_fruit)
 
 
 def record_video(rig: Rig, path: Path, ball_mm: float | None, on_fruit: Callable[[], None]) -> None:

@@ -11,12 +11,11 @@ from numba import float32, float64, int64
 
 from gradingd.capture.silhouette import WINDOW
 from gradingd.capture.views import POSE, RADIUS_PX, TILE_PX, TILES, Doubles, Floats, Records
-from gradingd.fruit import NOMINAL_DIAMETER_MM, Measurements
+from gradingd.fruit import NOMINAL_SURFACE_MM2, Measurements
 from gradingd.kernel import inlined, kernel, reads, single, writes
 
 Triple = tuple[float, float, float]
 
-NOMINAL_SURFACE_MM2 = math.pi * NOMINAL_DIAMETER_MM**2
 _THOMSEN = 1.6075
 _BETWEEN_SIDES_MM = 1000.0
 TILE_STEP = TILE_PX / RADIUS_PX  # in u and v

@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 from numba import float64, int64, uint8
 
+from gradingd.capture.exposure import VIEW_MIDDLE
 from gradingd.capture.images import Capture, MirrorCapture, Pixels
 from gradingd.capture.views import POSE, Indices, Records, Views
 from gradingd.config.chamber import Chamber
@@ -18,7 +19,6 @@ from gradingd.look import SPOT_BYTES, Look
 _SMALLEST_MM, _LARGEST_MM = 20, 250  # a kumquat and a pomelo
 _MAX_BLUE = 1.3  # over red or green; even blue mould is only grey
 _MIN_CHROMA = 0.25  # in levels: less is a picture with no colour at all
-_MIDDLE = (28, 100, 8)  # of a view, as a range of pixels
 
 # A ray crosses the outline in steps of this share of the radius: 0.8 mm on a 73 mm fruit.
 _STEP = 1 / 45
@@ -116,8 +116,8 @@ def _is_blurred(image: Pixels, poses: Records, scale: float, windows: Indices) -
 def _mean_colour(pixels: Pixels) -> tuple[float, float, float]:
     red = green = blue = count = 0
     for view in range(len(pixels)):
-        for y in range(*_MIDDLE):
-            for x in range(*_MIDDLE):
+        for y in range(*VIEW_MIDDLE):
+            for x in range(*VIEW_MIDDLE):
                 red += pixels[view, 0, y, x]
                 green += pixels[view, 1, y, x]
                 blue += pixels[view, 2, y, x]

@@ -13,7 +13,7 @@ _MAX_WASHED_SHARE = 0.5
 # A chamber's lamps are set once, so it is held to more than a photograph of a lemon in the sun.
 CHAMBER_WASHED_LEVEL, PHOTO_WASHED_LEVEL = 225, 250
 _MIN_EVENNESS = 0.6  # the dimmest window's level over the brightest's
-_MIDDLE = (28, 100, 8)  # of a view, as a range of pixels
+VIEW_MIDDLE = (28, 100, 8)  # the rows and columns that are sampled, as a range
 
 
 @kernel(reads(uint8, 4), int64)
@@ -22,8 +22,8 @@ def _levels(pixels: Pixels, washed_level: int) -> tuple[float, float, float]:
     total, dimmest, most_washed = 0.0, 1.0, 0.0
     for view in range(len(pixels)):
         level, washed, count = 0.0, 0, 0
-        for y in range(*_MIDDLE):
-            for x in range(*_MIDDLE):
+        for y in range(*VIEW_MIDDLE):
+            for x in range(*VIEW_MIDDLE):
                 red, green = pixels[view, 0, y, x], pixels[view, 1, y, x]
                 level += max(red, green)
                 # Red alone clips on any well-lit orange; with green gone too, nothing is left.

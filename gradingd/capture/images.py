@@ -22,7 +22,7 @@ class MirrorCapture:
 
 @dataclass(frozen=True, slots=True)
 class Photo:
-    """One upright RGB photograph of one fruit, perhaps decoded below its full size."""
+    """One upright RGB photograph or frame, perhaps decoded below its full size."""
 
     pixels: Pixels
     source_px_per_px: float = 1.0
@@ -30,7 +30,7 @@ class Photo:
 
 @dataclass(frozen=True, slots=True)
 class PhotoCapture:
-    """One to six photographs of the same fruit. The scale is that of the source pixels."""
+    """One or more photographs of the same fruit. The scale is that of the source pixels."""
 
     photos: tuple[Photo, ...]
     mm_per_px: float | None = None

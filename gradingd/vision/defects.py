@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import float32, float64, types
 
-from gradingd.capture.body import NOMINAL_SURFACE_MM2, on_peel, side_of
+from gradingd.capture.body import on_peel, side_of
 from gradingd.capture.views import POSE, TILES, Floats, Indices, Records, Views
+from gradingd.fruit import NOMINAL_SURFACE_MM2
 from gradingd.kernel import inlined, kernel, reads
 from gradingd.vision.tiles import (
     CANDIDATE,

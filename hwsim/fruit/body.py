@@ -10,11 +10,10 @@ import numpy as np
 
 from gradingd.capture.images import Label, Pixels, Truth
 from gradingd.control.recipe import Recipe, judge, load_recipe
-from gradingd.fruit import Measurements
+from gradingd.fruit import NOMINAL_SURFACE_MM2, Measurements
 from hwsim.fruit import looks
 from hwsim.fruit.crop import Crop
 from hwsim.fruit.growth import (
-    NOMINAL_AREA_MM2,
     Array,
     assemble,
     draw_defect,
@@ -34,7 +33,7 @@ MIN_DECAY_MM2 = 60.0
 # Fruit of a wanted grade is sampled from this, so areas run smoothly across the limits.
 _ORCHARD = {Label.LIGHT: (0.54, 60.0, 1.35), Label.SEVERE: (0.24, 21.0, 1.3)}
 _DECAY_SHARE = 0.05
-_DECAY_MM2 = Log(MIN_DECAY_MM2, 1.5 * NOMINAL_AREA_MM2)  # the largest take the whole fruit
+_DECAY_MM2 = Log(MIN_DECAY_MM2, 1.5 * NOMINAL_SURFACE_MM2)  # the largest take the whole fruit
 _UNRIPE_SHARE = 0.09
 _AIM = 1.7  # a defect nearly always comes out within this factor of the area that was planned
 
@@ -74,7 +73,7 @@ class Fruit:
             light_mm2=areas[Label.LIGHT],
             severe_mm2=areas[Label.SEVERE],
             decay_mm2=areas[Label.DECAY],
-            defect_pct=min(100 * sum(areas.values()) / NOMINAL_AREA_MM2, 100.0),
+            defect_pct=min(100 * sum(areas.values()) / NOMINAL_SURFACE_MM2, 100.0),
         )
 
     def truth(self, labels: Pixels | None = None) -> Truth:

@@ -9,14 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradingd.capture.images import Label
-from gradingd.fruit import NOMINAL_DIAMETER_MM
+from gradingd.fruit import NOMINAL_DIAMETER_MM, NOMINAL_SURFACE_MM2
 from hwsim.fruit import defects, looks
 from hwsim.fruit.peel import BLEMISH, END, PEEL, Surface
 from hwsim.fruit.traits import Drawn, Traits, direction, draw, draw_one, pack, pick
 
 Array = NDArray[np.float64]
 
-NOMINAL_AREA_MM2 = math.pi * NOMINAL_DIAMETER_MM**2
 _MAX_SPOTS = 60
 STEM_END = np.array([0.0, 0.0, 1.0])
 
@@ -39,7 +38,7 @@ def draw_peel(traits: Traits, rng: Random, flattening: float) -> Drawn:
         shape = (1.0, shape[1], shape[2] * shape[1])
     turn = rng.uniform(1.0, 2.1)
     return peel | {
-        "semi_axes": np.multiply(shape, math.sqrt(NOMINAL_AREA_MM2 / area_mm2(shape))),
+        "semi_axes": np.multiply(shape, math.sqrt(NOMINAL_SURFACE_MM2 / area_mm2(shape))),
         "origin": _origin(rng),
         "ripe_side": direction(rng) * 2 / NOMINAL_DIAMETER_MM,
         "fold_normal": (math.cos(turn), math.sin(turn), 0.0),
@@ -67,10 +66,10 @@ def near(place: Array, radians: float, rng: Random) -> Array:
 def _spot(look: Drawn, area: float, on_sphere: Array, heading: Array, peel: Drawn) -> Drawn:
     """Size and place one blemish so that it covers about the area."""
     fill = NormalDist().cdf(look["solid"] / math.hypot(look["ragged"], look["fray"]))
-    area = min(area, 0.9 * NOMINAL_AREA_MM2)
+    area = min(area, 0.9 * NOMINAL_SURFACE_MM2)
     width_mm = math.sqrt(area / (math.pi * look["aspect"] * fill))
     # Rot that has all but taken the fruit goes on to take the rest.
-    width_mm *= 1 + (area / NOMINAL_AREA_MM2) ** 4
+    width_mm *= 1 + (area / NOMINAL_SURFACE_MM2) ** 4
     normal = on_sphere / peel["semi_axes"]
     heading = heading - normal * (heading @ normal) / (normal @ normal)
     return look | {

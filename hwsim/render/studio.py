@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradingd.capture.images import Label, Pixels
+from gradingd.fruit import NOMINAL_SURFACE_MM2
 from hwsim.fruit import looks
 from hwsim.fruit.body import MIN_DECAY_MM2, Fruit
 from hwsim.fruit.defects import KINDS
 from hwsim.fruit.growth import (
-    NOMINAL_AREA_MM2,
     STEM_END,
     Array,
     assemble,
@@ -56,7 +56,7 @@ _SOUND_SHARE = 0.3
 _DEFECTS = {
     Label.LIGHT: (1.0, Log(8, 2500)),
     Label.SEVERE: (0.8, Log(5, 400)),
-    Label.DECAY: (0.3, Log(MIN_DECAY_MM2, 2 * NOMINAL_AREA_MM2)),
+    Label.DECAY: (0.3, Log(MIN_DECAY_MM2, 2 * NOMINAL_SURFACE_MM2)),
 }
 
 # Real blemishes are often fainter than the tables make them.

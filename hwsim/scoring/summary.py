@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
+from gradingd.text_table import text_table
 from hwsim.rig import FLOOR
 from hwsim.scoring.score import Counts, Score
 
@@ -40,18 +41,6 @@ def print_summary(score: Score, as_json: bool) -> None:
     print(text + "\n", end="", flush=True)
 
 
-def table(rows: list[list[Any]]) -> str:
-    """Lay out rows in plain columns, which read as well in a journal as in a terminal."""
-    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join(
-            f"{cell:{'>' if column else '<'}{width}}"
-            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        for row in rows
-    )
-
-
 def _as_text(score: Score, fields: dict[str, Any]) -> str:
     total = score.total
     heads = [f"lane {lane}" for lane in range(1, score.rig.config.default_lane + 1)]
@@ -63,7 +52,7 @@ def _as_text(score: Score, fields: dict[str, Any]) -> str:
     share = f" ({total.right / total.fruit:.1%})" if total.fruit else ""
     lines = [
         f"\nWhere the simulated fruit landed (seed {score.rig.seed})",
-        table([["true grade", *heads], *landings]),
+        text_table([["true grade", *heads], *landings]),
         f"Right lane: {total.right} of {total.fruit}{share}. Too high: {total.too_high}. "
         f"Too low: {total.too_low}. Late: {total.late}.",
         f"In the commanded lane: {total.as_commanded}. Not graded: {total.ungraded}. {own}",
@@ -75,7 +64,7 @@ def _as_text(score: Score, fields: dict[str, Any]) -> str:
         )
         lines += [
             "",
-            table([["during", "fruit", "right", "too high", "late", "not graded"], *rows]),
+            text_table([["during", "fruit", "right", "too high", "late", "not graded"], *rows]),
         ]
     lines += [f"The grader stopped line {line}: {why}" for line, why in score.feed_stops.items()]
     if score.frames_behind:

@@ -11,7 +11,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from hwsim.scoring.summary import table
+from gradingd.text_table import text_table
 from hwsim.study.sweep import Point
 
 _SHARES = {
@@ -39,7 +39,7 @@ def as_text(points: Sequence[Point]) -> str:
             value = "" if point.value is None else f"{point.value:g}"
             shares = (f"{_share(point, name):.2%}" for name in _SHARES)
             rows.append([point.series, value, point.counts.fruit, *shares])
-        tables.append(table(rows))
+        tables.append(text_table(rows))
     return "\n\n".join(tables)
 
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gradingd.capture.body import NOMINAL_SURFACE_MM2
 from gradingd.capture.images import Photo
 from gradingd.capture.rollers.carriers import CarrierFollower
 from gradingd.capture.rollers.edges import Ellipse
@@ -12,7 +11,7 @@ from gradingd.capture.rollers.motion import MotionFollower
 from gradingd.capture.rollers.still import every_fruit
 from gradingd.capture.rollers.track import Track
 from gradingd.config.roller_camera import RollerCamera
-from gradingd.fruit import Box, Reason
+from gradingd.fruit import NOMINAL_SURFACE_MM2, Box, Reason
 from tests.capture.rolled import Run, usual_run
 from tests.drawn import BLACK, ORANGE, drawn_fruit, ellipse
 

@@ -3,10 +3,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gradingd.capture.body import NOMINAL_SURFACE_MM2
 from gradingd.capture.extraction import extract
 from gradingd.capture.images import Photo, PhotoCapture
-from gradingd.fruit import Reason
+from gradingd.fruit import NOMINAL_SURFACE_MM2, Reason
 from gradingd.vision.cascade import finish
 from gradingd.vision.model import load_model
 from tests.capture.rolled import usual_run

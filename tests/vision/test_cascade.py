@@ -9,7 +9,7 @@ import pytest
 from gradingd.capture.extraction import extract
 from gradingd.capture.images import Label, MirrorCapture, Photo, PhotoCapture
 from gradingd.control.recipe import judge, load_recipe
-from gradingd.fruit import Reason
+from gradingd.fruit import NOMINAL_SURFACE_MM2, Reason
 from gradingd.inspection import next_step
 from gradingd.streams.grader import Grader
 from gradingd.vision.cascade import take_step
@@ -17,7 +17,6 @@ from gradingd.vision.model import load_model, make_model
 from hwsim.fruit import looks
 from hwsim.fruit.body import Fruit, grow
 from hwsim.fruit.growth import (
-    NOMINAL_AREA_MM2,
     assemble,
     draw_defect,
     draw_end,
@@ -132,7 +131,7 @@ def test_area_does_not_depend_on_the_viewing_angle(stem_at):
 
 
 @pytest.mark.parametrize("kind", ["soft rot", "dark rot", "white mould", "felt"])
-@pytest.mark.parametrize("area_mm2", [1500, 2 * NOMINAL_AREA_MM2], ids=["patch", "widest"])
+@pytest.mark.parametrize("area_mm2", [1500, 2 * NOMINAL_SURFACE_MM2], ids=["patch", "widest"])
 def test_rot_is_neither_background_nor_perfect(kind, area_mm2):
     fruit = built(4, (Label.DECAY, area_mm2, kind, (0, 0, 1)))
     seen = measured(capture_of(fruit))

@@ -21,7 +21,7 @@ from gradingd.capture.views import (
     Records,
     Views,
 )
-from gradingd.fruit import Measurements
+from gradingd.fruit import NOMINAL_SURFACE_MM2, Measurements
 from gradingd.kernel import inlined, kernel, reads, writes
 
 _COVERED_FACING = 0.5  # within 60° of face on
@@ -157,6 +157,4 @@ def join_views(views: Views, numbers: Indices, frames: Doubles, to_body: Doubles
     views.poses["axes"][numbers] = np.linalg.det(upright) * upright.T @ axes
     _share(views.poses, numbers, frames, views.facing.copy(), views.facing, views.area_mm2)
     covered_mm2 = views.area_mm2[numbers][views.facing[numbers] >= _COVERED_FACING].sum()
-    return Whole(
-        (short, middle, long), min(100 * float(covered_mm2) / body.NOMINAL_SURFACE_MM2, 100)
-    )
+    return Whole((short, middle, long), min(100 * float(covered_mm2) / NOMINAL_SURFACE_MM2, 100))
