@@ -1,21 +1,15 @@
-# Any Debian 12 or later will do as the base: docs/install.md shows how to use your own.
-ARG BASE=docker.io/library/debian:12-slim
+# Any Debian image with Python 3.14 will do as the base.
+ARG BASE=docker.io/library/python:3.14-slim
 
-FROM ${BASE} AS python
-RUN apt-get update \
-    && apt-get install --yes --no-install-recommends python3 \
-    && rm -rf /var/lib/apt/lists/*
-
-FROM python AS build
-RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates python3-venv
+FROM ${BASE} AS build
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY gradingd gradingd
 COPY hwsim hwsim
-RUN python3 -m venv /opt/gradingd \
+RUN python3.14 -m venv /opt/gradingd \
     && /opt/gradingd/bin/pip install --no-cache-dir --constraint constraints.txt .
 
-FROM python
+FROM ${BASE}
 COPY --from=build /opt/gradingd /opt/gradingd
 RUN useradd --uid 10001 --user-group --home-dir /var/lib/gradingd --shell /usr/sbin/nologin gradingd \
     && install --directory --owner gradingd --group gradingd --mode 750 /run/gradingd /var/lib/gradingd
