@@ -16,7 +16,6 @@ from gradingd.drivers.plc.registers import (
     Control,
     Event,
     Kind,
-    R,
     Record,
     Refusal,
     Status,
@@ -143,7 +142,7 @@ class Program:
     def _is_current(self, record: Control | Command) -> bool:
         return (record.boot, record.session) == (self._boot, self._session)
 
-    def _read(self, kind: type[R], address: int) -> R | None:
+    def _read[R: (Control, Command)](self, kind: type[R], address: int) -> R | None:
         return unpack(kind, self.registers[address : address + size(kind)], self._order)
 
     def _write(self, address: int, record: Record) -> None:
