@@ -15,12 +15,12 @@ def check(
     from gradingd.config.settings import load_config
     from gradingd.control.recipe_review import describe_grades, find_doubts
     from gradingd.control.recipe_sources import Sources
-    from gradingd.drivers.wiring import posts
+    from gradingd.drivers.wiring import camera_mounts
     from gradingd.vision.model_header import read_header
 
     machine, given = load_config(config), Sources(model, recipe)
     machine.require_room_between_fruit(config)
-    posts(machine)
+    camera_mounts(machine)
     own = [
         (line.number, given.on_line(line)) for line in machine.lines if line.model or line.recipe
     ]

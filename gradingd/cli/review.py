@@ -91,7 +91,7 @@ def _begin(
 ) -> Session:
     from gradingd.learning.evaluation import pair_off
     from gradingd.web.review.answers import Answers
-    from gradingd.web.review.order import most_telling_first, random_sample
+    from gradingd.web.review.order import most_informative_first, random_sample
     from gradingd.web.review.session import Session
 
     if not cases:
@@ -104,7 +104,7 @@ def _begin(
     recipes = dict.fromkeys(case.grades for case in cases)
     names = names or tuple(dict.fromkeys(name for own in recipes for name in own))
     if sample is None:
-        return Session(most_telling_first(cases, names), Answers(out, names), audit=False)
+        return Session(most_informative_first(cases, names), Answers(out, names), audit=False)
     for own in recipes:
         if not set(own) <= set(names):
             pair_off(own, names)  # refuses grades that the grader's cannot be held against

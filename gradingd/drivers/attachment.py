@@ -16,8 +16,8 @@ from gradingd.drivers.clock import ForeignClock
 from gradingd.drivers.grabber import Grabber
 from gradingd.drivers.pairing import Pairing
 from gradingd.drivers.plc.relay import Relay
-from gradingd.drivers.plc.session import Session, Timed
-from gradingd.drivers.wiring import Post, posts
+from gradingd.drivers.plc.session import Session, TimedEvent
+from gradingd.drivers.wiring import Mount, camera_mounts
 from gradingd.errors import InputError
 from gradingd.fruit import NS_PER_MS, NS_PER_S
 from gradingd.protocol.link import Link
@@ -26,20 +26,20 @@ from gradingd.service.priority import MESSENGER_PRIORITY, real_time
 
 _IDLE_POLL_MS = 5.0
 _MAX_BROKEN = 20  # frames in a row
-_TRANSIT_POLLS, _SCANS_MS = 2, 15  # what a command needs to reach the PLC's outputs
+_TRANSIT_POLLS, _PLC_SCANS_MS = 2, 15  # what a command needs to reach the PLC's outputs
 _LAST_TRIGGERS_NS = NS_PER_S  # fruit that was already on its way when the feed was stopped
 _PATIENCE_NS = 15 * NS_PER_S  # for the last decisions, on a belt that may stand
 
 _log = structlog.get_logger()
 
 
-class _Eye:
+class _OpenCamera:
     """One camera, and what became of its frames."""
 
-    def __init__(self, post: Post, triggered: bool, stale_ns: int) -> None:
-        self.post = post
-        self.grabber = Grabber(post.camera, triggered, stale_ns)
-        self.pairing = Pairing(by_wire=post.camera.trigger == "hardware")
+    def __init__(self, mount: Mount, triggered: bool, stale_ns: int) -> None:
+        self.mount = mount
+        self.grabber = Grabber(mount.camera, triggered, stale_ns)
+        self.pairing = Pairing(by_wire=mount.camera.trigger == "hardware")
         self.clock = ForeignClock()
         self.sent = self.shed = 0
 
@@ -63,7 +63,7 @@ class _Eye:
         counts = self.grabber.counts
         _log.info(
             "frames",
-            line=self.post.camera.line,
+            line=self.mount.camera.line,
             taken=counts.taken,
             sent=self.sent,
             broken=counts.broken,
@@ -78,19 +78,19 @@ class Attachment:
 
     def __init__(self, config: Config, lot: str | None, note: Callable[[Decided], None]) -> None:
         self._config, self._note, plc = config, note, config.attach.plc
-        if not (own_posts := posts(config)):
+        if not (mounts := camera_mounts(config)):
             raise InputError(
                 "The machine file names no camera. Add an [[attach.cameras]] table, as in "
                 "docs/attach.md, and give the file with --config."
             )
-        self._lines = tuple(line for post in own_posts for line in post.lines)
+        self._lines = tuple(line for mount in mounts for line in mount.lines)
         self._poll_ns = round((plc.poll_ms if plc else _IDLE_POLL_MS) * NS_PER_MS)
         self._grades: Counter[str | None] = Counter()
         self._faults: dict[tuple[int, str], str] = {}
         self._stopped_ns: int | None = None
         self._relay: Relay | None = None
-        for post in own_posts:
-            load_driver(post.camera.driver)  # a missing one should not start a lot
+        for mount in mounts:
+            load_driver(mount.camera.driver)  # a missing one should not start a lot
         with ExitStack() as stack:
             if plc:
                 from gradingd.drivers.plc.modbus import Modbus
@@ -103,9 +103,9 @@ class Attachment:
                 self._relay = Relay(config, self._lines, session, self._link.send)
             stack.callback(self._sum_up)
             half_pitch_ns = round(NS_PER_S / config.belt.fruit_per_s / 2)
-            self._eyes = [
-                stack.enter_context(closing(_Eye(post, plc is not None, half_pitch_ns)))
-                for post in own_posts
+            self._cameras = [
+                stack.enter_context(closing(_OpenCamera(mount, plc is not None, half_pitch_ns)))
+                for mount in mounts
             ]
             if self._relay:
                 stack.callback(self._relay.flush, ())
@@ -144,12 +144,12 @@ class Attachment:
             encoder=self._config.encoder,
             frames="camera" if rollers else "fruit",
             weighs=rollers and plc.weighs,
-            transit_ms=_TRANSIT_POLLS * plc.poll_ms + _SCANS_MS,
+            transit_ms=_TRANSIT_POLLS * plc.poll_ms + _PLC_SCANS_MS,
         )
 
     def _goes_on(self) -> bool:
         if self._stopped_ns is None:
-            return not all(eye.grabber.has_ended for eye in self._eyes)
+            return not all(camera.grabber.has_ended for camera in self._cameras)
         last_ns, now_ns = self._stopped_ns + _LAST_TRIGGERS_NS, time.monotonic_ns()
         if self._relay is None or now_ns > last_ns + _PATIENCE_NS:
             return False
@@ -161,45 +161,47 @@ class Attachment:
         if self._relay:
             self._follow_plc(self._relay)
         else:
-            for eye in self._eyes:
-                self._pass_on_freely(eye)
+            for camera in self._cameras:
+                self._pass_on_freely(camera)
         self._report_faults()
         self._obey(self._link.exchange(until_ns))
         if self._relay:
             sorts = self._stopped_ns is None and self._link.is_heard
-            seeing = (eye.post.lines for eye in self._eyes if sorts and eye.grabber.is_open)
+            seeing = (
+                camera.mount.lines for camera in self._cameras if sorts and camera.grabber.is_open
+            )
             self._relay.flush([line for lines in seeing for line in lines])
 
     def _follow_plc(self, relay: Relay) -> None:
         news = relay.poll(self._link.undecided)
-        for eye in self._eyes:
+        for camera in self._cameras:
             if news and news.lost_track:
-                eye.pairing.forget()
-            for shot in eye.grabber.take():
-                eye.pairing.add_shot(shot)
+                camera.pairing.forget()
+            for shot in camera.grabber.take():
+                camera.pairing.add_shot(shot)
             if news is None:
                 continue
-            for trigger in news.triggers_of(eye.post.camera.line):
-                eye.pairing.add_trigger(trigger)
-                eye.grabber.ask(trigger)
-            for trigger, frame in eye.pairing.pairs(news.at_ns):
-                eye.count(self._pass_on_pair(trigger, frame.pixels))
+            for trigger in news.triggers_of(camera.mount.camera.line):
+                camera.pairing.add_trigger(trigger)
+                camera.grabber.ask(trigger)
+            for trigger, frame in camera.pairing.pairs(news.at_ns):
+                camera.count(self._pass_on_pair(trigger, frame.pixels))
 
-    def _pass_on_pair(self, trigger: Timed, pixels: Pixels) -> bool:
+    def _pass_on_pair(self, trigger: TimedEvent, pixels: Pixels) -> bool:
         line, number, count = trigger.event.line, trigger.event.number, trigger.event.at_count
         if self._config.kind == "rollers":
             return self._link.send_frame(line, number, trigger.at_ns, pixels, count)
         self._link.send_capture(line, number, MirrorCapture(pixels, self._config.chamber_of(line)))
         return True
 
-    def _pass_on_freely(self, eye: _Eye) -> None:
-        for frame, *_ in eye.grabber.take():
+    def _pass_on_freely(self, camera: _OpenCamera) -> None:
+        for frame, *_ in camera.grabber.take():
             at_ns = frame.arrived_ns
             if frame.camera_ns is not None:
-                eye.clock.note(frame.camera_ns, at_ns)
-                at_ns = eye.clock.host_ns(frame.camera_ns)
-            eye.count(
-                self._link.send_frame(eye.post.camera.line, frame.number, at_ns, frame.pixels)
+                camera.clock.note(frame.camera_ns, at_ns)
+                at_ns = camera.clock.host_ns(frame.camera_ns)
+            camera.count(
+                self._link.send_frame(camera.mount.camera.line, frame.number, at_ns, frame.pixels)
             )
 
     def _obey(self, messages: list[ToMachine]) -> None:
@@ -215,9 +217,9 @@ class Attachment:
     def _report_faults(self) -> None:
         of_plc = self._relay.faults if self._relay else {}
         faults = {(line, name): text for name, text in of_plc.items() for line in self._lines}
-        for eye in self._eyes:
-            if fault := eye.fault:
-                faults |= {(line, fault[0]): fault[1] for line in eye.post.lines}
+        for camera in self._cameras:
+            if fault := camera.fault:
+                faults |= {(line, fault[0]): fault[1] for line in camera.mount.lines}
         for line, name in sorted(faults.keys() | self._faults.keys()):
             if (text := faults.get((line, name), "")) != self._faults.get((line, name)):
                 self._link.send(MachineFault(line, name, text))

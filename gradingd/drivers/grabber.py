@@ -10,10 +10,10 @@ from gradingd.config.attach import Camera
 from gradingd.config.chamber import MAX_FRAME_SIDE_PX
 from gradingd.drivers.cameras.interface import BROKEN, CameraLostError, Device, Frame, load_driver
 from gradingd.drivers.pairing import Shot
-from gradingd.drivers.plc.session import Timed
+from gradingd.drivers.plc.session import TimedEvent
 from gradingd.errors import InputError
 
-_GLANCE_S = 0.1
+_POLL_S = 0.1
 _RETRY_S = 1.0
 _ANSWER_S = 2.0  # for the frame of a software trigger
 _MAX_SHOTS = 16
@@ -72,7 +72,7 @@ class Grabber:
         self._driver, self._triggered = load_driver(settings.driver), triggered
         self._failure: Exception | None = None
         self._shots: deque[Shot] = deque()
-        self._request: deque[Timed] = deque(maxlen=1)  # only the latest is worth a picture
+        self._request: deque[TimedEvent] = deque(maxlen=1)  # only the latest is worth a picture
         self._requested, self._closing = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
@@ -82,7 +82,7 @@ class Grabber:
         """Whether it was a file, whose last frame has been taken."""
         return isinstance(self._failure, EOFError) and not self._shots
 
-    def ask(self, trigger: Timed) -> None:
+    def ask(self, trigger: TimedEvent) -> None:
         """Have a picture taken by software trigger."""
         self._request.append(trigger)
         self._requested.set()
@@ -121,7 +121,7 @@ class Grabber:
             if self._triggered and self._settings.trigger == "software":
                 self._grab_on_request(device, opened_ns)
             while not self._closing.is_set():
-                if (frame := self._grab(device, _GLANCE_S)) and frame is not BROKEN:
+                if (frame := self._grab(device, _POLL_S)) and frame is not BROKEN:
                     self._keep(Shot(frame, opened_ns))
 
     def _grab_on_request(self, device: Device, opened_ns: int) -> None:
@@ -130,7 +130,7 @@ class Grabber:
         awaited_since_s: float | None = None
         while not self._closing.is_set():
             if awaited_since_s is None and not self._request:
-                self._requested.wait(_GLANCE_S)
+                self._requested.wait(_POLL_S)
                 self._requested.clear()
             if self._request and (has_begun or awaited_since_s is None):
                 request = self._request.pop()
@@ -138,7 +138,7 @@ class Grabber:
                     trigger, due = request, due + 1
                     awaited_since_s = awaited_since_s or time.monotonic()
                     device.trigger()
-            frame = self._grab(device, _GLANCE_S if awaited_since_s else 0)
+            frame = self._grab(device, _POLL_S if awaited_since_s else 0)
             is_answer = frame is not None and self.counts.taken == due
             if frame and frame is not BROKEN:
                 has_begun = True

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from gradingd.drivers.cameras.interface import Frame
 from gradingd.drivers.clock import MAX_DRIFT
 from gradingd.drivers.plc.registers import ahead
-from gradingd.drivers.plc.session import Timed
+from gradingd.drivers.plc.session import TimedEvent
 from gradingd.fruit import NS_PER_MS
 
 _TOLERANCE_NS = 2 * NS_PER_MS
@@ -25,7 +25,7 @@ class Shot(NamedTuple):
 
     frame: Frame
     opened_ns: int  # when its camera was opened, and began to count anew
-    asked_by: Timed | None = None  # the trigger that we passed on to the camera ourselves
+    asked_by: TimedEvent | None = None  # the trigger that we passed on to the camera ourselves
 
 
 class Pairing:
@@ -34,13 +34,13 @@ class Pairing:
     def __init__(self, by_wire: bool) -> None:
         self.unpaired = 0
         self._by_wire = by_wire
-        self._triggers: deque[Timed] = deque(maxlen=_REMEMBERED_TRIGGERS)
+        self._triggers: deque[TimedEvent] = deque(maxlen=_REMEMBERED_TRIGGERS)
         self._waiting: deque[Shot] = deque()
         self._opened_ns = 0
-        self._last: tuple[Timed, Frame] | None = None
+        self._last: tuple[TimedEvent, Frame] | None = None
         self._votes: deque[int] = deque(maxlen=_VOTES)
 
-    def add_trigger(self, trigger: Timed) -> None:
+    def add_trigger(self, trigger: TimedEvent) -> None:
         """Take a trigger that the PLC has reported."""
         self._triggers.append(trigger)
 
@@ -58,7 +58,7 @@ class Pairing:
         for history in (self._triggers, self._waiting, self._votes):
             history.clear()
 
-    def pairs(self, known_until_ns: int) -> Iterator[tuple[Timed, Frame]]:
+    def pairs(self, known_until_ns: int) -> Iterator[tuple[TimedEvent, Frame]]:
         """Yield the pairs that are certain, now that every trigger up to a time is known."""
         while self._waiting and self._waiting[0].frame.arrived_ns + _TOLERANCE_NS < known_until_ns:
             shot = self._waiting.popleft()
@@ -74,7 +74,7 @@ class Pairing:
             else:
                 self.unpaired += 1
 
-    def _by_wire_trigger(self, shot: Shot, earlier: list[Timed]) -> Timed | None:
+    def _by_wire_trigger(self, shot: Shot, earlier: list[TimedEvent]) -> TimedEvent | None:
         if shot.opened_ns != self._opened_ns:
             self._opened_ns, self._last = shot.opened_ns, None
             self._votes.clear()
@@ -96,7 +96,9 @@ class Pairing:
         return trigger
 
 
-def _following(trigger: Timed, frame: Frame, later: Frame, free: list[Timed]) -> Timed | None:
+def _following(
+    trigger: TimedEvent, frame: Frame, later: Frame, free: list[TimedEvent]
+) -> TimedEvent | None:
     """Return the trigger of a later frame, given the last pair."""
     for candidate in free:
         in_step = ahead(candidate.event.number, trigger.event.number) == later.number - frame.number

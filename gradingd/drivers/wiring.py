@@ -10,7 +10,7 @@ from gradingd.errors import InputError
 _MAX_OUTLETS = 32  # each is one bit of the status
 
 
-class Post(NamedTuple):
+class Mount(NamedTuple):
     """A camera in its place."""
 
     camera: Camera
@@ -18,10 +18,10 @@ class Post(NamedTuple):
     size: tuple[int, int] | None  # the width and height that its calibration is for
 
 
-def posts(config: Config) -> list[Post]:
+def camera_mounts(config: Config) -> list[Mount]:
     """Return each camera's place, or raise InputError if the rig cannot be driven."""
-    found = [_post(config, camera) for camera in config.attach.cameras]
-    lines = [line for post in found for line in post.lines]
+    found = [_mount(config, camera) for camera in config.attach.cameras]
+    lines = [line for mount in found for line in mount.lines]
     for line in lines:
         if lines.count(line) > 1:
             raise InputError(f"Two of attach.cameras see line {line}. Give each its own line.")
@@ -37,12 +37,12 @@ def posts(config: Config) -> list[Post]:
     return found
 
 
-def _post(config: Config, camera: Camera) -> Post:
+def _mount(config: Config, camera: Camera) -> Mount:
     if config.attach.plc is None:
-        return Post(camera, (camera.line,), None)
+        return Mount(camera, (camera.line,), None)
     if config.kind == "mirrors":
         chamber = config.chamber_of(camera.line)
-        return Post(camera, (camera.line,), (chamber.width, chamber.height))
+        return Mount(camera, (camera.line,), (chamber.width, chamber.height))
     overhead = config.rig_of(camera.line).camera
     lines = tuple(range(camera.line, camera.line + len(overhead.lines_px)))
-    return Post(camera, lines, (overhead.width, overhead.height))
+    return Mount(camera, lines, (overhead.width, overhead.height))

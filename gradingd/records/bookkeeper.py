@@ -118,9 +118,9 @@ class Bookkeeper:
                 case BeltRead():
                     self._streams.belt_read(event)
                 case Filmed():
-                    self._streams.films.filmed(event)
+                    self._streams.cameras.filmed(event)
                 case Signalled():
-                    self._streams.films.signalled(event)
+                    self._streams.cameras.signalled(event)
                 case Rules():
                     self._take_rules(event)
                 case Gap():

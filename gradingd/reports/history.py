@@ -13,7 +13,7 @@ from gradingd.reports.span import Span
 _AFTERMATH_S = 10  # an alarm that ends a lot rises a little after its last fruit
 
 
-class Spell(NamedTuple):
+class Incident(NamedTuple):
     """One alarm or one stoppage. `name` is the alarm's name, or the stoppage's cause."""
 
     name: str
@@ -31,19 +31,19 @@ class Spell(NamedTuple):
 class History(NamedTuple):
     """Each list is oldest first."""
 
-    alarms: list[Spell]
-    stoppages: list[Spell]
+    alarms: list[Incident]
+    stoppages: list[Incident]
     gaps: list[Missing]
 
 
-def cleared_alarms(ledger: sqlite3.Connection, count: int) -> list[Spell]:
+def cleared_alarms(ledger: sqlite3.Connection, count: int) -> list[Incident]:
     """Return the latest alarms that no longer stand, newest first."""
     rows = ledger.execute(
         "SELECT name, line, text, raised_s, cleared_s FROM alarms WHERE cleared_s NOTNULL "
         "ORDER BY id DESC LIMIT ?",
         (count,),
     )
-    return [Spell(*row) for row in rows]
+    return [Incident(*row) for row in rows]
 
 
 def history_of(
@@ -55,24 +55,24 @@ def history_of(
     """Return what befell the lots between their first and last fruit, or else the whole span."""
     since_s, until_s = selection.span.since_s or 0, selection.span.until_s or inf
     if selection.lots:
-        stints = _stints(ledger, selection) or [(line, 0, inf) for line in lines]
-        started_s = min((stint[1] for stint in stints), default=inf)
+        spans = _lot_spans(ledger, selection) or [(line, 0, inf) for line in lines]
+        started_s = min((span[1] for span in spans), default=inf)
         first_s, last_s = fruit_s or (max(since_s, started_s), until_s)
     else:
-        stints, first_s, last_s = [(selection.line, 0, inf)], since_s, until_s
+        spans, first_s, last_s = [(selection.line, 0, inf)], since_s, until_s
     alarms = ledger.execute(
         "SELECT name, line, text, raised_s, cleared_s FROM alarms "
         "WHERE raised_s < ? AND (cleared_s IS NULL OR cleared_s > ?) ORDER BY raised_s",
         (min(last_s + _AFTERMATH_S, until_s), first_s),
     )
     return History(
-        [alarm for alarm in map(Spell._make, alarms) if any(_meets(alarm, *s) for s in stints)],
+        [alarm for alarm in map(Incident._make, alarms) if any(_meets(alarm, *s) for s in spans)],
         _stoppages(ledger, selection, first_s, last_s),
         _gaps(ledger, selection, first_s, last_s),
     )
 
 
-def _stints(
+def _lot_spans(
     ledger: sqlite3.Connection, selection: Selection
 ) -> list[tuple[int | None, float, float]]:
     """Return when each line had one of the lots. A lot may go on after others have run."""
@@ -84,14 +84,14 @@ def _stints(
     ).fetchall()
 
 
-def _meets(alarm: Spell, line: int | None, first_s: float, last_s: float) -> bool:
+def _meets(alarm: Incident, line: int | None, first_s: float, last_s: float) -> bool:
     concerns_line = line is None or alarm.line in (None, line)
     return concerns_line and alarm.first_s < last_s and (alarm.last_s or inf) > first_s
 
 
 def _stoppages(
     ledger: sqlite3.Connection, selection: Selection, first_s: float, last_s: float
-) -> list[Spell]:
+) -> list[Incident]:
     """Cut each to the report's own time, so that two shifts do not both count it."""
     within = selection._replace(span=Span(first_s, last_s))
     where, values = within.where("first_s", "ifnull(last_s, 9e999)")
@@ -101,10 +101,10 @@ def _stoppages(
         values,
     )
     found = []
-    for spell in map(Spell._make, rows):
-        lasts = spell.last_s is None and last_s > time.time()
-        end_s = None if lasts else min(spell.last_s or inf, last_s)
-        found.append(spell._replace(first_s=max(spell.first_s, first_s), last_s=end_s))
+    for incident in map(Incident._make, rows):
+        lasts = incident.last_s is None and last_s > time.time()
+        end_s = None if lasts else min(incident.last_s or inf, last_s)
+        found.append(incident._replace(first_s=max(incident.first_s, first_s), last_s=end_s))
     return found
 
 

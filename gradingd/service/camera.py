@@ -41,7 +41,7 @@ from gradingd.protocol.machine import MAX_FRAME_BYTES, CameraFrame, Frame, read_
 from gradingd.protocol.ring import Rings
 from gradingd.service.child import Child
 from gradingd.service.processes import processes
-from gradingd.service.worker import serve, start_worker
+from gradingd.service.workers.loop import serve, start_worker
 
 _FRAMES_QUEUED = 4  # for each machine, inside ZeroMQ
 _MIRRORS = 6

@@ -1,6 +1,6 @@
 """The dsp process: histograms, which clear the sound views."""
 
-from gradingd.service.steps import serve_steps
+from gradingd.service.workers.steps import serve_steps
 
 if __name__ == "__main__":
     serve_steps()

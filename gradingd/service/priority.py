@@ -24,7 +24,7 @@ def real_time(priority: int) -> Iterator[None]:
         _schedule(*before)
 
 
-class Precedence:
+class WorkerPriority:
     """Lets a worker run in real time while its load is light, so that no fruit waits for a core.
 
     A busy worker takes its turn like any other program, or it could starve the recorder, or the

@@ -35,7 +35,7 @@ from gradingd.service.priority import SUPERVISOR_PRIORITY, real_time
 from gradingd.service.processes import MONITOR, PARENT, processes
 
 _IDLE_MS = 25
-_GRAIN_MS = 3
+_MIN_WAIT_MS = 3
 _STATUS_NS = NS_PER_S // 4
 
 
@@ -62,8 +62,8 @@ class Supervisor:
         self._monitor_is_free = False
         self._status_ns = 0
         # A command that leaves so much later is still well ahead of its pulse.
-        self._grain_ms = min(
-            _GRAIN_MS, int(min(each.lead_ms for each in child.config.ejectors) / 10)
+        self._min_wait_ms = min(
+            _MIN_WAIT_MS, int(min(each.lead_ms for each in child.config.ejectors) / 10)
         )
 
     def run(self) -> None:
@@ -85,11 +85,11 @@ class Supervisor:
         # Waking for each message costs more than the message. While the workers have enough to
         # do, let messages gather, and leave the core to them.
         if self._scheduler.is_behind:
-            time.sleep(self._grain_ms / 1000)
+            time.sleep(self._min_wait_ms / 1000)
         wait_ms = _IDLE_MS
         if (deadline_ns := self._scheduler.next_deadline_ns) is not None:
             due_ms = math.ceil((deadline_ns - time.monotonic_ns()) / NS_PER_MS)
-            wait_ms = min(wait_ms, max(self._grain_ms, due_ms))
+            wait_ms = min(wait_ms, max(self._min_wait_ms, due_ms))
         for socket, _ in self._poller.poll(wait_ms):
             if socket is self._socket:
                 self._read_stages()
@@ -149,10 +149,10 @@ class Supervisor:
         elif name == MONITOR:
             self._monitor_is_free = True
         # A machine's Hello waits in the socket until its fruit can be inspected.
-        staffed = {
+        running = {
             process.stage for name, process in self._processes.items() if name in self._peers
         }
-        if staffed >= set(Stage):
+        if running >= set(Stage):
             self._poller.register(self._machines.socket, zmq.POLLIN)
 
     def _follow_stages(self, stages: tuple[StageStatus, ...], now_ns: int) -> None:

@@ -15,7 +15,7 @@ from gradingd.fruit import NS_PER_S, Reason
 from gradingd.protocol.events import Alarm, Health, LineStatus, Status
 from gradingd.records import ledger
 from gradingd.reports import words
-from gradingd.reports.history import Spell, cleared_alarms
+from gradingd.reports.history import Incident, cleared_alarms
 from gradingd.reports.pages import NO_GRADE_COLOUR, rank_colour
 from gradingd.web.recent import NO_GRADE
 from gradingd.web.shares import DIAMETER_EDGES_MM, LATELY, WENT_ROUND, LineLot, PresentLots, Share
@@ -63,7 +63,7 @@ class Board:
         self._state_dir = state_dir
         self._lots = PresentLots()
         self._is_readable = False
-        self._history: list[Spell] = []
+        self._history: list[Incident] = []
         self._names: dict[str, str] = {}
         self._takes: dict[str, dict[int, str]] = {}  # by recipe and lane
 

@@ -65,7 +65,7 @@ def serve(app: Starlette, listener: socket.socket) -> None:
     """Serve until SIGINT or SIGTERM or, on any thread but the main one, until the process ends."""
     config = uvicorn.Config(
         app,
-        http=_Impatient,
+        http=_TimeoutProtocol,
         ws="none",
         lifespan="off",
         headers=_HEADERS,
@@ -79,7 +79,7 @@ def serve(app: Starlette, listener: socket.socket) -> None:
     uvicorn.Server(config).run([listener])
 
 
-class _Impatient(H11Protocol):
+class _TimeoutProtocol(H11Protocol):
     """Drops clients that never finish a request, which uvicorn would keep for ever."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]

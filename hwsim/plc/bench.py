@@ -8,8 +8,8 @@ from gradingd.errors import InputError
 from gradingd.fruit import NS_PER_MS, NS_PER_S
 from hwsim.plc import emulator
 from hwsim.plc.controller import Controller
+from hwsim.plc.machine import FedMachine
 from hwsim.plc.server import Server
-from hwsim.plc.works import Works
 from hwsim.rig import Rig
 
 _SCAN_NS = 5 * NS_PER_MS
@@ -17,14 +17,16 @@ _OPERATOR_NS = NS_PER_S  # how long it takes to notice that the feed stands
 
 
 class Bench:
-    """`sights` gives the folder that each emulated camera plays, by its first line."""
+    """`image_folders` gives the folder that each emulated camera plays, by its first line."""
 
-    def __init__(self, rig: Rig, works: Works | None, sights: dict[int, Path]) -> None:
+    def __init__(
+        self, rig: Rig, machine: FedMachine | None, image_folders: dict[int, Path]
+    ) -> None:
         if rig.config.attach.plc is None:
             raise InputError("The machine file has no [attach.plc]. Add it, and give --config.")
-        self.controller = Controller(rig, works, time.monotonic_ns())
+        self.controller = Controller(rig, machine, time.monotonic_ns())
         self.server = Server(rig.config.attach.plc, lambda: self.controller.program.registers)
-        self._has_operator, self._sights = works is not None, sights
+        self._has_operator, self._image_folders = machine is not None, image_folders
 
     async def run(self) -> None:
         """Scan until it is cancelled."""
@@ -36,7 +38,7 @@ class Bench:
                 fed_ns = now_ns if self.controller.program.feeding else fed_ns
                 presses_start = self._has_operator and now_ns - fed_ns > _OPERATOR_NS
                 for exposure in self.controller.scan(now_ns, presses_start):
-                    emulator.show(exposure.frame, self._sights[exposure.line])
+                    emulator.show(exposure.frame, self._image_folders[exposure.line])
                 await asyncio.sleep((-time.monotonic_ns() % _SCAN_NS) / NS_PER_S)
         finally:
             await self.server.unplug()

@@ -8,11 +8,11 @@ def plc(config: ConfigOption = None) -> None:
     import asyncio
 
     from gradingd.config.settings import load_config
-    from gradingd.drivers.wiring import posts
+    from gradingd.drivers.wiring import camera_mounts
     from hwsim.plc.bench import Bench
     from hwsim.rig import Rig
     from hwsim.scenario import Scenario
 
     settings = load_config(config)
-    lines = tuple(line for post in posts(settings) for line in post.lines)
+    lines = tuple(line for mount in camera_mounts(settings) for line in mount.lines)
     asyncio.run(Bench(Rig(settings, Scenario(), 0, lines or (1,)), None, {}).run())

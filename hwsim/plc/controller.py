@@ -30,25 +30,25 @@ from gradingd.protocol.machine import (
     ValveReport,
     Weight,
 )
+from hwsim.plc.machine import Exposure, FedMachine, Happening
 from hwsim.plc.program import Inputs, Program
-from hwsim.plc.works import Exposure, Happening, Works
 from hwsim.rig import Rig
 
 _WRAPS_AFTER = 2 / 3  # of the feed, so that a run sees its counters wrap
 
 
 class Controller:
-    """With no `works`, it is a PLC on a machine that stands empty."""
+    """With no `machine`, its belt stands empty."""
 
-    def __init__(self, rig: Rig, works: Works | None, now_ns: int) -> None:
+    def __init__(self, rig: Rig, machine: FedMachine | None, now_ns: int) -> None:
         assert rig.config.attach.plc, "the caller has checked"
-        self._rig, self._works, self._order = rig, works, rig.config.attach.plc.word_order
+        self._rig, self._machine, self._order = rig, machine, rig.config.attach.plc.word_order
         self._belt = rig.belts[rig.lines[0]]
         self._boot = self._full = self._pressure_mbar = 0
         self._places: dict[tuple[int, int], int] = {}  # the machine's number, by line and our own
         self._pulses: dict[tuple[int, int], Command] = {}  # by line and the machine's number
         self._now_ns, self._is_running, self.machine_ns = now_ns, False, 0
-        self._start(_WRAPS_AFTER * works.duration_ns / NS_PER_S if works else 0)
+        self._start(_WRAPS_AFTER * machine.duration_ns / NS_PER_S if machine else 0)
 
     def restart(self) -> None:
         """Lose power for a moment: the queue is void, and every counter starts anew."""
@@ -58,23 +58,23 @@ class Controller:
 
     def score(self, decisions: Iterable[Decided]) -> None:
         """Give the score all of a run's decisions, which name their fruit as we did."""
-        assert self._works, "there was a run"
+        assert self._machine, "there was a run"
         decided = {(one.line, one.fruit): one for one in decisions}
         for (line, number), place in self._places.items():
             if decision := decided.get((line, number)):
-                self._works.score.note(replace(decision, fruit=place))
+                self._machine.score.note(replace(decision, fruit=place))
             elif self._rig.cameras:
-                self._works.score.note(Empty(line, place))
-        self._works.score.close()
+                self._machine.score.note(Empty(line, place))
+        self._machine.score.close()
 
     def scan(self, now_ns: int, start_button: bool) -> Iterator[Exposure]:
         """Bring the machine up to a time, and run the program once. Show each frame at once."""
         self.machine_ns += now_ns - self._now_ns if self._is_running else 0
         self._now_ns, speed_m_s = now_ns, 0.0
         self._is_running |= bool(self.program.feeding)
-        if self._works and self._is_running:
+        if self._machine and self._is_running:
             speed_m_s = self._belt.speed_m_s(self._rig.seconds(self.machine_ns))
-            for happening in self._works.advance(self.machine_ns, self._is_fed):
+            for happening in self._machine.advance(self.machine_ns, self._is_fed):
                 if isinstance(happening, Exposure):
                     yield happening
                 self._latch(happening)
@@ -82,7 +82,7 @@ class Controller:
             *self._read_counters(self.machine_ns),
             round(speed_m_s * self._rig.config.encoder.counts_per_m),
             start_button,
-            bool(self._works and not self._works.conveyor.is_empty),
+            bool(self._machine and not self._machine.conveyor.is_empty),
             self._full,
             self._pressure_mbar,
         )
@@ -151,13 +151,13 @@ class Controller:
     def _order_output(self, command: Command) -> None:
         if command.action == Action.TEST:
             self._report(command, Kind.FIRED, UNKNOWN)
-        if self._works is None or command.action == Action.TEST:
+        if self._machine is None or command.action == Action.TEST:
             return
         # An output fires for whatever number it is given, even one that no fruit has.
         line, place = command.line, self._places.get((command.line, command.fruit), -command.fruit)
         if command.action == Action.CANCEL:
             self._pulses.pop((line, place), None)
-            self._works.conveyor.handle(CancelValve(line, place), self.machine_ns)
+            self._machine.conveyor.handle(CancelValve(line, place), self.machine_ns)
             return
         count, counts_per_m = self._encoder(self.machine_ns), self._rig.config.encoder.counts_per_m
         at_m = self._zero_m + (count + ahead(command.at_count, count)) / counts_per_m
@@ -165,4 +165,4 @@ class Controller:
         at_ns += -at_ns % TICK_NS
         self._pulses[line, place] = command
         pulse = ValveCommand(line, place, command.lane, at_ns, command.length_100us * TICK_NS)
-        self._works.conveyor.handle(pulse, self.machine_ns)
+        self._machine.conveyor.handle(pulse, self.machine_ns)

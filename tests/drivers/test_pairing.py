@@ -8,14 +8,16 @@ from gradingd.drivers.clock import ForeignClock
 from gradingd.drivers.grabber import FrameCounts
 from gradingd.drivers.pairing import Pairing, Shot
 from gradingd.drivers.plc.registers import LONG_WRAP, Event, Kind
-from gradingd.drivers.plc.session import Timed
+from gradingd.drivers.plc.session import TimedEvent
 
 MS = 1_000_000
 FATES = ["whole"] * 5 + ["lost", "missed", "noise", "held up"]
 
 
 def trigger(place, at_ns):
-    return Timed(Event(Kind.TRIGGER, 1, 0, (place - 5) % LONG_WRAP, 0, 0), at_ns + 77 * MS, at_ns)
+    return TimedEvent(
+        Event(Kind.TRIGGER, 1, 0, (place - 5) % LONG_WRAP, 0, 0), at_ns + 77 * MS, at_ns
+    )
 
 
 def frame(shows, number, taken_ns, arrived_ns):

@@ -4,7 +4,7 @@ import pytest
 
 from gradingd.config.settings import load_config
 from gradingd.drivers.cameras.interface import load_driver
-from gradingd.drivers.wiring import posts
+from gradingd.drivers.wiring import camera_mounts
 from gradingd.errors import InputError
 
 PLC = '[attach.plc]\naddress = "127.0.0.1"\n'
@@ -16,7 +16,7 @@ def camera(driver="pylon", address="1", more=""):
 
 def wire(folder, text):
     (folder / "machine.toml").write_text(text)
-    return posts(load_config(folder / "machine.toml"))
+    return camera_mounts(load_config(folder / "machine.toml"))
 
 
 def test_a_camera_over_rollers_sees_a_line_for_each_row(tmp_path):
@@ -29,8 +29,8 @@ def test_a_camera_over_rollers_sees_a_line_for_each_row(tmp_path):
 
 @pytest.mark.parametrize("address", ["belt.mp4", "/dev/video0", "rtsp://127.0.0.1/belt"])
 def test_only_a_file_starts_at_the_machine_files_folder(tmp_path, address):
-    [post] = wire(tmp_path, camera("video", address))
-    assert post.camera.address == (str(tmp_path / address) if address == "belt.mp4" else address)
+    [mount] = wire(tmp_path, camera("video", address))
+    assert mount.camera.address == (str(tmp_path / address) if address == "belt.mp4" else address)
 
 
 @pytest.mark.parametrize(

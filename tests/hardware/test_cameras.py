@@ -15,7 +15,7 @@ from gradingd.config.attach import Camera
 from gradingd.drivers.cameras.interface import load_driver
 from gradingd.drivers.grabber import Grabber
 from gradingd.drivers.plc.registers import Event, Kind
-from gradingd.drivers.plc.session import Timed
+from gradingd.drivers.plc.session import TimedEvent
 from gradingd.errors import InputError
 from tests.service.running import PROGRAMS, Service, wait_for
 
@@ -86,7 +86,9 @@ def test_gige_camera_takes_software_triggers_and_names_what_it_refuses():
         with closing(Grabber(settings, triggered=True, stale_ns=10**10)) as grabber:
             wait_for(lambda: grabber.is_open, 30)
             for number in range(3):
-                trigger = Timed(Event(Kind.TRIGGER, 1, 0, number, 0, 0), 0, time.monotonic_ns())
+                trigger = TimedEvent(
+                    Event(Kind.TRIGGER, 1, 0, number, 0, 0), 0, time.monotonic_ns()
+                )
                 grabber.ask(trigger)
                 [shot] = wait_for(grabber.take, 30)
                 assert (shot.asked_by, shot.frame.pixels.shape) == (trigger, (128, 192, 3))

@@ -42,7 +42,7 @@ def other_model():
 def is_trying_a_model(service):
     with suppress(psutil.NoSuchProcess):
         children = psutil.Process(service.process.pid).children()
-        return any("gradingd.service.warm_up" in child.cmdline() for child in children)
+        return any("gradingd.service.workers.warm_up" in child.cmdline() for child in children)
 
 
 def assert_pings_go_on(systemd, condition):

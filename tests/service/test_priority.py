@@ -16,7 +16,7 @@ def test_workers_keep_real_time_priority_only_within_half_of_the_cores(
     monkeypatch.setattr(priority, "time", clock)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores))
     monkeypatch.setattr(os, "sched_setscheduler", lambda _, policy, __: policies.append(policy))
-    precedence = priority.Precedence(workers)
+    precedence = priority.WorkerPriority(workers)
 
     for share in (0.9 * most, 1.1 * most, 0):
         now["wall"], now["used"] = now["wall"] + 1, now["used"] + share

@@ -20,7 +20,7 @@ from gradingd.streams.inputs import Problems, read_inputs
 from gradingd.web.review.answers import Answers
 from gradingd.web.review.app import review_app
 from gradingd.web.review.cases import file_cases, kept_cases
-from gradingd.web.review.order import most_telling_first
+from gradingd.web.review.order import most_informative_first
 from gradingd.web.review.session import Session
 from tests.cli.commands import gradingd, save
 from tests.drawn import drawn_fruit
@@ -54,7 +54,7 @@ def state(tmp_path):
 
 
 def client(cases, out, grades=GRADES):
-    session = Session(most_telling_first(cases, grades), Answers(out, grades), audit=False)
+    session = Session(most_informative_first(cases, grades), Answers(out, grades), audit=False)
     return TestClient(review_app(session, "secret"), "http://127.0.0.1:5000")
 
 
@@ -76,7 +76,7 @@ def numbers(cases):
 
 
 def test_kept_fruit_is_chosen_by_lot_or_time_and_the_nearest_to_a_limit_comes_first(state):
-    offers = most_telling_first(kept_cases(state, [], Span()), GRADES)
+    offers = most_informative_first(kept_cases(state, [], Span()), GRADES)
     assert numbers(offer.case for offer in offers[:3]) == [4, 3, 5]
     assert sorted(numbers(offer.case for offer in offers)) == [1, 2, 3, 4, 5]
     assert numbers(kept_cases(state, ["earlier"], Span())) == [9]
@@ -88,12 +88,12 @@ def test_kept_fruit_is_chosen_by_lot_or_time_and_the_nearest_to_a_limit_comes_fi
 def test_unfamiliar_fruit_leads_and_unusual_fruit_comes_early(tmp_path):
     lot = [decision(number, light_mm2=100 + number) for number in range(1, 13)]
     cases = kept_cases(keep(tmp_path / "s", [*lot, decision(13, axis_ratio=1.5)]), [], Span())
-    offers = most_telling_first(cases, GRADES)
+    offers = most_informative_first(cases, GRADES)
     assert numbers(offer.case for offer in offers[:4]) == [1, 2, 3, 13]
     assert [offer.why for offer in offers[3:5]] == ["Unusual: length to width", "Drawn at random"]
 
     strange = replace(cases[7], decision=decision(8, novelty=1.4))
-    first = most_telling_first([*cases[:7], strange], GRADES)[0]
+    first = most_informative_first([*cases[:7], strange], GRADES)[0]
     assert first == (strange, "Unlike the fruit that was taught")
 
 

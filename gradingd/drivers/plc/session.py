@@ -61,7 +61,7 @@ class Bus(Protocol):
     def write(self, address: int, words: list[int]) -> None: ...
 
 
-class Timed(NamedTuple):
+class TimedEvent(NamedTuple):
     """An event, with its time on the PLC's clock, unwrapped, and on this host's."""
 
     event: Event
@@ -74,10 +74,10 @@ class News(NamedTuple):
 
     status: Status
     at_ns: int
-    events: list[Timed]
+    events: list[TimedEvent]
     lost_track: str | None  # why nothing that was heard before may be relied on
 
-    def triggers_of(self, line: int) -> list[Timed]:
+    def triggers_of(self, line: int) -> list[TimedEvent]:
         """Return the triggers of the camera whose first line this is."""
         wanted = (Kind.TRIGGER, line)
         return [one for one in self.events if (one.event.kind, one.event.line) == wanted]
@@ -221,7 +221,7 @@ class Session:
         timed = []
         for event in events:
             plc_ns = self._plc_ns - 1000 * ((status.clock_us - event.clock_us) % LONG_WRAP)
-            timed.append(Timed(event, plc_ns, self._plc_clock.host_ns(plc_ns)))
+            timed.append(TimedEvent(event, plc_ns, self._plc_clock.host_ns(plc_ns)))
         return News(status, self._plc_clock.host_ns(self._plc_ns), timed, lost_track)
 
     def _settle_commands(self, last: Status, status: Status) -> None:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from gradingd.config.rollers import MAX_CUPS
 from gradingd.drivers.plc.registers import UNKNOWN, WORD_WRAP, Action, Command, Kind, Status
-from gradingd.drivers.plc.session import Timed
+from gradingd.drivers.plc.session import TimedEvent
 from gradingd.protocol.machine import (
     CancelValve,
     Eject,
@@ -21,7 +21,7 @@ TICK_NS = 100_000  # of pulses and of valves' delays
 
 
 def to_messages(
-    timed: Timed, status: Status, machine: Literal["mirrors", "rollers"]
+    timed: TimedEvent, status: Status, machine: Literal["mirrors", "rollers"]
 ) -> Iterator[LineMessage]:
     """Yield what the grader should hear of an event. One of an unknown kind is passed over."""
     event = timed.event

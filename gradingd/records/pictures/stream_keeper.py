@@ -14,7 +14,7 @@ from gradingd.protocol.ring import Rings
 from gradingd.records.backlog import Backlog
 from gradingd.records.budget import DiskBudget
 from gradingd.records.gaps import TOO_SLOW, Gaps
-from gradingd.records.pictures.film_keeper import FilmKeeper
+from gradingd.records.pictures.camera_stream_keeper import CameraStreamKeeper
 from gradingd.records.pictures.stream_file import IDLE_S, NOTE_BYTES, StreamFile
 from gradingd.streams.stream_format import PackedFrame
 from gradingd.streams.stream_writer import StreamWriter, pack_frame
@@ -35,7 +35,7 @@ class StreamKeeper:
         self._rings = rings
         self._gaps = gaps
         self._backlog: Backlog[Callable[[], None]] = Backlog(lambda job: job(), _LIMIT_BYTES)
-        self.films = FilmKeeper(state_dir, budget, rings, gaps, self._backlog)
+        self.cameras = CameraStreamKeeper(state_dir, budget, rings, gaps, self._backlog)
         self._tracks: dict[tuple[int, int], _Track] = {}  # for the backlog's thread alone
         self._belts: dict[int, BeltRead] = {}  # each line's latest, for that thread too
 
@@ -59,19 +59,19 @@ class StreamKeeper:
     def disconnected(self, connection: int) -> None:
         """End the streams of a machine that has left."""
         self._backlog.offer(partial(self._end, lambda track: track.connection == connection), 0)
-        self._backlog.offer(partial(self.films.end, connection), 0)
+        self._backlog.offer(partial(self.cameras.end, connection), 0)
 
     def end_idle(self) -> None:
         """End the streams of lines that have fallen silent, so that the budget may reach them."""
         since_s = time.monotonic() - IDLE_S
         self._backlog.offer(partial(self._end, lambda track: track.active_s < since_s), NOTE_BYTES)
-        self._backlog.offer(partial(self.films.end, None, idle_only=True), NOTE_BYTES)
+        self._backlog.offer(partial(self.cameras.end, None, idle_only=True), NOTE_BYTES)
 
     def close(self, timeout_s: float) -> None:
         """End every stream. One for which time runs out is left cut off, and can still be read."""
         self._backlog.drain(timeout_s)
         self._backlog.offer(partial(self._end, lambda _: True), 0)
-        self._backlog.offer(partial(self.films.end, None), 0)
+        self._backlog.offer(partial(self.cameras.end, None), 0)
         self._backlog.drain(timeout_s)
 
     def _take_frame(self, captured: Captured, pixels: Pixels) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gradingd.records.ledger import Missing
 from gradingd.reports import words
-from gradingd.reports.history import Spell
+from gradingd.reports.history import Incident
 from gradingd.reports.packout import Packout
 
 _NAMED_LOTS = 4  # in a title
@@ -16,7 +16,7 @@ _NAMED_LOTS = 4  # in a title
 class Repeats(NamedTuple):
     """All the alarms or stoppages of one name on one line."""
 
-    latest: Spell
+    latest: Incident
     first_s: float
     times: int
     seconds: float
@@ -105,13 +105,13 @@ def cautions(packout: Packout) -> list[str]:
     return found
 
 
-def repeats(spells: Iterable[Spell]) -> list[Repeats]:
+def repeats(incidents: Iterable[Incident]) -> list[Repeats]:
     """Gather those that came again, so that a flickering alarm takes one row."""
     gathered = defaultdict(list)
-    for spell in spells:
-        gathered[spell.name, spell.line].append(spell)
+    for incident in incidents:
+        gathered[incident.name, incident.line].append(incident)
     return [
-        Repeats(same[-1], same[0].first_s, len(same), sum(spell.seconds for spell in same))
+        Repeats(same[-1], same[0].first_s, len(same), sum(incident.seconds for incident in same))
         for same in gathered.values()
     ]
 

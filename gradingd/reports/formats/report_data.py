@@ -10,7 +10,7 @@ from typing import Any, TextIO
 from gradingd.protocol.events import UNKNOWN_LANE
 from gradingd.records import ledger
 from gradingd.reports.formats.sections import NOT_INSPECTED, diameter_grid, sections, size_grid
-from gradingd.reports.history import Spell
+from gradingd.reports.history import Incident
 from gradingd.reports.packout import LotSummary, Packout, Tally, WhatIf
 from gradingd.reports.regrade import Regrader
 from gradingd.reports.selection import Selection
@@ -77,8 +77,10 @@ def as_object(packout: Packout) -> dict[str, Any]:
             }
             for period in packout.trend
         ],
-        "stoppages": [{"cause": each.name, **_spell(each)} for each in packout.history.stoppages],
-        "alarms": [{"name": each.name, **_spell(each)} for each in packout.history.alarms],
+        "stoppages": [
+            {"cause": each.name, **_incident(each)} for each in packout.history.stoppages
+        ],
+        "alarms": [{"name": each.name, **_incident(each)} for each in packout.history.alarms],
         "gaps": [
             {
                 "record": gap.record,
@@ -123,10 +125,10 @@ def write_csv(file: TextIO, packout: Packout) -> None:
             share = round(100 * count / period.count, 2) if period.count else None
             write("trend", name, period.start_s, count, share)
     history = packout.history
-    for kind, spells in (("stoppage", history.stoppages), ("alarm", history.alarms)):
-        for spell in spells:
-            name = f"{spell.name}, line {spell.line}" if spell.line else spell.name
-            write(kind, name, spell.first_s, None, None, None, round(spell.seconds, 1))
+    for kind, incidents in (("stoppage", history.stoppages), ("alarm", history.alarms)):
+        for incident in incidents:
+            name = f"{incident.name}, line {incident.line}" if incident.line else incident.name
+            write(kind, name, incident.first_s, None, None, None, round(incident.seconds, 1))
     for gap in history.gaps:
         write("gap", f"{gap.record}: {gap.cause}", gap.first_s, gap.fruit)
 
@@ -186,13 +188,13 @@ def _by_grade(grid: Mapping[str, Mapping[str, Tally]]) -> dict[str, dict[str, An
     return found
 
 
-def _spell(spell: Spell) -> dict[str, Any]:
+def _incident(incident: Incident) -> dict[str, Any]:
     return {
-        "line": spell.line,
-        "text": spell.text,
-        "first": _iso_time(spell.first_s),
-        "last": _iso_time(spell.last_s),
-        "seconds": round(spell.seconds, 1),
+        "line": incident.line,
+        "text": incident.text,
+        "first": _iso_time(incident.first_s),
+        "last": _iso_time(incident.last_s),
+        "seconds": round(incident.seconds, 1),
     }
 
 

@@ -76,7 +76,7 @@ def _print_trend(console: Console, packout: Packout) -> None:
 
 def _print_history(console: Console, packout: Packout) -> None:
     history = packout.history
-    for heading, spells in (("Stoppage", history.stoppages), ("Alarm", history.alarms)):
+    for heading, incidents in (("Stoppage", history.stoppages), ("Alarm", history.alarms)):
         rows = [
             (
                 words.fault(each.latest.text) or words.plain(each.latest.name),
@@ -85,7 +85,7 @@ def _print_history(console: Console, packout: Packout) -> None:
                 f"{each.times:,}",
                 words.duration(each.seconds),
             )
-            for each in remarks.repeats(spells)
+            for each in remarks.repeats(incidents)
         ]
         if rows:
             _print_table(console, (heading, "Line", "First", "Times", "In all"), rows)

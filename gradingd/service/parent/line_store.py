@@ -76,7 +76,7 @@ class LineStore:
         """Whether models are on trial. Make no change but `name_lot` meanwhile."""
         return self._trial is not None and self._trial.running
 
-    def unheeded(self, config: Config) -> list[str]:
+    def changed_keys(self, config: Config) -> list[str]:
         """Return the keys in which a machine file differs from the one that we started with."""
         return [key for key, value in config if value != getattr(self._config, key)]
 

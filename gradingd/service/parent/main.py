@@ -17,8 +17,8 @@ from gradingd.errors import InputError
 from gradingd.protocol import frame_file, sockets
 from gradingd.protocol.stages import LAUNCH, Launch
 from gradingd.service.parent import runtime, systemd
-from gradingd.service.parent.desk import Desk
 from gradingd.service.parent.line_store import LineStore
+from gradingd.service.parent.operator_requests import OperatorRequests
 from gradingd.service.parent.restarter import (
     CLEAN_EXIT,
     MAX_RESTARTS,
@@ -48,18 +48,23 @@ def run_service(
     config, folder, state = read_config(), paths.runtime_dir(), paths.state_dir()
     with runtime.claim(folder, config) as shared:
         store = LineStore(config, sources, state, folder / sockets.PRIVATE)
-        desk = Desk(folder, store, AlarmStore(state), read_config)
-        return _Parent(config, as_json, folder, desk, shared).run(simulator)
+        requests = OperatorRequests(folder, store, AlarmStore(state), read_config)
+        return _Parent(config, as_json, folder, requests, shared).run(simulator)
 
 
 class _Parent:
     def __init__(
-        self, config: Config, as_json: bool, folder: Path, desk: Desk, shared: list[int]
+        self,
+        config: Config,
+        as_json: bool,
+        folder: Path,
+        requests: OperatorRequests,
+        shared: list[int],
     ) -> None:
         self._config_json = config.model_dump_json()
         self._as_json = as_json
         self._folder = folder
-        self._desk = desk
+        self._requests = requests
         self._children = {
             name: Restarter(process, config.service.hang_s, shared)
             for name, process in processes(config).items()
@@ -102,15 +107,18 @@ class _Parent:
             self._hurry = True
 
     def _start(self) -> None:
-        children, store = self._children.values(), self._desk.store
+        children, store = self._children.values(), self._requests.store
         while not store.try_out(store.setup):
             if not self._tick_while_starting():
                 return
         self._warm = True
-        while not (all(child.up or child.restarts for child in children) and self._desk.staffed):
+        while not (
+            all(child.up or child.restarts for child in children)
+            and self._requests.supervisor_is_informed
+        ):
             if not self._tick_while_starting():
                 return
-        self._desk.log_rules("ready")
+        self._requests.log_rules("ready")
         systemd.notify("READY=1")
 
     def _tick_while_starting(self) -> bool:
@@ -158,11 +166,11 @@ class _Parent:
     def _end_children(self) -> None:
         recorder = self._children.pop(RECORDER)
         self._children[SUPERVISOR].kill()
-        self._desk.journal.end()
+        self._requests.journal.end()
         for child in self._children.values():
             child.terminate()
-        self._desk.save()
-        self._desk.close()
+        self._requests.save()
+        self._requests.close()
         for child in self._children.values():
             child.kill(0 if child.process.essential else _EXIT_S)
         give_up_s = time.monotonic() + (_EXIT_S if self._hurry else _LAST_RECORDS_S)
@@ -178,17 +186,17 @@ class _Parent:
     def _tick(self) -> None:
         for child in self._children.values():
             self._look_after(child)
-        self._desk.show_stages(tuple(child.status for child in self._children.values()))
+        self._requests.show_stages(tuple(child.status for child in self._children.values()))
         if self._reload:
             self._reload = False
-            self._desk.reload()
+            self._requests.reload()
         self._ticks += 1
         if self._ticks % _CHORES_TICKS == 0:
             frame_file.sweep(self._folder / sockets.FRAME_FILES)
-            self._desk.save()
+            self._requests.save()
             # We restart the stages ourselves, so systemd need only know that this loop turns.
             systemd.notify("WATCHDOG=1")
-        self._desk.serve(TICK_S)
+        self._requests.serve(TICK_S)
 
     def _look_after(self, child: Restarter) -> None:
         name, was_up = child.process.name, child.up
@@ -198,7 +206,7 @@ class _Parent:
                 self._failure = f"The supervisor failed ({cause}) before its last fruit was done."
             return
         if cause:
-            self._desk.log("stage_died", "error", stage=name, cause=cause)
+            self._requests.log("stage_died", "error", stage=name, cause=cause)
             if child.process.essential and child.exhausted:
                 self._hurry |= name == SUPERVISOR
                 self._failure = (
@@ -206,11 +214,11 @@ class _Parent:
                     f"(last: {cause}), so the service stops. Its errors, if any, are above."
                 )
         elif child.up and not was_up and child.restarts:
-            self._desk.log("stage_restarted", "info", stage=name, restarts=child.restarts)
+            self._requests.log("stage_restarted", "info", stage=name, restarts=child.restarts)
         if child.due and (self._warm or not child.process.stage):
             self._launch(child)
 
     def _launch(self, child: Restarter) -> None:
-        desk = self._desk
-        launch = Launch(self._config_json, self._as_json, desk.store.setup, desk.start)
+        requests = self._requests
+        launch = Launch(self._config_json, self._as_json, requests.store.setup, requests.start)
         child.start(LAUNCH.encode(launch))

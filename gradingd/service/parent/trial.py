@@ -17,7 +17,9 @@ class Trial:
     def __init__(self, origins: Mapping[Path, Path]) -> None:
         self.origins = origins
         self._errors = memory_file()
-        self._process = spawn(["gradingd.service.warm_up", *map(str, origins)], stderr=self._errors)
+        self._process = spawn(
+            ["gradingd.service.workers.warm_up", *map(str, origins)], stderr=self._errors
+        )
 
     @property
     def running(self) -> bool:

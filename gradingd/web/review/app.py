@@ -54,10 +54,10 @@ def review_app(session: Session, token: str) -> Starlette:
         Route("/answer", answer, methods=["POST"]),
         Route("/undo", undo, methods=["POST"]),
     ]
-    return make_app(routes, middleware=[Middleware(_Guard, token=token)])
+    return make_app(routes, middleware=[Middleware(_TokenCheck, token=token)])
 
 
-class _Guard:
+class _TokenCheck:
     """Other users of this host can reach loopback, and so can any page in the same browser."""
 
     def __init__(self, app: ASGIApp, token: str) -> None:

@@ -35,7 +35,7 @@ def given_grade(case: Case, grades: tuple[str, ...]) -> str | None:
     return pair_off(case.grades, grades)[given]
 
 
-def most_telling_first(cases: Sequence[Case], grades: tuple[str, ...]) -> list[Offer]:
+def most_informative_first(cases: Sequence[Case], grades: tuple[str, ...]) -> list[Offer]:
     """Fruit at odds with its folder, then unfamiliar fruit, then mostly the nearest to a limit."""
     measured = sorted((case for case in cases if case.margin), key=_distance)
     near = (Offer(case, _nearest_limit(case)) for case in measured)

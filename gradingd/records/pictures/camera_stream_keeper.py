@@ -29,7 +29,7 @@ class _Camera:
     active_s: float = field(default_factory=time.monotonic)
 
 
-class FilmKeeper:
+class CameraStreamKeeper:
     """Frames that could not be recorded are counted in `gaps`. It works on the backlog's thread."""
 
     def __init__(

@@ -12,7 +12,7 @@ from gradingd.protocol import sockets
 from gradingd.protocol.jobs import Job, Result
 from gradingd.protocol.stages import TO_WORKER
 from gradingd.service.child import BEAT_MS, Child
-from gradingd.service.priority import MESSENGER_PRIORITY, Precedence, real_time
+from gradingd.service.priority import MESSENGER_PRIORITY, WorkerPriority, real_time
 from gradingd.service.processes import processes
 
 # With this many jobs at hand, results leave together, which saves more time than they lose. They
@@ -35,24 +35,24 @@ def serve(
     readers: Mapping[sockets.Socket, Callable[[], None]] | None = None,
 ) -> None:
     """Do jobs until SIGTERM. Each of the `readers` is called when its socket has something."""
-    precedence = Precedence(sum(bool(each.stage) for each in processes(child.config).values()))
-    readers = {child.socket: lambda: _do_jobs(child, work, precedence), **(readers or {})}
+    priority = WorkerPriority(sum(bool(each.stage) for each in processes(child.config).values()))
+    readers = {child.socket: lambda: _do_jobs(child, work, priority), **(readers or {})}
     poller = zmq.Poller()
     for socket in readers:
         poller.register(socket, zmq.POLLIN)
     while not child.stopping:
         child.check_in()
-        precedence.review()
+        priority.review()
         for socket, _ in poller.poll(BEAT_MS):
             readers[socket]()
 
 
-def _do_jobs(child: Child, work: Callable[[Job], Result], precedence: Precedence) -> None:
+def _do_jobs(child: Child, work: Callable[[Job], Result], priority: WorkerPriority) -> None:
     jobs = [part for parts in sockets.receive(child.socket, limit=8) for part in parts]
     gather_ns = _GATHER_NS if len(jobs) >= _BUSY_JOBS else 0
     results, sent_ns = [], time.monotonic_ns()
     for job in jobs:
-        precedence.review()
+        priority.review()
         results.append(_attempt(work, TO_WORKER.decode(job)))
         if (now_ns := time.monotonic_ns()) - sent_ns >= gather_ns:
             child.send(*results)

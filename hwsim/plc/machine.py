@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gradingd.protocol.machine import Fired, FullOutlets, Trigger, ValveReport, Weight
 from hwsim.conveyor import Coming, Conveyor, sorter_of
 from hwsim.mirrors.impeller import launches
-from hwsim.plc.film import Film
+from hwsim.plc.frame_files import FrameFiles
 from hwsim.rig import COMMITTED_NS, Launch, Rig, Shot
 from hwsim.rollers.chain import Chain
 from hwsim.scoring.score import Score
@@ -27,16 +27,16 @@ class Exposure(NamedTuple):
 Happening = Exposure | Trigger | Weight | FullOutlets | ValveReport | Fired
 
 
-class Works:
+class FedMachine:
     """It has the run's frames rendered first, which leaves the cores to the grader."""
 
-    def __init__(self, score: Score, film: Film) -> None:
-        self.score, self._film = score, film
+    def __init__(self, score: Score, frame_files: FrameFiles) -> None:
+        self.score, self._frame_files = score, frame_files
         self.conveyor = Conveyor(sorter_of(score.rig), score)
         self._feed = Chain(score.rig) if score.rig.cameras else _Hopper(score.rig)
         rehearsal = _shots(score.rig) if score.rig.cameras else list(launches(score.rig))
         for due in rehearsal:
-            film.order(due).result()
+            frame_files.order(due).result()
         self.duration_ns = rehearsal[-1].at_ns  # if the feed is never stopped
         laps, rollers = score.rig.scenario.rollers.empty_laps, score.rig.config.rollers
         empty = laps * rollers.cups * rollers.frames_per_pitch * len(score.rig.cameras)
@@ -52,7 +52,7 @@ class Works:
         for coming in self._feed.advance(now_ns, is_fed):
             self.conveyor.expect(coming)
             if isinstance(coming, Shot):
-                self._film.order(coming)  # a stopped feed leaves carriers empty
+                self._frame_files.order(coming)  # a stopped feed leaves carriers empty
         for event in self.conveyor.advance(now_ns):
             if isinstance(event, Launch | Shot):
                 self._taken += 1
@@ -65,9 +65,9 @@ class Works:
                 yield event
 
     def _frame(self, due: Launch | Shot) -> Path:
-        frame = self._film.order(due)
+        frame = self._frame_files.order(due)
         self.score.frames_behind += not frame.done()
-        return frame.result() if frame.done() else self._film.spoilt
+        return frame.result() if frame.done() else self._frame_files.spoilt
 
 
 class _Hopper:

@@ -20,15 +20,15 @@ import tomli_w
 
 from gradingd.config.settings import load_config
 from gradingd.config.table import read_text
-from gradingd.drivers.wiring import posts
+from gradingd.drivers.wiring import camera_mounts
 from gradingd.errors import InputError
 from gradingd.fruit import NS_PER_S, Reason, ValveOutcome
 from gradingd.protocol.machine import Decided
 from gradingd.service.priority import SUPERVISOR_PRIORITY, real_time
 from hwsim.plc import emulator
 from hwsim.plc.bench import Bench
+from hwsim.plc.machine import FedMachine
 from hwsim.plc.server import LOOPBACK
-from hwsim.plc.works import Works
 from hwsim.rig import Rig
 
 _GRADINGD = Path(sys.executable).with_name("gradingd")
@@ -59,10 +59,10 @@ def wire_up(rig: Rig, config: Path | None, folder: Path) -> Rig:
     settings["lines"] = [one.model_dump(mode="json", exclude_none=True) for one in rig.config.lines]
     for number, lines in enumerate(rig.cameras or [(line,) for line in rig.lines]):
         seen = rig.cameras[lines].camera if rig.cameras else rig.config.chamber_of(lines[0])
-        sight = folder / f"camera-{lines[0]}"
+        image_folder = folder / f"camera-{lines[0]}"
         emulator.save(np.zeros((seen.height, seen.width, 3), np.uint8), folder / "dark.bmp")
-        emulator.show(folder / "dark.bmp", sight)
-        camera = emulator.settings(number, sight, seen.width, seen.height)
+        emulator.show(folder / "dark.bmp", image_folder)
+        camera = emulator.settings(number, image_folder, seen.width, seen.height)
         settings["attach"]["cameras"].append(camera | {"line": lines[0]})
     (folder / "machine.toml").write_text(tomli_w.dumps(settings), encoding="utf-8")
     return replace(rig, config=load_config(folder / "machine.toml"))
@@ -86,21 +86,23 @@ class Command:
 class Loop:
     """One run in the folder of `wire_up`. The logs are those of the service and of attach."""
 
-    def __init__(self, rig: Rig, works: Works, folder: Path) -> None:
+    def __init__(self, rig: Rig, machine: FedMachine, folder: Path) -> None:
         self.service_log: list[Logged] = []
         self.attach_log: list[Logged] = []
-        self._rig, self._works, self._folder = rig, works, folder
+        self._rig, self._machine, self._folder = rig, machine, folder
         self._processes: list[Process] = []
 
     async def run(self, mishaps: Sequence[Mishap], *service_options: str) -> None:
-        """Feed all the fruit, and leave the result in the works' score."""
+        """Feed all the fruit, and leave the result in the machine's score."""
         try:
             service = await self._start(self.service_log, "run", *service_options)
             await _until(
                 lambda: _has(self.service_log, "ready"), service.reading, patience_s=_START_S
             )
-            lines = (post.camera.line for post in posts(self._rig.config))
-            bench = Bench(self._rig, self._works, {n: self._folder / f"camera-{n}" for n in lines})
+            lines = (mount.camera.line for mount in camera_mounts(self._rig.config))
+            bench = Bench(
+                self._rig, self._machine, {n: self._folder / f"camera-{n}" for n in lines}
+            )
             scanning = asyncio.create_task(bench.run())
             try:
                 with real_time(SUPERVISOR_PRIORITY):  # a real PLC waits for no core of ours
@@ -118,22 +120,22 @@ class Loop:
         )
         for one in self.attach_log:
             if one["event"] == "feed_stopped":
-                self._works.score.feed_stops.setdefault(one["line"], one["reason"])
+                self._machine.score.feed_stops.setdefault(one["line"], one["reason"])
 
     async def _feed(self, bench: Bench, mishaps: Sequence[Mishap], *vital: Task[None]) -> None:
-        works, attach = self._works, await self._start(self.attach_log, "attach")
+        machine, attach = self._machine, await self._start(self.attach_log, "attach")
 
         async def feed(share: float) -> None:
-            patience_s = _ANSWER_S + works.duration_ns / NS_PER_S
+            patience_s = _ANSWER_S + machine.duration_ns / NS_PER_S
             await _until(
-                lambda: works.fed_share >= share, attach.reading, *vital, patience_s=patience_s
+                lambda: machine.fed_share >= share, attach.reading, *vital, patience_s=patience_s
             )
 
         for place, mishap in enumerate(mishaps, start=1):
             await feed(place / (len(mishaps) + 1))
             attach = await self._inflict(mishap, bench, attach)
         await feed(1)
-        await _until(lambda: works.conveyor.is_empty, attach.reading, *vital)
+        await _until(lambda: machine.conveyor.is_empty, attach.reading, *vital)
         await attach.end()
 
     async def _inflict(self, mishap: Mishap, bench: Bench, attach: Command) -> Command:

@@ -12,7 +12,7 @@ from hwsim.rollers.overhead import Overhead
 _overheads: dict[int, Overhead] = {}  # in the rendering process, by each camera's first line
 
 
-class Film:
+class FrameFiles:
     """Close it when the run is over."""
 
     def __init__(self, rig: Rig, folder: Path) -> None:

@@ -30,7 +30,7 @@ _SPEED_ERROR = 0.1
 _ENDINGS = (Kind.REFUSED, Kind.FIRED, Kind.STUCK_SHUT, Kind.STUCK_OPEN)
 
 
-class Trial:
+class PlcCheck:
     """Talks to a PLC for a moment. It never permits the feed. Faults raise PlcError."""
 
     def __init__(self, bus: Bus, settings: Plc) -> None:
@@ -84,7 +84,7 @@ class Trial:
     def _join(self) -> bool:
         read_status(self._bus, self._settings)
         session = self._session
-        self._converse(lambda: session.is_obeyed or session.is_shut_out, "ignores our heartbeat")
+        self._poll_until(lambda: session.is_obeyed or session.is_shut_out, "ignores our heartbeat")
         return session.is_obeyed
 
     def _answer(self, command: Command) -> Event:
@@ -95,10 +95,10 @@ class Trial:
 
         self._events.clear()
         self._session.submit(command)
-        self._converse(endings, "does not answer a command")
+        self._poll_until(endings, "does not answer a command")
         return endings()[0]
 
-    def _converse(self, is_done: Callable[[], object], failure: str) -> None:
+    def _poll_until(self, is_done: Callable[[], object], failure: str) -> None:
         give_up_s = time.monotonic() + _ANSWER_S + 2 * self._settings.watchdog_ms / 1000
         while not is_done():
             if time.monotonic() > give_up_s:

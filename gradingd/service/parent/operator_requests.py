@@ -45,7 +45,7 @@ _MAX_CHANGES = 32
 _KEPT = "These lines keep the model or recipe that gradingd lot gave them, until its --reset."
 
 
-class Desk:
+class OperatorRequests:
     """Does the reading and writing of files that the supervisor must never wait for.
 
     Lots and reloads take their turns, since each may have to wait for the trial of a model.
@@ -73,7 +73,7 @@ class Desk:
         self._poller.register(self._control, zmq.POLLIN)
 
     @property
-    def staffed(self) -> bool:
+    def supervisor_is_informed(self) -> bool:
         """Whether the supervisor knows the processes as we do."""
         return self._status.stages == self._stages
 
@@ -192,7 +192,7 @@ class Desk:
         """Tell whether it is done with, either way."""
         self._set_trouble("reload", None)  # so that each attempt is logged
         try:
-            changed = self.store.unheeded(self._read_config())
+            changed = self.store.changed_keys(self._read_config())
             if not self.store.reload():
                 return False
         except InputError as error:

@@ -6,7 +6,7 @@ from gradingd.capture.views import Views
 from gradingd.protocol.jobs import Job, Result, StepJob
 from gradingd.protocol.ring import Rings
 from gradingd.service.processes import model_copy
-from gradingd.service.worker import serve, start_worker
+from gradingd.service.workers.loop import serve, start_worker
 from gradingd.vision.cascade import take_step
 from gradingd.vision.model import Model, load_model
 

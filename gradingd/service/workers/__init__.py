@@ -1,0 +1,1 @@
+"""What the camera, dsp and neuro processes share."""
