@@ -36,8 +36,8 @@ _ANGLES = np.pi * (np.arange(4)[:, None] / 4 + [0, 1, 1 / 12, 1 - 1 / 12])
 _COSINES, _SINES = np.cos(_ANGLES), np.sin(_ANGLES)
 
 _GRID = 24  # points along one side
-_RING = 2  # a spot is darker than the points so far off on both sides
-_SPOT_PITCH_MM = 2.4
+SPOT_RING = 2  # a spot is darker than the points so far off on both sides
+SPOT_PITCH_MM = 2.4
 _SPOT_PITCHES = 32  # across a photo
 _SPOT_LEVEL = 0.92
 _SPOT_NOISE = 6
@@ -135,16 +135,24 @@ def _fingerprint(pixels: Pixels) -> int:
 
 
 @inlined
-def _is_on_peel(pose: np.void, x: float, y: float) -> bool:
+def is_on_peel(pose: np.void, x: float, y: float) -> bool:
+    """Tell whether a source pixel lies well inside an outline."""
     v = (y - pose["centre"][1]) / pose["to_source"][1, 1]
     u = (x - pose["centre"][0] - pose["to_source"][0, 1] * v) / pose["to_source"][0, 0]
     return bool(u * u + v * v < _SPOT_REACH**2)
 
 
+@inlined
+def is_dark_spot(level: int, left: int, right: int, above: int, below: int) -> bool:
+    """Compare a point's red plus green with that of the points `SPOT_RING` away from it."""
+    around = max(min(left, right), min(above, below))
+    return bool(level < np.float32(_SPOT_LEVEL) * around - _SPOT_NOISE)
+
+
 @kernel(reads(uint8, 3), reads(POSE, 1), float64, reads(int64, 2), writes(uint8, 2))
 def _find_spots(image: Pixels, poses: Records, scale: float, grids: Indices, out: Pixels) -> None:
     """Set a bit for each dark spot on the peel. A grid is its middle's x and y, and its pitch."""
-    side = _GRID + 2 * _RING
+    side = _GRID + 2 * SPOT_RING
     levels, columns = np.empty((side, side), np.int16), np.empty(side, np.uint64)
     is_spot = np.empty(_GRID, np.bool_)
     for view in range(len(poses)):
@@ -157,14 +165,15 @@ def _find_spots(image: Pixels, poses: Records, scale: float, grids: Indices, out
             for k in range(side):
                 levels[j, k] = np.int16(row[columns[k], 0]) + np.int16(row[columns[k], 1])
         for j in range(_GRID):
-            above, here, below = levels[j], levels[j + _RING], levels[j + 2 * _RING]
+            above, here, below = levels[j], levels[j + SPOT_RING], levels[j + 2 * SPOT_RING]
             for k in range(_GRID):
-                beside = min(here[k], here[k + 2 * _RING])
-                around = max(beside, min(above[k + _RING], below[k + _RING]))
-                is_spot[k] = here[k + _RING] < np.float32(_SPOT_LEVEL) * around - _SPOT_NOISE
+                at = k + SPOT_RING
+                is_spot[k] = is_dark_spot(
+                    here[at], here[k], here[at + SPOT_RING], above[at], below[at]
+                )
             for k in range(_GRID):
-                x, y = left + (k + _RING) * pitch, top + (j + _RING) * pitch
-                if is_spot[k] and _is_on_peel(poses[view], x / scale, y / scale):
+                x, y = left + (k + SPOT_RING) * pitch, top + (j + SPOT_RING) * pitch
+                if is_spot[k] and is_on_peel(poses[view], x / scale, y / scale):
                     out[view, (j * _GRID + k) // 8] |= 1 << k % 8
 
 
@@ -175,7 +184,7 @@ _NO_WINDOWS = np.empty((0, 4), np.int64)
 def _layout(chamber: Chamber) -> tuple[Indices, Indices]:
     """Return each window's rectangle, and its grid."""
     windows = np.array([(w.x, w.y, w.width, w.height) for w in chamber.windows])
-    pitches = [max(round(_SPOT_PITCH_MM / w.mm_per_px), 1) for w in chamber.windows]
+    pitches = [max(round(SPOT_PITCH_MM / w.mm_per_px), 1) for w in chamber.windows]
     return windows, np.column_stack([windows[:, :2] + windows[:, 2:] // 2, pitches])
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from gradingd.capture.images import Photo, Pixels
 from gradingd.capture.rollers.edges import Ellipse, Outline
 from gradingd.capture.rollers.followed import Followed
+from gradingd.capture.rollers.lens import FixedSpots
 from gradingd.capture.rollers.scan import PLAIN_SIGHT, neighbours, scan, whole_outline
 from gradingd.capture.rollers.track import Track
 from gradingd.capture.turning.peel import Whole
@@ -36,6 +37,7 @@ _MIN_MOVE = 0.02  # in pitches; a frame after less is not used
 @dataclass(slots=True, eq=False)
 class _Fruit:
     track: Track
+    spots: FixedSpots
     line: int
     place: float  # on the chain, where it was last seen, since a fruit may hop
     aside: float = 0.0  # from its line, in pitches
@@ -121,6 +123,7 @@ class CarrierFollower:
         for fruit in self._fruit:
             if fruit.outline:
                 fruit.track.note(frame, fruit.outline.ellipse.box())
+                fruit.spots.see(photo.pixels, fruit.outline.ellipse)
             if fruit.outline and not fruit.track.has_come_round:
                 others = neighbours(fruit.track.ellipse, ellipses)
                 fruit.track.see(photo, frame, fruit.outline, others, chain)
@@ -196,7 +199,8 @@ class CarrierFollower:
         turn = math.radians(self._camera.turn_deg) * _NOMINAL_RADIUS_MM / rough.radius
         turn = turn / self._camera.mm_per_px + self._pitch_px / self._focal_px
         rate = np.array([-turn, 0, 0] if self._axis else [0, turn, 0]) * self._sign
-        self._fruit.append(_Fruit(Track(rough, rate, self._gains), aside.index(min(aside)), place))
+        track, line = Track(rough, rate, self._gains), aside.index(min(aside))
+        self._fruit.append(_Fruit(track, FixedSpots(self._camera), line, place))
 
     @property
     def _focal_px(self) -> float:
@@ -249,7 +253,8 @@ class CarrierFollower:
         size = fruit.inspection.measurements
         if fruit.views and (size.coverage_pct or 0) < self._min_coverage:
             return track.unfit(fault or track.refusal or Reason.LOW_COVERAGE, size)
-        return fruit
+        look = fruit.look and replace(fruit.look, spots=held[0].spots.as_bits())
+        return replace(fruit, look=look)
 
     def _straighten(self, centres: Doubles, outlines: Doubles) -> Doubles:
         """Take out the stretch of a ball that lies off the lens's axis."""
