@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from gradingd.fruit import Box
 from gradingd.inspection import Inspection
 from gradingd.look import Look
 from gradingd.protocol.events import Handle
@@ -50,6 +51,8 @@ class Sighting:
     inspection: Inspection
     views: Handle | None = None
     look: Look | None = None
+    box: Box | None = None  # both as in its Decision
+    frames: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -130,7 +130,13 @@ class Link:
             sockets.send(self._frames, [FROM_MACHINE.encode(frame), pixels])
 
     def send_frame(
-        self, line: int, number: int, at_ns: int, pixels: Pixels, count: int | None = None
+        self,
+        line: int,
+        number: int,
+        at_ns: int,
+        pixels: Pixels,
+        count: int | None = None,
+        source_px_per_px: float = 1.0,
     ) -> bool:
         """Pass on an RGB frame of the camera whose first line this is, unless it must be shed.
 
@@ -138,7 +144,7 @@ class Link:
         """
         if self.connection is None:
             return False
-        image, flat = Image(pixels.shape[1], pixels.shape[0]), pixels.ravel()
+        image, flat = Image(pixels.shape[1], pixels.shape[0], source_px_per_px), pixels.ravel()
         frame = CameraFrame(self.connection, line, number, at_ns, image, count)
         if (line, number) in self._camera_offsets or (
             offset := self.frame_file.store(flat)
@@ -176,12 +182,14 @@ class Link:
         return [message for message in messages if self._note(message)]
 
     def finish(self) -> list[ToMachine]:
-        """End the frames of a camera that ejects nothing, and return the last messages."""
-        connection = self.connection
+        """End the frames of cameras that eject nothing, and return the last messages."""
+        connection, awaited = self.connection, {Drained(line) for line in self._hello.lines}
         messages: list[ToMachine] = []
-        self.send(EndOfFrames(line := self._hello.lines[0]))
-        while connection and self.connection == connection and Drained(line) not in messages:
-            messages += self.exchange(time.monotonic_ns() + _HEARTBEAT_NS)
+        for line in self._hello.lines:
+            self.send(EndOfFrames(line))
+        while connection and self.connection == connection and awaited:
+            messages += (latest := self.exchange(time.monotonic_ns() + _HEARTBEAT_NS))
+            awaited.difference_update(latest)
         return messages
 
     def close(self) -> None:

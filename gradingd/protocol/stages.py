@@ -12,6 +12,8 @@ from gradingd.protocol.jobs import Dropped, Job, Result, Spooled
 class Ready:
     """Sent again and again, so that a restarted supervisor learns who is there."""
 
+    is_compiling: bool = False  # a camera, on a first start, cannot yet take fruit that turns
+
 
 @dataclass(frozen=True, slots=True)
 class Taken:

@@ -3,23 +3,20 @@
 The first one also receives the frames that come over the socket.
 """
 
-from functools import lru_cache
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import zmq
 
-# Or the first photo would wait for these to load.
-import gradingd.capture.photo_views
-import gradingd.capture.turning.sides  # noqa: F401
+import gradingd.capture.photo_views  # noqa: F401  # or the first photo would wait for it to load
 from gradingd.capture.checks import look_at
 from gradingd.capture.extraction import extract
-from gradingd.capture.images import Photo, Pixels
-from gradingd.capture.rollers.carriers import CarrierFollower
+from gradingd.capture.images import Pixels
 from gradingd.capture.rollers.followed import Followed
-from gradingd.capture.rollers.motion import MotionFollower
 from gradingd.capture.views import views_bytes
 from gradingd.config.chamber import Chamber
-from gradingd.config.rollers import RollerRig
+from gradingd.errors import InputError
 from gradingd.fruit import Measurements, Reason
 from gradingd.inspection import Inspection
 from gradingd.protocol import sockets
@@ -41,12 +38,15 @@ from gradingd.protocol.machine import MAX_FRAME_BYTES, CameraFrame, Frame, read_
 from gradingd.protocol.ring import Rings
 from gradingd.service.child import Child
 from gradingd.service.processes import processes
+from gradingd.service.workers.kernels import TurningKernels
 from gradingd.service.workers.loop import serve, start_worker
+
+if TYPE_CHECKING:
+    from gradingd.service.workers.following import Followers
 
 _FRAMES_QUEUED = 4  # for each machine, inside ZeroMQ
 _MIRRORS = 6
 
-_Follower = CarrierFollower | MotionFollower
 _chamber = lru_cache(maxsize=256)(Chamber.model_validate_json)
 
 
@@ -61,13 +61,21 @@ class Camera:
         self._frames = self._rings[process.frames_ring]
         self._recording = child.config.records.record_streams
         self._scratch = np.empty(MAX_FRAME_BYTES, np.uint8)  # only what is used takes memory
-        self._followers: dict[int, tuple[int, _Follower]] = {}  # each camera's, with its track
+        self._turning = TurningKernels(child.private)
+        child.is_compiling = not self._turning.are_loaded
+
+    def load_kernels(self) -> None:
+        """Go on loading what a first start has left to compile."""
+        self._turning.advance()
+        self._child.is_compiling = not self._turning.are_loaded
 
     def work(self, job: Job) -> Result:
         """Turn a frame into views."""
+        assert isinstance(job, ExtractJob | FollowJob)
+        if self._child.is_compiling and (isinstance(job, FollowJob) or len(job.frame.images) > 1):
+            return Result(job.key, None)  # to compile now would hold up every line
         if isinstance(job, FollowJob):
             return self._follow(job)
-        assert isinstance(job, ExtractJob)
         pixels, kept = self._read(job.pixels, job.frame)
         if pixels is None:
             unreadable = Inspection(Measurements(), unfit=Reason.BAD_FRAME)
@@ -96,35 +104,24 @@ class Camera:
                 handle = self._frames.commit(frame.size_bytes)
             self._child.send(Spooled(frame, handle))
 
-    def _follow(self, job: FollowJob) -> Result:
-        # Taken out meanwhile, so that a follower that fails is not used again.
-        track, follower = self._followers.pop(job.camera, (None, None))
-        if follower is None or track != job.track:
-            follower = self._new_follower(job)
-        frame, kept, chain = job.frame, None, job.chain or 0.0
-        found: list[Followed] | None = None
-        if frame and job.pixels:
-            pixels, kept = self._read(job.pixels, frame)
-            if pixels is not None:
-                image = pixels.reshape(frame.image.height, frame.image.width, 3)
-                if isinstance(follower, CarrierFollower):
-                    found = follower.see(image, chain, -job.key)
-                else:
-                    found = follower.see(Photo(image, frame.image.source_px_per_px))
-        elif isinstance(follower, CarrierFollower) and job.chain is not None:
-            found = follower.advance(chain)
-        else:
-            return Result(job.key, None, sightings=tuple(map(self._keep, follower.finish())))
-        self._followers[job.camera] = (job.track, follower)
-        sightings = None if found is None else tuple(map(self._keep, found))
-        return Result(job.key, None, pixels=kept, sightings=sightings)
+    @cached_property
+    def _followers(self) -> Followers:
+        from gradingd.service.workers.following import Followers
 
-    def _new_follower(self, job: FollowJob) -> _Follower:
-        density_g_cm3 = self._child.config.density_g_cm3
-        if job.rig_json is None:
-            return MotionFollower(density_g_cm3, job.mm_per_px)
-        rig = RollerRig.model_validate_json(job.rig_json)
-        return CarrierFollower(rig.camera, 1000 * rig.rollers.pitch_m, density_g_cm3)
+        return Followers(self._child.config.density_g_cm3)
+
+    def _follow(self, job: FollowJob) -> Result:
+        pixels = kept = None
+        if job.frame and job.pixels:
+            pixels, kept = self._read(job.pixels, job.frame)
+            if pixels is None:
+                return Result(job.key, None)
+        try:
+            found = self._followers.follow(job, pixels)
+        except InputError as error:
+            self._child.send(Dropped(f"A frame of line {job.camera}: {error}"))
+            return Result(job.key, None)
+        return Result(job.key, None, pixels=kept, sightings=tuple(map(self._keep, found)))
 
     def _keep(self, followed: Followed) -> Sighting:
         handle = None
@@ -132,7 +129,8 @@ class Camera:
             buffer = followed.views.buffer
             self._views.reserve(buffer.size)[:] = buffer
             handle = self._views.commit(buffer.size)
-        return Sighting(followed.line, followed.carrier, followed.inspection, handle, followed.look)
+        found = (followed.inspection, handle, followed.look, followed.box, followed.frames)
+        return Sighting(followed.line, followed.carrier, *found)
 
     def _read(
         self, place: Handle | str, frame: Frame | CameraFrame
@@ -155,10 +153,9 @@ def main() -> None:
     readers = {}
     if child.name == Stage.CAMERA:
         socket = sockets.open_socket(zmq.PULL, rcvhwm=_FRAMES_QUEUED, maxmsgsize=MAX_FRAME_BYTES)
-        readers[sockets.listen(socket, child.runtime, sockets.FRAMES)] = lambda: camera.spool(
-            socket
-        )
-    serve(child, camera.work, readers)
+        sockets.listen(socket, child.runtime, sockets.FRAMES)
+        readers[socket] = partial(camera.spool, socket)
+    serve(child, camera.work, readers, camera.load_kernels)
 
 
 if __name__ == "__main__":

@@ -47,6 +47,7 @@ class Child:
         self.private = self.runtime / sockets.PRIVATE
         self.stopping = False
         self.orphaned = False
+        self.is_compiling = False
         self._heartbeat = int(sys.argv[2])
         self._beat_ns: int | None = None
         self._troubles: dict[str, str] = {}
@@ -74,7 +75,8 @@ class Child:
     def check_in(self) -> None:
         """Beat, and remind the supervisor of us and our troubles, since it may be a new one."""
         if self.beat():
-            self.send(Ready(), *(Trouble(*trouble) for trouble in self._troubles.items()))
+            troubles = (Trouble(*trouble) for trouble in self._troubles.items())
+            self.send(Ready(self.is_compiling), *troubles)
 
     def send(self, *messages: ToSupervisor) -> None:
         """Send messages to the supervisor as one."""

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import zmq
 
+from gradingd.config.service import MAX_LINE
 from gradingd.control.scheduler import Scheduler
 from gradingd.fruit import NS_PER_S
 from gradingd.protocol import sockets
@@ -57,6 +58,8 @@ class Machines:
         self._refused: dict[int, bytes] = {}
         self._replies: defaultdict[int, list[bytes]] = defaultdict(list)
         self._heartbeat_ns = 0
+        self._compiling: set[str] = set()  # the workers that cannot yet take fruit that turns
+        self._waiting: dict[bytes, Hello] = {}  # the machines that may bring such fruit
 
     def read(self) -> None:
         """Hand on what has come."""
@@ -71,6 +74,16 @@ class Machines:
                     self._take(identity, message, now_ns)
             if (connection := self._connections.get(identity)) is not None:
                 self._peers[connection].heard_ns = now_ns
+
+    def note_compiling(self, worker: str, is_compiling: bool) -> None:
+        """Welcome a video, a camera over rollers or files only once no worker is compiling."""
+        if is_compiling:
+            self._compiling.add(worker)
+        else:
+            self._compiling.discard(worker)
+        while self._waiting and not self._compiling:
+            identity = next(iter(self._waiting))
+            self._greet(identity, self._waiting.pop(identity), time.monotonic_ns())
 
     def reply(self, connection: int, message: ToMachine) -> None:
         """Queue a message until `flush`."""
@@ -106,10 +119,18 @@ class Machines:
         if isinstance(message, Hello):
             if connection is not None:
                 self._disconnect(connection, "said hello again", now_ns)
-            self._greet(identity, message, now_ns)
+            may_turn = message.from_files or message.frames == "camera"
+            if self._compiling and may_turn and len(self._waiting) < MAX_LINE:
+                self._waiting[identity] = message
+            else:
+                self._waiting.pop(identity, None)
+                self._greet(identity, message, now_ns)
         elif isinstance(message, Goodbye):
+            self._waiting.pop(identity, None)
             if connection is not None:
                 self._disconnect(connection, "said goodbye", now_ns)
+        elif identity in self._waiting and isinstance(message, Heartbeat):
+            return
         elif connection is None:
             sockets.send(self.socket, [identity, TO_MACHINE.encode(Stranger())])
             if not isinstance(message, Heartbeat):

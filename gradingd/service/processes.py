@@ -10,6 +10,7 @@ PARENT = "parent"
 SUPERVISOR = "supervisor"
 RECORDER = "recorder"
 MONITOR = "monitor"
+WARM_UP = "gradingd.service.workers.warm_up"  # compiles kernels, tries models out, and ends
 
 
 @dataclass(frozen=True, slots=True)

@@ -118,7 +118,8 @@ class Supervisor:
                 self._scheduler.handle_spooled(message, now_ns)
             case Dropped(text):
                 self._alarms.drop("malformed", text, now_ns)
-            case Ready():
+            case Ready(is_compiling):
+                self._machines.note_compiling(name, is_compiling)
                 if name not in self._peers:
                     self._join(name, sender)
             case Taken():

@@ -57,13 +57,10 @@ class Input:
         followed: Followed,
         truth: Truth | None = None,
     ) -> Input:
-        """Return a fruit that was found among others. One with no views gets its middle frame."""
-        seen = tuple(followed.boxes)
-        frames = followed.view_frames or seen[len(seen) // 2 :][:1]
-        box = Box(*followed.boxes[frames[0]]) if frames else None
+        """Return a fruit that was found among others."""
         no_capture = partial(_refuse_capture, path)
-        frames = frames if fruit.connection else ()
-        return cls(fruit, path, source, no_capture, truth, lambda: followed, box, frames)
+        frames = followed.frames if fruit.connection else ()
+        return cls(fruit, path, source, no_capture, truth, lambda: followed, followed.box, frames)
 
     @property
     def name(self) -> str:

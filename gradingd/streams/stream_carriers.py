@@ -162,6 +162,6 @@ def _moving_fruit(
             if line not in followers:
                 followers[line] = MotionFollower(config.density_g_cm3, mm_per_px)
             photo = Photo(event.pixels(), event.frame.image.source_px_per_px)
-            yield from numbered(line, followers[line].see(photo))
+            yield from numbered(line, followers[line].see(photo, event.frame.number))
     for line, follower in followers.items():
         yield from numbered(line, follower.finish())

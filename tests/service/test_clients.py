@@ -18,7 +18,8 @@ from PIL import Image
 from gradingd.capture.images import MirrorCapture
 from gradingd.config.chamber import Chamber
 from gradingd.fruit import Reason
-from gradingd.protocol.machine import BeltReport, StopFeeding, ValveCommand
+from gradingd.protocol.link import Link
+from gradingd.protocol.machine import BeltReport, Decided, Hello, StopFeeding, ValveCommand
 from gradingd.streams.stream_reader import StreamReader
 from gradingd.streams.video import VideoWriter
 from hwsim.fruit.body import grow
@@ -94,6 +95,15 @@ def test_feed_plays_a_folders_video_and_its_views(service, tmp_path):
     assert filmed["diameter_mm"] == pytest.approx(56, abs=2) and filmed["defect_count"] == 1
     assert viewed["source"] == str(tmp_path / "views")
     assert "lost_frames" not in service.alarms()
+
+
+def test_a_link_ends_the_frames_of_each_of_its_cameras(service):
+    with Link(Hello((202, 203), 2, frames="camera", ejects=False)) as link:
+        for line in (202, 203):
+            link.send_frame(line, 0, time.monotonic_ns(), drawn_fruit())
+        decided = [each for each in link.finish() if isinstance(each, Decided)]
+
+    assert sorted(each.line for each in decided) == [202, 203]
 
 
 def test_feed_of_a_cut_off_stream_plays_every_whole_fruit(service, stream, tmp_path):

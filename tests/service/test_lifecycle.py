@@ -10,16 +10,21 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
+import platformdirs
 import psutil
 import pytest
 
+from gradingd.capture.images import Photo, PhotoCapture
 from gradingd.errors import InputError
 from gradingd.fruit import ValveOutcome
 from gradingd.protocol import control, sockets
 from gradingd.protocol.control import AskStatus, StartLot, Upload, ask
 from gradingd.protocol.machine import Decided, StopFeeding, ValveReport
+from gradingd.service.workers.kernels import FIRST_HALF, SECOND_HALF, TURNING, load
 from gradingd.vision.model import load_model, make_model, save_model
+from tests.drawn import drawn_fruit
 from tests.records.made import Office, query
 from tests.service.running import Machine, Service, capture, gradingd, is_gone, wait_for
 
@@ -229,6 +234,30 @@ def test_clients_of_a_frozen_service_give_up(service, monkeypatch):
         for client in (lambda: ask(AskStatus()), lambda: ask(StartLot("a", (1,))), Machine):
             with pytest.raises(InputError, match="does not answer"):
                 client()
+
+
+def test_a_first_start_sorts_in_mirrors_while_files_wait_for_the_other_kernels(
+    service, monkeypatch
+):
+    load((*FIRST_HALF, *SECOND_HALF, *TURNING))
+    (cache := service.folder / "cache").mkdir()
+    usual = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("gradingd")
+    for kernels in Path(usual).iterdir():
+        if not kernels.name.startswith("lens-"):  # the quickest to compile, of the rollers'
+            (cache / kernels.name).symlink_to(kernels)
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(cache))
+    service.start()
+    [compiler] = wait_for(psutil.Process(service.stage("camera").pid).children, 30)
+    compiler.suspend()
+
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(Machine, 2, from_files=True)
+        assert grade_one(service)["grade"] and not waiting.done()
+        compiler.resume()
+        with waiting.result() as files:
+            files.throw(PhotoCapture((Photo(drawn_fruit()),) * 2))
+            assert files.finish()[0].grade
+    assert not service.events("stage_died")
 
 
 def test_records_give_way_and_idle_workers_run_in_real_time_where_the_supervisor_may(service):

@@ -22,3 +22,13 @@ class Followed:
     look: Look | None = None
     line: int = 0  # its place in the camera's `lines_px`
     carrier: int | None = None
+
+    @property
+    def frames(self) -> tuple[int, ...]:
+        """The frames of its views or, with no views, the middle one of those that show it."""
+        return self.view_frames or tuple(self.boxes)[len(self.boxes) // 2 :][:1]
+
+    @property
+    def box(self) -> Box | None:
+        """Where it lies in the first of those frames."""
+        return self.boxes[frames[0]] if (frames := self.frames) else None

@@ -70,14 +70,14 @@ class MotionFollower:
         self._sample = b""  # of the last frame
         self._shift: Doubles | None = None  # the usual one, from frame to frame
 
-    def see(self, photo: Photo) -> list[Followed]:
+    def see(self, photo: Photo, number: int | None = None) -> list[Followed]:
         """Take the next frame, which is not kept, and return the fruit that has left."""
-        self._frame += 1
+        last, self._frame = self._frame, self._frame + 1 if number is None else number
         pixels = np.ascontiguousarray(photo.pixels)
         before, self._sample = self._sample, pixels[3::7, 3::7, 1].tobytes()
         if before == self._sample:
             for track in (fruit.track for fruit in self._fruit):
-                if box := track.boxes.get(self._frame - 1):
+                if box := track.boxes.get(last):
                     track.note(self._frame, box)
             return []
         seen = self._find(pixels)

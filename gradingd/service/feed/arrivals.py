@@ -10,12 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from gradingd.capture.images import Capture, Photo, PhotoCapture, Pixels
+from gradingd.capture.images import Capture, Photo, PhotoCapture
 from gradingd.errors import InputError
-from gradingd.protocol.machine import (
-    MAX_FRAME_BYTES,
-    EncoderReport,
-)
+from gradingd.protocol.machine import MAX_FRAME_BYTES, EncoderReport
 from gradingd.service.feed.chain import run_out
 from gradingd.streams.inputs import Problems
 from gradingd.streams.stream_format import CarrierTruth, Signal
@@ -38,7 +35,7 @@ class Exposure(NamedTuple):
 
     line: int
     number: int
-    pixels: Pixels
+    photo: Photo
     encoder_count: int | None = None
 
 
@@ -66,14 +63,11 @@ def recorded_frames(
         for event in reader.camera_events():
             if isinstance(event, StoredFrame):
                 sent, at_ns = event.frame, event.frame.at_ns
-                yield Arrival(
-                    at_ns, Exposure(sent.line + shift, sent.number, event.pixels(), sent.count)
-                )
+                photo = Photo(event.pixels(), sent.image.source_px_per_px)
+                yield Arrival(at_ns, Exposure(sent.line + shift, sent.number, photo, sent.count))
             elif not isinstance(event, CarrierTruth):
-                signal, at_ns = (
-                    replace(event, line=event.line + shift),
-                    getattr(event, "at_ns", at_ns),
-                )
+                signal = replace(event, line=event.line + shift)
+                at_ns = getattr(event, "at_ns", at_ns)  # a weight has no time of its own
                 if isinstance(signal, EncoderReport):
                     last[signal.line] = signal
                 yield Arrival(at_ns, signal)

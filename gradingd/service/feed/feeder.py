@@ -45,7 +45,7 @@ _CAMERA = Hello(version=2, frames="camera", ejects=False)
 _READ_AHEAD = 8
 _CHAIN_READ_AHEAD = 32  # most of what a chain sends has no pixels
 _CATCH_UP_NS = 20 * NS_PER_MS  # further behind than this, we run late and keep the spacing
-_MAX_HELD = 8
+_MAX_HELD = 8  # frames that the grader has yet to release
 
 
 class Feeder:
@@ -124,11 +124,10 @@ class Feeder:
         with reader:
             line, interval_ns = self._line or 1, round(NS_PER_S / reader.frames_per_s)
             arrivals = (
-                Arrival(number * interval_ns, Exposure(line, number, frame.pixels))
+                Arrival(number * interval_ns, Exposure(line, number, frame))
                 for number, frame in enumerate(reader.frames())
             )
-            scale = mm_per_px and mm_per_px * reader.source_px_per_px
-            self._play(replace(_CAMERA, lines=(line,), mm_per_px=scale), arrivals)
+            self._play(replace(_CAMERA, lines=(line,), mm_per_px=mm_per_px), arrivals)
         if reader.cut_off:
             self.problems.note(f"{path}: the video is cut off.")
 
@@ -173,8 +172,7 @@ class Feeder:
                     if arrival:
                         self._send_when_due(link, arrival)
                     self._listen(link, 0)
-                    # A chain has to run on until its last fruit is decided.
-                    if not (chain.takes_fruit or link.undecided) if chain else self._stop_reason:
+                    if self._is_done(link):
                         break
             if hello.frames == "camera" and not chain:
                 self._take(link, link.finish())
@@ -182,6 +180,11 @@ class Feeder:
                 self._listen(link, time.monotonic_ns() + NS_PER_S)
             if link.lost:
                 self.problems.add(f"{link.lost} fruit got no decision: the service restarted.")
+
+    def _is_done(self, link: Link) -> bool:
+        if self._chain:  # it has to run on until its last fruit is decided
+            return not self._chain.takes_fruit and not link.undecided
+        return self._stop_reason is not None
 
     def _send_when_due(self, link: Link, arrival: Arrival) -> None:
         now_ns, after_ns = time.monotonic_ns(), round(arrival.at_ns / self._speed)
@@ -200,11 +203,11 @@ class Feeder:
                 link.send(Trigger(line, number, due_ns))
                 if capture:
                     link.send_capture(line, number, capture, source)
-            case Exposure(line, number, pixels, count):
+            case Exposure(line, number, photo, count):
                 # With no chain there is no deadline, so a frame waits instead of being shed.
                 while not self._chain and (link.frames_held >= _MAX_HELD or not link.connection):
                     self._listen(link, time.monotonic_ns() + NS_PER_S)
-                link.send_frame(line, number, due_ns, pixels, count)
+                link.send_frame(line, number, due_ns, photo.pixels, count, photo.source_px_per_px)
             case None if self._chain:
                 self._chain.takes_fruit = False
             case signal if self._chain and signal:

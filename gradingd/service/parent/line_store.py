@@ -90,7 +90,8 @@ class LineStore:
                 self._tried |= trial.origins.keys()
         untried = copies - self._tried
         if untried and self._trial is None:
-            self._trial = Trial({copy: self._origins[copy] for copy in untried})
+            origins = {copy: self._origins[copy] for copy in untried}
+            self._trial = Trial(origins, self._private, self._config.kind)
         return not untried
 
     def reload(self) -> bool:

@@ -19,16 +19,10 @@ from gradingd.protocol.stages import LAUNCH, Launch
 from gradingd.service.parent import runtime, systemd
 from gradingd.service.parent.line_store import LineStore
 from gradingd.service.parent.operator_requests import OperatorRequests
-from gradingd.service.parent.restarter import (
-    CLEAN_EXIT,
-    MAX_RESTARTS,
-    TICK_S,
-    Restarter,
-    memory_file,
-    spawn,
-)
+from gradingd.service.parent.restarter import CLEAN_EXIT, MAX_RESTARTS, TICK_S, Restarter
 from gradingd.service.parent.state_files import AlarmStore
 from gradingd.service.processes import RECORDER, SUPERVISOR, processes
+from gradingd.service.spawning import memory_file, spawn
 
 _CHORES_TICKS = 5
 _SLOW_START_TICKS = 50

@@ -1,18 +1,16 @@
 """Starts one child process, watches its heartbeat, and starts it again when it dies or hangs."""
 
-import ctypes
 import os
 import signal
 import subprocess
-import sys
 import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import IO, Any
 
 from gradingd.protocol.events import StageStatus
 from gradingd.service.processes import Process
+from gradingd.service.spawning import memory_file, spawn
 
 TICK_S = 0.1
 MAX_RESTARTS = 5  # in a minute
@@ -20,35 +18,6 @@ CLEAN_EXIT = "exit status 0"
 
 _START_S = 300  # with nowhere to cache them, every start compiles the kernels
 _PAUSE_S = 10  # before trying again with a process that keeps failing
-_PR_SET_PDEATHSIG = 1
-_prctl = ctypes.CDLL(None).prctl
-
-
-def spawn(
-    arguments: Sequence[str], at_our_death: signal.Signals = signal.SIGKILL, **options: Any
-) -> subprocess.Popen[bytes]:
-    """Run a Python module as a child that by default dies with us, even while it is frozen.
-
-    It gets a process group of its own, so Ctrl-C reaches only us, and we end things in order.
-    """
-    parent = os.getpid()
-
-    def die_with_parent() -> None:
-        _prctl(_PR_SET_PDEATHSIG, at_our_death)
-        if os.getppid() != parent:
-            os._exit(1)
-
-    # -P: a folder named like one of our packages must not shadow it.
-    command = [sys.executable, "-P", "-m", *arguments]
-    return subprocess.Popen(command, process_group=0, preexec_fn=die_with_parent, **options)
-
-
-def memory_file(content: bytes = b"") -> IO[bytes]:
-    """Return a file that is on no disk. Unlike a pipe, it never makes its writer wait."""
-    file = os.fdopen(os.memfd_create("gradingd"), "w+b")
-    file.write(content)
-    file.seek(0)
-    return file
 
 
 class Restarter:

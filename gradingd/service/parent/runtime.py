@@ -12,8 +12,8 @@ from gradingd.errors import InputError
 from gradingd.protocol import sockets
 from gradingd.protocol.jobs import Stage
 from gradingd.service.journal import JOURNAL, JOURNAL_BYTES
-from gradingd.service.parent.restarter import memory_file
 from gradingd.service.processes import processes
+from gradingd.service.spawning import memory_file
 
 _ELSEWHERE = "Set GRADINGD_RUNTIME_DIR and GRADINGD_STATE_DIR to run another."
 

@@ -8,18 +8,18 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from gradingd.errors import InputError
-from gradingd.service.parent.restarter import memory_file, spawn
+from gradingd.service.processes import WARM_UP
+from gradingd.service.spawning import memory_file, spawn
 
 
 class Trial:
     """Starts at once, and never makes its owner wait. `origins` names each copy's source."""
 
-    def __init__(self, origins: Mapping[Path, Path]) -> None:
+    def __init__(self, origins: Mapping[Path, Path], private: Path, kind: str) -> None:
         self.origins = origins
         self._errors = memory_file()
-        self._process = spawn(
-            ["gradingd.service.workers.warm_up", *map(str, origins)], stderr=self._errors
-        )
+        arguments = [WARM_UP, str(private), kind, *map(str, origins)]
+        self._process = spawn(arguments, stderr=self._errors)
 
     @property
     def running(self) -> bool:

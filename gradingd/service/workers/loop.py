@@ -33,6 +33,7 @@ def serve(
     child: Child,
     work: Callable[[Job], Result],
     readers: Mapping[sockets.Socket, Callable[[], None]] | None = None,
+    between_jobs: Callable[[], None] = lambda: None,
 ) -> None:
     """Do jobs until SIGTERM. Each of the `readers` is called when its socket has something."""
     priority = WorkerPriority(sum(bool(each.stage) for each in processes(child.config).values()))
@@ -42,6 +43,7 @@ def serve(
         poller.register(socket, zmq.POLLIN)
     while not child.stopping:
         child.check_in()
+        between_jobs()
         priority.review()
         for socket, _ in poller.poll(BEAT_MS):
             readers[socket]()
