@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gradingd.capture.images import Pixels
+from gradingd.config.chamber import MAX_FRAME_SIDE_PX
 from gradingd.config.rollers import RollerRig
 from gradingd.protocol.machine import Trigger
 from gradingd.streams.files import Kind, find_sources, kind_of
@@ -36,7 +37,7 @@ def chain_frames(paths: Iterable[Path], pitch_m: float, problems: Problems) -> I
         if kind is Kind.STREAM:
             yield from _of_stream(path, pitch_m, problems)
         elif kind is Kind.VIDEO:
-            with VideoReader(path) as video:
+            with VideoReader(path, MAX_FRAME_SIDE_PX) as video:
                 yield from (ChainFrame(str(path), frame.pixels) for frame in video.frames())
         else:
             yield from (ChainFrame(*each) for each in read_frames([path], problems))

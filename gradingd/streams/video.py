@@ -2,15 +2,16 @@
 
 import math
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from fractions import Fraction
 from pathlib import Path
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import av
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 
+from gradingd.atomic import replacing
 from gradingd.capture.images import Photo, Pixels
 from gradingd.capture.rollers.followed import Followed
 from gradingd.config.chamber import MAX_FRAME_SIDE_PX
@@ -33,7 +34,7 @@ class VideoReader:
     Frames are as they are stored, with square pixels. A player turns them by `quarter_turns`.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, max_side_px: int = _WORKING_SIDE_PX) -> None:
         self.path = path
         self.cut_off = False
         self.quarter_turns = 0  # anticlockwise; known from the first frame on
@@ -51,7 +52,7 @@ class VideoReader:
         aspect = float(self._stream.sample_aspect_ratio or 1)
         aspect = min(max(aspect, 1 / _MAX_PIXEL_ASPECT), _MAX_PIXEL_ASPECT)
         width, height = round(self._stream.cctx.width * aspect), self._stream.cctx.height
-        self.source_px_per_px = factor = math.ceil(max(width, height, 1) / _WORKING_SIDE_PX)
+        self.source_px_per_px = factor = math.ceil(max(width, height, 1) / max_side_px)
         self._size = max(width // factor, 1), max(height // factor, 1)
 
     def __enter__(self) -> Self:
@@ -67,18 +68,20 @@ class VideoReader:
         return Fraction(rate.numerator, rate.denominator)
 
     def fruit(self, density_g_cm3: float, mm_per_px: float | None) -> Iterator[Followed]:
-        """Yield each fruit as it leaves the picture."""
+        """Yield each fruit as it leaves the picture, and then those in the last good frame."""
         from gradingd.capture.rollers.motion import MotionFollower
 
         follower = MotionFollower(density_g_cm3, mm_per_px)
-        for number, frame in enumerate(self.frames()):
-            try:
-                yield from follower.see(frame)
-            except InputError as error:
-                raise InputError(f"{self.path}, frame {number}: {error}") from error
-        # Where the file is cut, the fruit that is in the picture has more to show.
-        if not self.cut_off:
+        try:
+            for number, frame in enumerate(self.frames()):
+                try:
+                    yield from follower.see(frame)
+                except InputError as error:
+                    raise InputError(f"{self.path}, frame {number}: {error}") from error
+        except InputError:
             yield from follower.finish()
+            raise
+        yield from follower.finish()
 
     def frames(self) -> Iterator[Photo]:
         """Yield each frame in sRGB. Damage raises InputError, after the frames before it."""
@@ -86,14 +89,20 @@ class VideoReader:
         for frame in self._decode():
             self.quarter_turns = round(frame.rotation / 90) % 4
             wide = frame.color_primaries in _WIDE_GAMUTS
-            rgb = reformatter.reformat(
-                frame,
-                *self._size,
-                "rgb24",
-                dst_color_primaries=ColorPrimaries.BT709 if wide else None,
-                dst_color_trc=ColorTrc.BT709 if wide else None,
-                threads=1,
-            )
+            try:
+                rgb = reformatter.reformat(
+                    frame,
+                    *self._size,
+                    "rgb24",
+                    dst_color_primaries=ColorPrimaries.BT709 if wide else None,
+                    dst_color_trc=ColorTrc.BT709 if wide else None,
+                    threads=1,
+                )
+            except (av.FFmpegError, OSError) as error:
+                raise InputError(
+                    f"{self.path}: this video's colour space cannot be converted to sRGB. "
+                    "Save it as BT.709."
+                ) from error
             yield Photo(cast(Pixels, rgb.to_ndarray()), float(self.source_px_per_px))
 
     def _decode(self) -> Iterator[av.VideoFrame]:
@@ -163,41 +172,23 @@ class VideoWriter:
     """Writes H.264 in the format of the path's suffix. The file appears only once it is whole."""
 
     def __init__(self, path: Path, frames_per_s: float | Fraction) -> None:
-        self._path = path
-        self._partial = path.with_name(f".partial-{path.name}")
-        self._partial.touch()  # FFmpeg would fail only at the first frame
-        # With its index in front, a copy that is cut off can still be read.
-        options = {"movflags": "+faststart"} if path.suffix.lower() in (".mp4", ".mov") else {}
-        # FFmpeg could take a relative name for an address.
-        self._container = av.open(self._partial.absolute(), "w", container_options=options)
-        rate = Fraction(frames_per_s).limit_denominator(1001)
-        self._stream = self._container.add_stream(
-            "libx264", rate, {"crf": "18", "preset": "veryfast"}
-        )
-        codec = self._stream.cctx
-        codec.colorspace, codec.color_range = Colorspace.ITU709, ColorRange.MPEG
-        codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
+        self._path, self._rate = path, Fraction(frames_per_s).limit_denominator(1001)
+        self._open_files = ExitStack()
+        self._encode: Callable[[av.VideoFrame], None] | None = None  # the first frame opens it
         self._reformatter = VideoReformatter()
         self._count = 0
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        try:
-            with self._container:
-                if self._count and not failure:
-                    self._container.mux(self._stream.encode(None))
-            if self._count and not failure:
-                self._partial.replace(self._path)
-        finally:
-            self._partial.unlink(missing_ok=True)
+    def __exit__(self, *failure: Any) -> None:
+        self._open_files.__exit__(*failure)
 
     def write(self, pixels: Pixels) -> None:
         """Add one RGB frame. H.264 needs even sides, so an odd one loses its last pixel."""
         height, width = (side - side % 2 for side in pixels.shape[:2])
-        if not self._count:
-            self._stream.cctx.width, self._stream.cctx.height = width, height
+        if self._encode is None:
+            self._encode = self._open_files.enter_context(self._encoder(width, height))
         frame = self._reformatter.reformat(
             av.VideoFrame.from_ndarray(pixels[:height, :width], "rgb24"),
             format="yuv420p",
@@ -206,5 +197,24 @@ class VideoWriter:
             threads=1,
         )
         frame.pts = self._count
-        self._container.mux(self._stream.encode(frame))
+        self._encode(frame)
         self._count += 1
+
+    @contextmanager
+    def _encoder(self, width: int, height: int) -> Iterator[Callable[[av.VideoFrame], None]]:
+        # With its index in front, a copy that is cut off can still be read.
+        has_index = self._path.suffix.lower() in (".mp4", ".mov")
+        options = {"movflags": "+faststart"} if has_index else {}
+        with (
+            replacing(self._path) as draft,
+            # FFmpeg could take a relative name for an address.
+            av.open(draft.absolute(), "w", container_options=options) as container,
+        ):
+            quality = {"crf": "18", "preset": "veryfast"}
+            stream = container.add_stream("libx264", self._rate, quality)
+            codec = stream.cctx
+            codec.width, codec.height = width, height
+            codec.colorspace, codec.color_range = Colorspace.ITU709, ColorRange.MPEG
+            codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
+            yield lambda frame: container.mux(stream.encode(frame))
+            container.mux(stream.encode(None))

@@ -4,11 +4,20 @@ import cv2
 import numpy as np
 import pytest
 
-from gradingd.calibration.frames import ChainFrame
+from gradingd.calibration.frames import ChainFrame, chain_frames
 from gradingd.calibration.rollers import measure_rollers
 from gradingd.config.rollers import RollerRig
+from gradingd.config.settings import Config, load_config
 from gradingd.errors import InputError
+from gradingd.streams.inputs import Problems
+from gradingd.streams.stream_format import CameraCalibration
+from gradingd.streams.stream_writer import StreamWriter
+from gradingd.streams.video import VideoWriter
+from hwsim.rig import Rig
+from hwsim.rollers.recording import messages
+from hwsim.scenario import Scenario
 from tests.capture.rolled import Run
+from tests.cli.commands import gradingd
 from tests.drawn import ellipse
 
 OTHER_CAMERA = {
@@ -42,6 +51,35 @@ def test_a_few_balls_give_the_lens_the_lines_and_the_gains():
     assert camera.gains == pytest.approx((1 / 1.08, 1, 1 / 0.78), rel=0.02)
     assert camera.turn_deg == 72
     assert "on 3 of the camera's lines" in rig.doubts[-1]
+
+
+def test_a_stream_of_a_ball_calibrates_the_camera_that_recorded_it(tmp_path):
+    true = OTHER_CAMERA | {"width": 200, "lines_px": [110]}
+    scenario = Scenario.model_validate({"rollers": {"seat_error_mm": 0.5}})
+    stream, out = tmp_path / "ball.mcap", tmp_path / "rig.toml"
+    rig = Rig(Config(kind="rollers", camera=true), scenario, seed=1, count=1)
+    # The stream must not give the answer away, so it declares the reference camera.
+    with StreamWriter(
+        stream, CameraCalibration((((1,), RollerRig()),), rig.config.encoder)
+    ) as writer:
+        for message in messages(rig, False, 60, lambda: None):
+            writer.write(message() if callable(message) else message)
+
+    assert gradingd("calibrate", stream, "--ball-mm=60", "--out", out).status == 0
+
+    config = load_config(out)
+    assert (config.kind, config.camera.travel, config.camera.height) == ("rollers", "-y", 800)
+    assert config.camera.mm_per_px == pytest.approx(0.7, rel=0.01)
+    assert config.camera.lines_px == pytest.approx((110,), abs=2)
+    assert config.camera.offset_mm == pytest.approx(22, abs=2)
+    assert out.with_suffix(".png").is_file()
+
+
+def test_a_large_video_is_measured_in_the_pixels_of_its_camera(tmp_path):
+    with VideoWriter(tmp_path / "ball.mp4", 10) as video:
+        video.write(np.zeros((96, 2448, 3), np.uint8))
+    [frame] = chain_frames([tmp_path / "ball.mp4"], 0.1, Problems())
+    assert frame.pixels.shape == (96, 2448, 3)
 
 
 def test_marks_on_a_ball_give_the_turn():

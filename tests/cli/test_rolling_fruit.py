@@ -83,17 +83,22 @@ def test_tags_and_times_change_nothing_and_the_annotated_copy_is_upright(video, 
     assert np.median(change[top : top + height, left : left + 3].max(axis=1)) > 40
 
 
-def test_a_cut_off_video_gives_the_fruit_that_had_passed(video, records, tmp_path):
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_a_video_that_breaks_off_grades_only_the_fruit_that_had_turned(
+    video, records, tmp_path, is_damaged
+):
     with av.open(video) as container:
         places = [packet.pos for packet in container.demux() if packet.size]
-    (tmp_path / "cut.mp4").write_bytes(video.read_bytes()[: places[records[-1]["frames"][-1]] + 5])
+    content, end = video.read_bytes(), places[records[-1]["frames"][0] + 7] + 5
+    (tmp_path / "cut.mp4").write_bytes(content[:end].ljust(is_damaged * len(content), b"\xff"))
 
     outcome = gradingd("grade", tmp_path / "cut.mp4", "--json", "--mm-per-px=0.5")
 
-    count = len(outcome.records)
-    assert (outcome.status, 0 < count < len(records)) == (0, True)
-    assert measured(outcome.records) == measured(records[:count])
-    assert f"cut off after {count} whole fruit" in outcome.err
+    assert (outcome.status, len(outcome.records)) == (is_damaged, len(records))
+    assert ("damaged after" if is_damaged else f"cut off after {len(records)} whole") in outcome.err
+    assert measured(outcome.records[:1]) == measured(records[:1])
+    assert outcome.records[-1]["reason"] == "low_coverage"
+    assert all(one["coverage_pct"] >= 75 for one in outcome.records if one["grade"])
 
 
 def test_explain_unrolls_a_fruit_that_turned(video, records, tmp_path):

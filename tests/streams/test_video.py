@@ -105,6 +105,11 @@ def test_pixels_come_out_square_and_in_srgb(tmp_path):
     assert frame[9, 9, 2] < 60
 
 
+def test_a_colour_space_that_cannot_be_converted_is_named(tmp_path):
+    with pytest.raises(InputError, match="colour space cannot be converted"):
+        read(encode(tmp_path / "ictcp.mkv", (48, 48), colorspace=14))
+
+
 def test_a_failed_writing_leaves_the_earlier_file(tmp_path):
     (tmp_path / "a.mp4").write_text("earlier")
     with pytest.raises(KeyboardInterrupt), VideoWriter(tmp_path / "a.mp4", 10) as out:
