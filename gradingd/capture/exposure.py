@@ -8,7 +8,7 @@ from gradingd.capture.views import Views
 from gradingd.fruit import Reason
 from gradingd.kernel import kernel, reads
 
-_MIN_BRIGHTNESS = 0.14
+MIN_BRIGHTNESS = 0.14
 _MAX_WASHED_SHARE = 0.5
 # A chamber's lamps are set once, so it is held to more than a photograph of a lemon in the sun.
 CHAMBER_WASHED_LEVEL, PHOTO_WASHED_LEVEL = 225, 250
@@ -38,7 +38,7 @@ def _levels(pixels: Pixels, washed_level: int) -> tuple[float, float, float]:
 def check_exposure(views: Views, washed_level: int) -> float | Reason:
     """Return the peel's brightness from 0 to 1, or the reason why a view cannot be trusted."""
     brightness, dimmest, washed = _levels(views.pixels, washed_level)
-    if dimmest < _MIN_BRIGHTNESS:
+    if dimmest < MIN_BRIGHTNESS:
         return Reason.DARK
     return Reason.WASHED_OUT if washed > _MAX_WASHED_SHARE else brightness
 
@@ -50,4 +50,4 @@ def is_badly_lit(capture: MirrorCapture) -> bool:
         for w in capture.chamber.windows
     )
     levels = [np.percentile(window.max(axis=2), 96) / 255 for window in windows]
-    return bool(min(levels) < max(_MIN_BRIGHTNESS, _MIN_EVENNESS * max(levels)))
+    return bool(min(levels) < max(MIN_BRIGHTNESS, _MIN_EVENNESS * max(levels)))

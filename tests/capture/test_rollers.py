@@ -1,5 +1,7 @@
 from collections import Counter
+from functools import cache
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -16,6 +18,12 @@ from tests.capture.rolled import Run, usual_run
 from tests.drawn import BLACK, ORANGE, drawn_fruit, ellipse
 
 ONE_LINE = {"height": 256, "lines_px": [128]}
+WIDE_LINE = {"height": 352, "lines_px": [176]}
+
+
+@cache
+def stalled_run():
+    return Run(seed=2, count=2, camera=WIDE_LINE, stalled_share=1)
 
 
 def by_carrier(frames, camera):
@@ -70,16 +78,37 @@ def test_the_views_lie_to_each_other_as_the_fruit_turned():
         assert np.abs(sights[:, 0]).max() < 0.5  # it rolls about x
 
 
+def test_stalled_fruit_and_doubles_get_no_grade():
+    doubles = Run(seed=2, count=2, camera=WIDE_LINE, single_share=0, double_share=0.3)
+    for run, reason in ((stalled_run(), Reason.LOW_COVERAGE), (doubles, Reason.DOUBLE)):
+        assert reasons(by_carrier(run.frames, run.camera)) == dict.fromkeys(run.truth, reason)
+
+
 @pytest.mark.parametrize(
-    ("share", "reason"),
+    ("gain", "floor", "reason"),
     [
-        ({"stalled_share": 1}, Reason.LOW_COVERAGE),
-        ({"single_share": 0, "double_share": 0.3}, Reason.DOUBLE),
+        (0.1, 0, Reason.DARK),
+        (0.04, 0, Reason.DARK),
+        (0, 0, Reason.DARK),
+        (0, 250, Reason.WASHED_OUT),
     ],
 )
-def test_stalled_fruit_and_doubles_get_no_grade(share, reason):
-    run = Run(seed=2, count=2, camera=ONE_LINE | {"height": 352, "lines_px": [176]}, **share)
-    assert reasons(by_carrier(run.frames, run.camera)) == dict.fromkeys(run.truth, reason)
+def test_no_loaded_carrier_passes_as_empty_in_bad_light(gain, floor, reason):
+    run = stalled_run()
+    noise = np.random.default_rng(0).integers(0, 5, (352 + 9, 1280, 3), np.uint8)
+    frames = {
+        k: cv2.convertScaleAbs(pixels, None, gain, floor) + noise[k % 9 :][:352]
+        for k, pixels in run.frames.items()
+    }
+    fruit = reasons(by_carrier(frames, run.camera))
+    assert {fruit.get(key) for key in run.truth} == {reason}
+
+
+def test_empty_black_rollers_are_not_taken_for_failed_lamps():
+    run = stalled_run()
+    empty = cv2.convertScaleAbs(run.frames[max(run.frames)], None, 0.5)
+    assert empty.max() < 36
+    assert by_carrier({k: empty + np.uint8(k % 2) for k in range(24)}, run.camera) == {}
 
 
 def test_peel_that_is_too_even_turns_as_the_rollers_do():
@@ -144,13 +173,30 @@ def test_a_video_gives_each_fruit_once_though_it_is_turned_and_frames_are_lost_o
     assert counts == dict.fromkeys(run.truth, 1)
 
 
-def test_a_cut_off_video_gives_the_fruit_that_was_seen_whole():
+@pytest.mark.parametrize("part", [slice(14), slice(-14, None)], ids=["end", "start"])
+def test_fruit_that_a_video_shows_for_only_part_of_its_turn_is_counted_but_not_inspected(part):
     run = usual_run()
-    end = min(run.frames) + 14
-    given = by_motion(pixels for k, pixels in run.frames.items() if k < end)
-    seen = sum(min(true.boxes) < end for true in run.truth.values())
-    assert 0 < len(given) == seen < len(run.truth)
-    assert all(each.inspection.measurements.coverage_pct < 70 for each in given)
+    numbers = list(run.frames)[part]
+    shown = [len(true.boxes.keys() & numbers) for true in run.truth.values()]
+
+    given = by_motion(run.frames[k] for k in numbers)
+
+    assert len(given) == pytest.approx(sum(map(bool, shown)), abs=1)
+    brief = [each for each in given if len(each.boxes) < 6]
+    assert len(brief) >= 2
+    assert {each.inspection.unfit for each in brief} == {Reason.LOW_COVERAGE}
+
+
+def test_a_video_inspects_fruit_that_does_not_turn_only_if_that_is_usual_in_it():
+    stalled, usual = stalled_run(), usual_run()
+    assert [each.inspection.unfit for each in by_motion(stalled.frames.values())] == [None, None]
+
+    pairs = zip(usual.frames.values(), stalled.frames.values(), strict=False)
+    given = by_motion(map(np.vstack, pairs))
+
+    assert all(each.boxes for each in given)  # nothing on the border is taken for a fruit
+    below = [each for each in given if next(iter(each.boxes.values())).top > 640]
+    assert [each.inspection.unfit for each in below] == 2 * [Reason.LOW_COVERAGE]
 
 
 def test_a_fruit_that_stays_keeps_a_bounded_number_of_boxes():

@@ -5,6 +5,7 @@ looks once for each new carrier. In between, each outline is locked on to from w
 """
 
 import math
+import sys
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -15,8 +16,9 @@ from gradingd.capture.images import Photo, Pixels
 from gradingd.capture.rollers.edges import Ellipse, Outline
 from gradingd.capture.rollers.followed import Followed
 from gradingd.capture.rollers.lens import FixedSpots
+from gradingd.capture.rollers.lighting import check_blank, is_dim
 from gradingd.capture.rollers.scan import PLAIN_SIGHT, neighbours, scan, whole_outline
-from gradingd.capture.rollers.track import Track
+from gradingd.capture.rollers.track import MIN_COVERAGE_PCT, Track
 from gradingd.capture.turning.peel import Whole
 from gradingd.capture.views import Doubles
 from gradingd.config.roller_camera import RollerCamera
@@ -65,19 +67,14 @@ class _Fruit:
 class _Carrier:
     looks: int = 0  # of the finder, while it was in plain sight
     bad_frames: Counter[Reason] = field(default_factory=Counter)
+    was_dim: bool = False  # which is no fault while the frame shows only empty black rollers
 
 
 class CarrierFollower:
     """Takes one camera's frames, and gives every carrier of every line once, as it leaves."""
 
-    def __init__(
-        self,
-        camera: RollerCamera,
-        pitch_mm: float,
-        density_g_cm3: float,
-        min_coverage_pct: float = 75,
-    ) -> None:
-        self._camera, self._density, self._min_coverage = camera, density_g_cm3, min_coverage_pct
+    def __init__(self, camera: RollerCamera, pitch_mm: float, density_g_cm3: float) -> None:
+        self._camera, self._density = camera, density_g_cm3
         self._gains = np.array(camera.gains, np.float32)
         self._axis, self._sign = "xy".index(camera.travel[1]), int(f"{camera.travel[0]}1")
         self._middle = camera.width / 2, camera.height / 2
@@ -86,7 +83,7 @@ class CarrierFollower:
         self._reach = self._middle[self._axis] / self._pitch_px  # of the frame, in pitches
         self._carriers: dict[int, _Carrier] = {}
         self._fruit: list[_Fruit] = []
-        self._done: int | None = None  # the last carrier that has left
+        self._done = -sys.maxsize  # the last carrier that has left
         self._looked: int | None = None  # the last that the finder looked for
         self._wary_until = -math.inf
         self._chain: float | None = None  # at the last frame
@@ -97,13 +94,15 @@ class CarrierFollower:
         left, at = self.advance(chain), chain + self._offset
         if self._chain is not None and chain - self._chain < _MIN_MOVE:
             return left
-        first = math.ceil(at - self._reach) if self._done is None else self._done + 1
-        for number in range(first, math.floor(at + self._reach) + 1):
+        for number in range(self._done + 1, math.floor(at + self._reach) + 1):
             self._carriers.setdefault(number, _Carrier())
         if fault := self._fault(pixels):
             for carrier in self._carriers.values():
                 carrier.bad_frames[fault] += 1
             return left
+        if is_dim(pixels):
+            for carrier in self._carriers.values():
+                carrier.was_dim = True
         photo = Photo(np.ascontiguousarray(pixels))
         moved, self._chain = 0 if self._chain is None else chain - self._chain, chain
         for fruit in self._fruit:
@@ -133,7 +132,7 @@ class CarrierFollower:
         """Return the carriers that have left, now that the chain has come so far."""
         gone = [each for each in self._carriers if chain + self._offset - each > self._reach]
         last = math.ceil(chain + self._offset - self._reach) - 1
-        self._done = last if self._done is None else max(last, self._done)
+        self._done = max(last, self._done)
         return self._give(gone)
 
     def finish(self) -> list[Followed]:
@@ -145,7 +144,7 @@ class CarrierFollower:
         if pixels.shape != (self._camera.height, self._camera.width, 3) or pixels.dtype != np.uint8:
             return Reason.BAD_FRAME
         before, self._sample = self._sample, pixels[7::31, 7::31].tobytes()
-        return Reason.STALE if before == self._sample else None
+        return check_blank(pixels) or (Reason.STALE if before == self._sample else None)
 
     def _nearness(self, radius_px: float) -> float:
         """Return how much larger a fruit looks because its centre lies above a 73 mm fruit's."""
@@ -210,7 +209,9 @@ class CarrierFollower:
         """Find the outline of each fruit that is whole, and about where it should be."""
         locked = [fruit.track.ellipse for fruit in self._fruit if fruit.outline]
         for fruit in self._fruit:
-            outline = None if fruit.outline else whole_outline(pixels, fruit.track.ellipse)
+            if fruit.outline:
+                continue
+            outline = whole_outline(pixels, fruit.track.ellipse, is_close=fruit.was_locked)
             if outline and not any(map(outline.ellipse.is_about, locked)):
                 aside_px = outline.ellipse[1 - self._axis] - self._camera.lines_px[fruit.line]
                 fruit.lock_on(outline, self._place(outline.ellipse, at), aside_px / self._pitch_px)
@@ -246,15 +247,17 @@ class CarrierFollower:
             return Followed(None, Inspection(Measurements(), unfit=unfit))
         track = held[0].track
         if len(held) > 1:
-            return track.unfit(Reason.DOUBLE)
-        if held[0].lost or held[0].has_left_seat:
-            return track.unfit(Reason.UNTRACKED)
-        fruit = track.finish(self._measure, self._straighten)
-        size = fruit.inspection.measurements
-        if fruit.views and (size.coverage_pct or 0) < self._min_coverage:
-            return track.unfit(fault or track.refusal or Reason.LOW_COVERAGE, size)
-        look = fruit.look and replace(fruit.look, spots=held[0].spots.as_bits())
-        return replace(fruit, look=look)
+            fruit = track.unfit(Reason.DOUBLE)
+        elif held[0].lost or held[0].has_left_seat:
+            fruit = track.unfit(Reason.UNTRACKED)
+        else:
+            fruit = track.finish(self._measure, MIN_COVERAGE_PCT, self._straighten)
+        if fruit.look:
+            return replace(fruit, look=replace(fruit.look, spots=held[0].spots.as_bits()))
+        if not (fault or carrier.was_dim):
+            return fruit
+        # Bad frames explain whatever else seems wrong with the fruit.
+        return track.unfit(fault or Reason.DARK, fruit.inspection.measurements)
 
     def _straighten(self, centres: Doubles, outlines: Doubles) -> Doubles:
         """Take out the stretch of a ball that lies off the lens's axis."""

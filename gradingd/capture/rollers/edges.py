@@ -54,6 +54,10 @@ class Ellipse(NamedTuple):
         """Return the distance between two centres."""
         return math.hypot(self.x - other.x, self.y - other.y)
 
+    def reach(self, dx: float, dy: float) -> float:
+        """Return how far it extends from its centre in a direction of unit length."""
+        return math.hypot(self.across * dx, self.shear * dx + self.down * dy)
+
     def is_about(self, other: Ellipse) -> bool:
         """Tell whether two outlines are too near to be those of two fruit."""
         return self.apart(other) < _SAME_FRUIT * max(
@@ -136,9 +140,11 @@ def _fit_waves(strays: Doubles, weights: Doubles, reach: float, waves: Doubles) 
                 strays[ray] -= along / norm * _WAVES[wave, ray]
 
 
-@kernel(reads(uint8, 3), types.NamedUniTuple(float64, 5, Ellipse), writes(float32, 1))
+@kernel(
+    reads(uint8, 3), types.NamedUniTuple(float64, 5, Ellipse), reads(float64, 1), writes(float32, 1)
+)
 def _lock(
-    frame: Pixels, guess: Ellipse, radii: Floats
+    frame: Pixels, guess: Ellipse, reaches: Doubles, radii: Floats
 ) -> tuple[float, float, float, float, float, float, float]:
     """Return the share of the rays that found the edge, the peel's hue, and the ellipse."""
     x, y, across, shear, down = guess
@@ -148,10 +154,10 @@ def _lock(
         r, g, b = _colour(frame, x + across * u + shear * v, y + down * v)
         red, green, blue = red + r, green + g, blue + b
     red, green, blue = single(red / RAYS), single(green / RAYS), single(blue / RAYS)
-    strays, weights, waves = np.empty(RAYS), np.empty(RAYS), np.empty(len(_WAVES))
+    strays, weights, waves = np.zeros(RAYS), np.zeros(RAYS), np.empty(len(_WAVES))
     unlike = np.empty(2 * (_STEPS + _FLANK) + 1, np.float32)
     gains = np.empty(2 * _STEPS + 1, np.float32)
-    for reach in _REACHES:
+    for reach in reaches:
         stride = max(reach / _STEPS, _MIN_STEP_PX / np.sqrt(across * down))
         for ray in range(RAYS):
             dx, dy = across * _WAVES[1, ray] + shear * _WAVES[2, ray], down * _WAVES[2, ray]
@@ -180,10 +186,13 @@ def _lock(
     return support / RAYS, 2 * np.log(green / red), x, y, across, shear, down
 
 
-def lock(frame: Pixels, guess: Ellipse) -> Outline | None:
-    """Return the outline of the fruit that lies about here, if most of its edge shows."""
+def lock(frame: Pixels, guess: Ellipse, is_close: bool = False) -> Outline | None:
+    """Return the outline of the fruit that lies about here, if most of its edge shows.
+
+    A guess that `is_close` is spared the widest pass.
+    """
     radii = np.empty(RAYS, np.float32)
-    support, hue, *fitted = _lock(frame, guess, radii)
+    support, hue, *fitted = _lock(frame, guess, _REACHES[is_close:], radii)
     return Outline(Ellipse(*fitted), radii, hue) if support >= _MIN_SUPPORT else None
 
 
@@ -193,5 +202,5 @@ def outline_from(frame: Pixels, points: Floats) -> Outline:
     v = (points[:, 1] - y) / down
     u = (points[:, 0] - x - shear * v) / across
     radii = np.interp(_ANGLES, np.arctan2(v, u), np.hypot(u, v), period=2 * np.pi)
-    hue = _lock(frame, ellipse, np.empty(RAYS, np.float32))[1]
+    hue = _lock(frame, ellipse, _REACHES[:0], np.empty(RAYS, np.float32))[1]
     return Outline(ellipse, np.clip(radii, 0.5, 1).astype(np.float32), hue)

@@ -5,6 +5,7 @@ first onto fruit of the same size and hue in the second, so a frame may be lost 
 """
 
 import math
+from collections import deque
 from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
@@ -24,7 +25,7 @@ from gradingd.capture.rollers.scan import (
     scan,
     whole_outline,
 )
-from gradingd.capture.rollers.track import Track
+from gradingd.capture.rollers.track import MIN_COVERAGE_PCT, Track
 from gradingd.capture.turning.peel import Whole
 from gradingd.capture.views import Doubles
 from gradingd.fruit import Measurements, Reason
@@ -38,6 +39,8 @@ _MAX_UNSEEN_FRAMES = 5
 _MAX_MISSES = 3  # of the finder, for each time that it saw a fruit; with more, that is none
 _MAX_OVERLAP = 0.3  # in radii; fruit that lies deeper in another's outline rides on it
 _MIN_MOVE = 0.02  # in radii; a shift of less is none
+_FULL_TURN_DEG = 300  # across the picture; fruit that rolls so far shows well over 75% of its peel
+_RECENT_FRUIT = 15
 
 
 class _Seen(NamedTuple):
@@ -51,6 +54,7 @@ class _Seen(NamedTuple):
 class _Fruit:
     track: Track
     start: Ellipse
+    travel: float = 0.0  # in radii, from there to where it was last seen
     hue: float | None = None  # known while it is whole
     step: Doubles | None = None  # its own last move, between frames in which it was whole
     progress: float = 0.0
@@ -69,6 +73,8 @@ class MotionFollower:
         self._frame = -1
         self._sample = b""  # of the last frame
         self._shift: Doubles | None = None  # the usual one, from frame to frame
+        self._size = (0, 0)  # of the frames
+        self._rolls_px: deque[float] = deque(maxlen=_RECENT_FRUIT)  # of the fruit that has left
 
     def see(self, photo: Photo, number: int | None = None) -> list[Followed]:
         """Take the next frame, which is not kept, and return the fruit that has left."""
@@ -80,6 +86,7 @@ class MotionFollower:
                 if box := track.boxes.get(last):
                     track.note(self._frame, box)
             return []
+        self._size = pixels.shape[1], pixels.shape[0]
         seen = self._find(pixels)
         shift = self._best_shift(seen, pixels)
         steps = self._count_steps(shift)
@@ -213,6 +220,7 @@ class MotionFollower:
         if outline and fruit.hue is not None:
             fruit.step = np.subtract(ellipse[:2], track.ellipse[:2])
         track.ellipse, fruit.hue, fruit.unseen = ellipse, outline.hue if outline else None, 0
+        fruit.travel = fruit.start.apart(ellipse) / ellipse.radius
         others = neighbours(ellipse, ellipses)
         if outline:
             fruit.covered += 1 if any(overlap(ellipse, e) > _MAX_OVERLAP for e in others) else -1
@@ -220,7 +228,7 @@ class MotionFollower:
                 track.rate = self._usual_rate(ellipse.radius)
             track.note(self._frame, ellipse.box(photo.source_px_per_px))
             # One that stays in its place may yet be turned another way.
-            if not track.has_come_round or fruit.start.apart(ellipse) < _TRAVEL * ellipse.radius:
+            if not track.has_come_round or fruit.travel < _TRAVEL:
                 track.see(photo, self._frame, outline, others, fruit.progress)
         elif ellipse.room(photo.pixels) > PLAIN_SIGHT or _holds_middle(ellipse, photo.pixels):
             fruit.covered += 1 if _touches(ellipse, ellipses) else -1  # too little edge shows
@@ -233,6 +241,7 @@ class MotionFollower:
         return np.asarray(np.median(rolled, axis=0)) / radius if rolled else None
 
     def _give(self, gone: list[_Fruit]) -> list[Followed]:
+        self._rolls_px.extend(_rolls_px(gone))
         given = []
         for fruit in gone:
             track = fruit.track
@@ -241,12 +250,32 @@ class MotionFollower:
             if fruit.covered > 0:
                 given.append(track.unfit(Reason.DOUBLE))
             # One that never came wholly into the picture counts if it ran along the border.
-            elif track.boxes or fruit.start.apart(track.ellipse) > _TRAVEL * track.ellipse.radius:
-                given.append(track.finish(self._measure))
+            elif track.boxes or fruit.travel > _TRAVEL:
+                given.append(track.finish(self._measure, self._min_coverage_pct(track)))
         return given
+
+    def _min_coverage_pct(self, track: Track) -> float:
+        """Ask for a machine's coverage, if this video's fruit rolls right round as it passes.
+
+        Elsewhere one side is all that any fruit shows, and it is graded as a photo would be.
+        """
+        rolls_px = [*self._rolls_px, *_rolls_px(self._fruit)]
+        if self._shift is None or not rolls_px:
+            return 0
+        radius = track.ellipse.radius
+        along = int(np.abs(self._shift).argmax())
+        steps = (self._size[along] - 2 * radius) / abs(self._shift[along])
+        turn_deg = math.degrees(median(rolls_px) * steps / radius)
+        return MIN_COVERAGE_PCT if turn_deg >= _FULL_TURN_DEG else 0
 
     def _measure(self, whole: Whole, brightness: float) -> Measurements:
         return whole.measure(self._mm_per_px, self._density, brightness)
+
+
+def _rolls_px(fruit: list[_Fruit]) -> list[float]:
+    """Return how far the peel of each fruit moves in a frame, where that has been measured."""
+    tracks = (each.track for each in fruit if each.track.is_measured)
+    return [math.hypot(*t.rate[:2]) * t.ellipse.radius for t in tracks if t.rate is not None]
 
 
 def _touches(own: Ellipse, every: list[Ellipse]) -> bool:

@@ -18,6 +18,7 @@ _MIN_SHARE = 0.3  # of the usual radius; anything smaller is a crumb
 _MIN_ROOM = -0.02  # in radii: the border may take the rim, which is not searched anyway
 PLAIN_SIGHT = 0.1  # a rough outline with so much room is surely whole
 _MAX_GROWTH = 1.4  # of a radius, from a guess to the edge that is found
+_CLOSE = 0.06  # in radii, from a guess that was close
 _CLOSE_MARGIN = 0.6  # in radii
 MAX_CUT_SHARE = 0.1  # of an outline, on the border: a cap a twentieth of the radius deep
 _TOUCHING = 0.05  # in radii: outlines that overlap by less hide nothing that is searched
@@ -40,12 +41,14 @@ def refuse_crowd(count: int) -> None:
         )
 
 
-def whole_outline(pixels: Pixels, guess: Ellipse) -> Outline | None:
+def whole_outline(pixels: Pixels, guess: Ellipse, is_close: bool = False) -> Outline | None:
     """Return the outline of the fruit that lies about here, if all of it is in the frame."""
     if guess.room(pixels) < -0.3:
         return None
-    # The finder's outline of a fruit between two others is dented, and a circle is nearer to it.
-    outline = lock(pixels, guess) or lock(pixels, guess.rounded())
+    outline = lock(pixels, guess, is_close) if is_close else None
+    if outline is None or outline.ellipse.apart(guess) > _CLOSE * guess.radius:
+        # The finder's outline of a fruit between two others is dented, and a circle is nearer.
+        outline = lock(pixels, guess) or lock(pixels, guess.rounded())
     if outline is None or outline.ellipse.room(pixels) < _MIN_ROOM:
         return None
     growth = outline.ellipse.radius / guess.radius
@@ -69,17 +72,19 @@ def overlap(one: Ellipse, other: Ellipse) -> float:
     """Return how deep two outlines run into each other, in radii of the smaller."""
     apart = one.apart(other) + 1e-9
     dx, dy = (other.x - one.x + 1e-9) / apart, (other.y - one.y) / apart
-    reach = sum(math.hypot(e.across * dx, e.shear * dx + e.down * dy) for e in (one, other))
+    reach = one.reach(dx, dy) + other.reach(dx, dy)
     return (reach - apart) / min(one.radius, other.radius)
 
 
 def neighbours(own: Ellipse, others: Iterable[Ellipse]) -> list[Ellipse]:
     """Return the other outlines that run into this one."""
+    x, y, across, _, down = own
     return [
         each
         for each in others
-        if abs(each.x - own.x) < 1.3 * (each.across + own.across)
-        and abs(each.y - own.y) < each.down + own.down
+        if abs(each.x - x) < 1.3 * (each.across + across)
+        and abs(each.y - y) < each.down + down
+        and each is not own
         and overlap(own, each) > _TOUCHING
         and not own.is_about(each)
     ]

@@ -1,6 +1,5 @@
 """One fruit on its way through the picture: the views taken of it, and the turns between them."""
 
-import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -21,10 +20,11 @@ from gradingd.capture.views import MAX_VIEWS, Doubles, Floats, Views, Words
 from gradingd.fruit import Box, Measurements, Reason
 from gradingd.inspection import Inspection
 
+MIN_COVERAGE_PCT = 75  # of a fruit that should have made a whole turn
 _MAX_BOXES = 1000
 _MIN_TILT_DEG = 10  # a view that has turned less from the last one is not kept
 _WHOLE_TURN_DEG = 345  # the first and the last view close the gap
-_BLIND_TURN = math.radians(30)  # where nothing tells how far the fruit has turned
+_ASSUMED_TURN = turns.rotation(np.radians([0, 30, 0]))  # where nothing tells how it has turned
 _NO_SIZE, _NO_PHOTOS = Measurements(), PhotoCapture(())
 
 
@@ -81,9 +81,12 @@ class Track:
         if self._sightings:
             last = self._sightings[-1]
             turn = self._turn(last.texture, texture, progress - self._progress)
-            if (tilt_deg := turns.tilt_deg(turn)) < _MIN_TILT_DEG:
+            if turn is None:
+                turn, self._is_blind = _ASSUMED_TURN, True
+            elif (tilt_deg := turns.tilt_deg(turn)) < _MIN_TILT_DEG:
                 return
-            self._swept_deg += tilt_deg
+            else:
+                self._swept_deg += tilt_deg
             frame = last.frame @ turn.T
         self._sightings.append(Sighting(view, outline.radii, texture, number, frame))
         self._progress = progress
@@ -91,8 +94,8 @@ class Track:
             sights = np.array([each.frame[:, 2] for each in self._sightings[:-1]])
             del self._sightings[int(np.tril(sights @ sights.T, -1).max(axis=1).argmax())]
 
-    def _turn(self, before: Words, texture: Words, progress: float) -> Doubles:
-        """Return the turn since the last view: measured, or else as it has turned so far."""
+    def _turn(self, before: Words, texture: Words, progress: float) -> Doubles | None:
+        """Return the turn since the last view: measured, or as it has turned so far, or None."""
         expected = np.zeros(3) if self.rate is None else self.rate * progress
         guess = turns.rotation(expected)
         match = turns.measure_turn(before, texture, guess, turns.LITTLE_SPIN)
@@ -101,10 +104,7 @@ class Track:
         if max(match.credit, match.score * self._is_driven) >= turns.MIN_SCORE:
             self.rate, self.is_measured = turns.rotation_vector(match.turn) / progress, True
             return match.turn
-        if self._is_driven or turns.tilt_deg(guess) >= _MIN_TILT_DEG:
-            return guess
-        self._is_blind = True
-        return turns.rotation(np.array([0, _BLIND_TURN, 0]))
+        return guess if self._is_driven or turns.tilt_deg(guess) >= _MIN_TILT_DEG else None
 
     @property
     def refusal(self) -> Reason | None:
@@ -120,6 +120,7 @@ class Track:
     def finish(
         self,
         measure: Callable[[Whole, float], Measurements],
+        min_coverage_pct: float,
         straighten: Callable[[Doubles, Doubles], Doubles] = lambda _, outlines: outlines,
     ) -> Followed:
         """Return the fruit, with its best views registered.
@@ -155,6 +156,8 @@ class Track:
             size = replace(size, coverage_pct=None)
         if unfit := check_picture(_NO_PHOTOS, views, size):
             return self.unfit(unfit)
+        if whole.coverage_pct < min_coverage_pct:
+            return self.unfit(self.refusal or Reason.LOW_COVERAGE, size)
         numbers = tuple(seen[pick].frame_number for pick in picks)
         look = look_at(_NO_PHOTOS, views, None)
         return Followed(views, Inspection(size), self.boxes, numbers, look)

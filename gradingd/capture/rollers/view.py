@@ -68,15 +68,19 @@ def take_view(
 def copy_peel(planes: Pixels, radii: Floats, out: Pixels) -> None:
     """Copy a view's pixels, and repeat its peel outwards from just inside the edge."""
     source, target = planes.reshape(3, -1), out.reshape(3, -1)
-    places = np.empty(SIDE_PX, np.uint32)
+    for channel in range(3):
+        for place in range(SIDE_PX * SIDE_PX):
+            target[channel, place] = source[channel, place]
+    clear = radii.min() - single(_RIM_PX / RADIUS_PX)  # within this, all is peel
     for y in range(SIDE_PX):
-        for x in range(SIDE_PX):
-            edge = radii[unsigned(_RAYS[y, x])] - single(_RIM_PX / RADIUS_PX)
-            inwards = min(edge / _RADII[y, x], single(1))
-            row = np.int32(single(SIDE_PX / 2) + single(y + (1 - SIDE_PX) / 2) * inwards)
-            column = np.int32(single(SIDE_PX / 2) + single(x + (1 - SIDE_PX) / 2) * inwards)
-            places[x] = row * SIDE_PX + column
-        for channel in range(3):
-            plane, line = source[channel], target[channel, y * SIDE_PX :]
-            for x in range(SIDE_PX):
-                line[x] = plane[places[x]]
+        down = single(y + (1 - SIDE_PX) / 2)
+        half_chord = np.sqrt(max((clear * RADIUS_PX) ** 2 - down * down, 0.0))
+        for inset in range(SIDE_PX // 2 - int(half_chord)):
+            for x in (inset, SIDE_PX - 1 - inset):
+                edge = radii[unsigned(_RAYS[y, unsigned(x)])] - single(_RIM_PX / RADIUS_PX)
+                inwards = min(edge / _RADII[y, unsigned(x)], single(1))
+                row = np.int32(single(SIDE_PX / 2) + down * inwards)
+                column = np.int32(single(SIDE_PX / 2) + single(x + (1 - SIDE_PX) / 2) * inwards)
+                inner, outer = unsigned(row * SIDE_PX + column), unsigned(y * SIDE_PX + x)
+                for channel in range(3):
+                    target[channel, outer] = source[channel, inner]

@@ -5,10 +5,10 @@ sphere takes every point of one view to its place in another. That rotation is t
 """
 
 import numpy as np
-from numba import float32, float64, uint8, uint32
+from numba import float32, float64, int64, uint8, uint32
 
 from gradingd.capture.images import Pixels
-from gradingd.capture.views import RADIUS_PX, SIDE_PX, TILES, Doubles, Floats, Words
+from gradingd.capture.views import RADIUS_PX, SIDE_PX, TILES, Doubles, Floats, Indices, Words
 from gradingd.kernel import inlined, kernel, reads, single, writes
 
 # A fruit's radius over its distance from the lens, as on the reference machine. Peel at depth w
@@ -168,6 +168,44 @@ def turned(texture: Words, turns: Doubles) -> Floats:
 _STILL = np.eye(3)
 _STEPS = np.radians([1.7, 1.0])
 _SPIN_STEPS = 1.7  # a turn about the line of sight moves the peel less than the others do
+
+
+@kernel(
+    reads(uint32, 1),
+    reads(uint32, 1),
+    reads(float64, 2),
+    reads(float64, 3),
+    reads(int64, 1),
+    float64,
+)
+def best_tilt(
+    first: Words, second: Words, guess: Doubles, tilts: Doubles, ends: Indices, enough: float
+) -> Doubles:
+    """Return the guess, corrected by the tilt at which the patterns agree best.
+
+    Once the best so far correlates by `enough`, the search stops at that tilt's entry in `ends`.
+    """
+    scratch, turn, best = (
+        np.empty((5, _FEW.shape[1]), np.float32),
+        np.empty((3, 3)),
+        np.empty((3, 3)),
+    )
+    own, other = scratch[3], scratch[4]
+    _sample(first, _FEW, _STILL, scratch, own)
+    own_energy, most, end = _product(own, own) + 1, -2.0, len(tilts)
+    for trial, tilt in enumerate(tilts):
+        if trial >= end:
+            break
+        for i in range(3):
+            for j in range(3):
+                turn[i, j] = tilt[i, 0] * guess[0, j] + tilt[i, 1] * guess[1, j]
+                turn[i, j] += tilt[i, 2] * guess[2, j]
+        _sample(second, _FEW, turn, scratch, other)
+        score = _product(own, other) / np.sqrt(own_energy * (_product(other, other) + 1))
+        if score > most:
+            most, best, turn = score, turn, best
+            end = ends[trial] if score >= enough else len(tilts)
+    return best
 
 
 @inlined

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from gradingd.capture.turning.texture import polish, turned
+from gradingd.capture.turning.texture import best_tilt, polish, turned
 from gradingd.capture.views import Doubles, Words
 
 STILL = np.eye(3)
@@ -38,12 +38,17 @@ def tilt_deg(turn: Doubles) -> float:
 
 
 def _tilts(reach_deg: int) -> Doubles:
+    """Return a grid of turns about axes in the picture's plane, smallest first."""
     steps = range(-reach_deg, reach_deg + 1, _GRID_DEG)
     pairs = [(x, y, 0) for x in steps for y in steps if math.hypot(x, y) <= reach_deg + 1]
+    pairs.sort(key=lambda pair: math.hypot(*pair))
     return np.array([rotation(each) for each in np.radians(pairs)])
 
 
 _NEAR, _WIDE = _tilts(12), _tilts(51)
+# A plain peak is the highest once the tilts around it have been tried too.
+_NEAR_DEG = np.array([tilt_deg(each) for each in _NEAR])
+_NEAR_ENDS = np.searchsorted(_NEAR_DEG, _NEAR_DEG + 1.5 * _GRID_DEG)
 _MOVED = np.array([tilt_deg(each) > MAX_STILL_DEG for each in _WIDE])
 ANY_SPIN = np.array([rotation(np.radians([0, 0, deg])) for deg in range(0, 360, 5)])
 LITTLE_SPIN = ANY_SPIN[[0, 1, 2, -2, -1]]
@@ -81,8 +86,7 @@ def measure_turn(first: Words, second: Words, guess: Doubles | None, spins: Doub
     return likeliest if likeliest.credit >= MIN_SCORE else max(matches, key=lambda m: m.score)
 
 
-def _polished(first: Words, second: Words, guess: Doubles, bonus: float = 0.0) -> Match:
-    turn = guess.copy()
+def _polished(first: Words, second: Words, turn: Doubles, bonus: float = 0.0) -> Match:
     score = polish(first, second, turn)
     return Match(
         turn, score, score + (-_STILL_HANDICAP if tilt_deg(turn) < MAX_STILL_DEG else bonus)
@@ -90,9 +94,8 @@ def _polished(first: Words, second: Words, guess: Doubles, bonus: float = 0.0) -
 
 
 def _near(first: Words, second: Words, guess: Doubles, bonus: float = 0.0) -> Match:
-    trials = (_NEAR.reshape(-1, 3) @ guess).reshape(-1, 3, 3)
-    scores = turned(second, trials) @ turned(first, STILL[None])[0]
-    return _polished(first, second, trials[scores.argmax()], bonus)
+    turn = best_tilt(first, second, guess, _NEAR, _NEAR_ENDS, _PLAIN_SCORE)
+    return _polished(first, second, turn, bonus)
 
 
 def close_loop(textures: Sequence[Words], frames: Doubles) -> None:
