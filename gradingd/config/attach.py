@@ -1,5 +1,6 @@
 """The cameras and the PLC that `gradingd attach` drives. The service itself ignores them."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self, get_args
 
@@ -17,6 +18,7 @@ DRIVERS: tuple[DriverName, ...] = get_args(DriverName)
 WordOrder = Literal["high_first", "low_first"]
 
 _GENICAM_KEYS = ("trigger_source", "exposure_us", "gain_db", "pixel_format", "gamma")
+_MISTYPED_URL = re.compile(r"(rtsps?|https?)(:|//)|[^/]*:.*@")
 
 
 class Plc(Table):
@@ -55,6 +57,11 @@ class Camera(Table):
 
     @model_validator(mode="after")
     def _suits_its_driver(self) -> Self:
+        # Both would go on to an error that shows the address, with any password in it.
+        if self.driver != "video" and "://" in self.address:
+            raise ValueError('its address is a URL. Set driver = "video".')
+        if self.is_file and _MISTYPED_URL.match(self.address):
+            raise ValueError("its address is not a whole URL. Start it as in rtsp://.")
         for key in _GENICAM_KEYS if self.driver == "video" else ():
             if getattr(self, key) != Camera.model_fields[key].default:
                 raise ValueError(f"the video driver cannot set {key}. Set it on the camera.")

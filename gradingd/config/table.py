@@ -1,5 +1,6 @@
 """What every TOML file shares: strict tables, and errors that name the file and the key."""
 
+import re
 import tomllib
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from gradingd.errors import InputError
 
 MAX_FILE_BYTES = 1 << 20
+_LOGIN = re.compile(r"(?<=://)\S*@")  # in the address of a network camera
 
 
 class Table(BaseModel):
@@ -56,7 +58,13 @@ def describe(error: ValidationError) -> str:
             return f"{key} is not a known key. Check its spelling and its table."
         case "missing":
             return f"{key} is missing."
+        case "union_tag_not_found":
+            return f"{key}.kind is missing."
+        case "union_tag_invalid":
+            given, known = fault["ctx"]["tag"], fault["ctx"]["expected_tags"]
+            return f"{key}.kind is {given!r:.60}. It should be one of {known}."
         case "value_error":
             message = str(fault["ctx"]["error"])
             return f"{key}: {message}" if key else message
-    return f"{key} is {fault['input']!r:.60}. {fault['msg']}."
+    given = _LOGIN.sub("...@", repr(fault["input"]))
+    return f"{key} is {given:.60}. {fault['msg']}."

@@ -49,6 +49,9 @@ class _OpenCamera:
         if trouble := self.grabber.trouble:
             remedy = "Check its address, cable and power."
             return "camera_lost", f"The camera is lost ({trouble:.300}). {remedy}"
+        if self.grabber.is_silent:
+            remedy = "Check the firewall and the packet size."
+            return "camera_lost", f"The camera answers, but sends no frames. {remedy}"
         if self.grabber.counts.broken_in_a_row >= _MAX_BROKEN:
             return "broken_frames", "No frame comes whole. Check the camera's cable and network."
         return None
@@ -162,15 +165,16 @@ class Attachment:
             self._follow_plc(self._relay)
         else:
             for camera in self._cameras:
-                self._pass_on_freely(camera)
+                self._pass_on_untriggered(camera)
         self._report_faults()
         self._obey(self._link.exchange(until_ns))
         if self._relay:
-            sorts = self._stopped_ns is None and self._link.is_heard
-            seeing = (
-                camera.mount.lines for camera in self._cameras if sorts and camera.grabber.is_open
-            )
-            self._relay.flush([line for lines in seeing for line in lines])
+            self._relay.flush(self._lines_that_may_feed())
+
+    def _lines_that_may_feed(self) -> list[int]:
+        if self._stopped_ns is not None or not self._link.is_heard:
+            return []
+        return [line for one in self._cameras if one.grabber.is_open for line in one.mount.lines]
 
     def _follow_plc(self, relay: Relay) -> None:
         news = relay.poll(self._link.undecided)
@@ -194,7 +198,7 @@ class Attachment:
         self._link.send_capture(line, number, MirrorCapture(pixels, self._config.chamber_of(line)))
         return True
 
-    def _pass_on_freely(self, camera: _OpenCamera) -> None:
+    def _pass_on_untriggered(self, camera: _OpenCamera) -> None:
         for frame, *_ in camera.grabber.take():
             at_ns = frame.arrived_ns
             if frame.camera_ns is not None:

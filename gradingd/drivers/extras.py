@@ -7,7 +7,7 @@ from gradingd.errors import InputError
 
 _INSTALLS = {
     "aravis": "apt install gir1.2-aravis-0.8 libgirepository1.0-dev libcairo2-dev gcc "
-    "pkg-config python3-dev, and then pip install '.[aravis]'",
+    "pkg-config, and then pip install '.[aravis]'",
     "pylon": "pip install '.[pylon]'",
     "plc": "pip install '.[plc]'",
 }

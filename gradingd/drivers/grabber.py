@@ -16,6 +16,7 @@ from gradingd.errors import InputError
 _POLL_S = 0.1
 _RETRY_S = 1.0
 _ANSWER_S = 2.0  # for the frame of a software trigger
+_SILENCE_S = 5.0  # of a camera that runs freely
 _MAX_SHOTS = 16
 _LAST_SHORT_NUMBER = 65535  # GigE Vision 1 goes on at 1, and never uses 0
 
@@ -58,7 +59,7 @@ class FrameCounts:
 
 
 class Grabber:
-    """Its public methods and attributes are for the thread that made it.
+    """Use it only from the thread that made it.
 
     A trigger that is `stale_ns` old is not passed on, since the next fruit would be in sight.
     """
@@ -71,6 +72,7 @@ class Grabber:
         self.trouble: str | None = None  # why it is not open, once it has been tried
         self._driver, self._triggered = load_driver(settings.driver), triggered
         self._failure: Exception | None = None
+        self._heard_s = 0.0
         self._shots: deque[Shot] = deque()
         self._request: deque[TimedEvent] = deque(maxlen=1)  # only the latest is worth a picture
         self._requested, self._closing = threading.Event(), threading.Event()
@@ -81,6 +83,12 @@ class Grabber:
     def has_ended(self) -> bool:
         """Whether it was a file, whose last frame has been taken."""
         return isinstance(self._failure, EOFError) and not self._shots
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether it is open and runs freely, but sends no frames."""
+        should_send = self.is_open and not self._triggered and not self._failure
+        return should_send and time.monotonic() - self._heard_s > _SILENCE_S
 
     def ask(self, trigger: TimedEvent) -> None:
         """Have a picture taken by software trigger."""
@@ -117,6 +125,7 @@ class Grabber:
         with closing(self._driver.open_camera(self._settings, self._triggered)) as device:
             self.counts.reopen()
             self._request.clear()
+            self._heard_s = time.monotonic()
             self.is_open, self.trouble = True, None
             if self._triggered and self._settings.trigger == "software":
                 self._grab_on_request(device, opened_ns)
@@ -125,7 +134,11 @@ class Grabber:
                     self._keep(Shot(frame, opened_ns))
 
     def _grab_on_request(self, device: Device, opened_ns: int) -> None:
-        """The nth trigger gets the nth frame. Until one has come, only one may be awaited."""
+        """The nth trigger gets the nth frame.
+
+        Only the first frame tells where the camera's numbers start, so until it has come, no
+        second trigger is passed on.
+        """
         trigger, due, has_begun = None, self.counts.taken, False
         awaited_since_s: float | None = None
         while not self._closing.is_set():
@@ -153,6 +166,7 @@ class Grabber:
     def _grab(self, device: Device, timeout_s: float) -> Frame | None:
         if (frame := device.grab(timeout_s)) is None:
             return None
+        self._heard_s = time.monotonic()
         if max(frame.pixels.shape) > MAX_FRAME_SIDE_PX:
             raise InputError(
                 f"a side of its frames is over {MAX_FRAME_SIDE_PX} px. Set its region."

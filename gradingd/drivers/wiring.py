@@ -11,7 +11,7 @@ _MAX_OUTLETS = 32  # each is one bit of the status
 
 
 class Mount(NamedTuple):
-    """A camera in its place."""
+    """A camera, and the lines that it sees."""
 
     camera: Camera
     lines: tuple[int, ...]
@@ -19,7 +19,7 @@ class Mount(NamedTuple):
 
 
 def camera_mounts(config: Config) -> list[Mount]:
-    """Return each camera's place, or raise InputError if the rig cannot be driven."""
+    """Return each camera's mount, or raise InputError if the rig cannot be driven."""
     found = [_mount(config, camera) for camera in config.attach.cameras]
     lines = [line for mount in found for line in mount.lines]
     for line in lines:

@@ -3,6 +3,7 @@ import pytest
 from gradingd.config.settings import Config
 from gradingd.drivers.plc.registers import UNKNOWN, Event, Kind
 from gradingd.drivers.plc.relay import Relay
+from gradingd.drivers.plc.session import MAX_CANCELS
 from gradingd.protocol.machine import (
     Eject,
     EjectAck,
@@ -95,3 +96,28 @@ def test_silence_is_an_alarm_that_leaves_another_until_the_feed_runs():
     rig.is_plugged = True
     rig.turn(50)
     assert list(rig.relay.faults) == ["plc_timeout"]
+
+
+def test_a_plc_that_answers_but_takes_no_writes_is_an_alarm(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Rig, "write", lambda *_: None)
+        rig = Rig("mirrors")
+        rig.turn(900)
+        assert not rig.relay.faults
+        rig.turn(200)
+        assert list(rig.relay.faults) == ["plc_ignores"]
+    rig.turn(100)
+    assert not rig.relay.faults
+
+
+def test_orders_do_not_pile_up_while_the_plc_is_out_of_reach():
+    rig = Rig("mirrors")
+    rig.is_plugged = False
+    rig.turn(600)
+    for fruit in range(2 * MAX_CANCELS):
+        rig.eject(fruit)
+    rig.is_plugged = True
+    rig.turn(1500)
+
+    assert sum(isinstance(one, EjectAck) for one in rig.sent) == 2 * MAX_CANCELS
+    assert (rig.session.status.commands_taken, rig.fired) == (MAX_CANCELS, [])

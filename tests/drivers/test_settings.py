@@ -2,7 +2,8 @@ import sys
 
 import pytest
 
-from gradingd.config.settings import load_config
+from gradingd.config.settings import Config, load_config
+from gradingd.config.table import parse_table
 from gradingd.drivers.cameras.interface import load_driver
 from gradingd.drivers.wiring import camera_mounts
 from gradingd.errors import InputError
@@ -54,3 +55,19 @@ def test_a_missing_extra_names_its_install_command(monkeypatch, driver, library)
     monkeypatch.setitem(sys.modules, library, None)
     with pytest.raises(InputError, match=rf"pip install '\.\[{driver}\]'"):
         load_driver(driver)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[attach.cameras]\ndriver = "video"\naddress = "rtsp://a:secret@cam"',
+        '[[attach.cameras]]\ndriver = "video"\naddress = ["rtsp://a:s/secret@cam"]',
+        '[[attach.cameras]]\ndriver = "aravis"\naddress = "rtsp://a:secret@cam"',
+        '[[attach.cameras]]\ndriver = "video"\naddress = "rtsp:/a:secret@cam"',
+        '[[attach.cameras]]\ndriver = "video"\naddress = "a:secret@cam/live"',
+    ],
+)
+def test_a_wrong_camera_is_refused_without_its_password(text):
+    with pytest.raises(InputError, match=r"attach\.cameras") as refusal:
+        parse_table(Config, text, "machine.toml")
+    assert "secret" not in str(refusal.value)

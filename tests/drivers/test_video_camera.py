@@ -1,5 +1,6 @@
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -49,3 +50,15 @@ def test_a_region_outside_the_picture_and_a_missing_file_are_errors(video):
         wait_for(camera.take, 30)
     with grabber(video.with_stem("none")) as camera, pytest.raises(FileNotFoundError):
         wait_for(camera.take, 30)
+
+
+@pytest.mark.parametrize("triggered", [False, True])
+def test_a_camera_that_sends_nothing_is_silent_unless_it_waits_for_triggers(monkeypatch, triggered):
+    polls = []
+    device = SimpleNamespace(grab=lambda _: polls.append(time.sleep(0.01)), close=lambda: None)
+    monkeypatch.setattr("gradingd.drivers.cameras.video.open_camera", lambda *_: device)
+    monkeypatch.setattr("gradingd.drivers.grabber._SILENCE_S", 0.02)
+
+    with closing(Grabber(Camera(driver="video", address="/dev/video0"), triggered, 0)) as camera:
+        wait_for(lambda: len(polls) > 3, 30)
+        assert camera.is_silent is not triggered

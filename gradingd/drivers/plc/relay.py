@@ -40,7 +40,7 @@ class Relay:
         self._config, self._lines, self._session, self._send = config, lines, session, send
         self._reported_ns: int | None = None
         self._full = 0
-        self._void: set[FruitKey] = set()  # fruit whose counts mean nothing any more
+        self._void: set[FruitKey] = set()  # fruit from before the PLC lost its count
         self._past_faults: dict[str, str] = {}  # they stand until the feed is started again
 
     @property
@@ -51,6 +51,10 @@ class Relay:
             faults["plc_silent"] = self._session.explain_silence()
         elif self._session.is_shut_out:
             faults["plc_taken"] = "The PLC obeys another driver. Stop the other gradingd attach."
+        elif self._session.is_ignored:
+            faults["plc_ignores"] = (
+                "The PLC answers, but takes no commands. Run gradingd attach --check."
+            )
         return faults
 
     def poll(self, undecided: Iterable[FruitKey]) -> News | None:

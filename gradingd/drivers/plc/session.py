@@ -42,11 +42,12 @@ NO_HEARTBEAT = "has no heartbeat. Check that its program runs."
 
 _MAX_REGISTERS = 123  # in one request
 _HEARTBEAT_NS = 50 * NS_PER_MS
-_MAX_ABSENCE_NS = 10 * NS_PER_S  # after a longer one, we no longer count on the counters' laps
+_MAX_ABSENCE_NS = 10 * NS_PER_S  # in a longer one, a counter may have wrapped unseen
+MAX_CANCELS = 2048  # that wait for a PLC to obey us: more than it can have accepted before
 
 
 class PlcError(Exception):
-    """Its text follows the words "The PLC"."""
+    """Its text is the rest of a sentence that starts with "The PLC"."""
 
     def about(self, settings: Plc) -> str:
         """Return it as whole sentences."""
@@ -109,7 +110,7 @@ class Session:
         self.driver = 1 + secrets.randbelow(WORD_WRAP - 1)
         self._bus, self._settings, self._clock_ns = bus, settings, clock_ns
         self._watchdog_ns = settings.watchdog_ms * NS_PER_MS
-        self._heard_ns = self._spoke_ns = self._free_ns = clock_ns()
+        self._heard_ns = self._spoke_ns = self._free_ns = self._heeded_ns = clock_ns()
         self._plc_clock, self._plc_ns = ForeignClock(), 0
         self._events_read = 0
         self._control: Control | None = None  # as the PLC has it, if we have joined this session
@@ -136,6 +137,11 @@ class Session:
     def is_shut_out(self) -> bool:
         """Whether that has lasted too long for a driver that has gone."""
         return self._clock_ns() - self._free_ns > 2 * self._watchdog_ns and self.has_rival
+
+    @property
+    def is_ignored(self) -> bool:
+        """Whether the PLC has long been heard, and free, but has not begun to obey us."""
+        return self._heard_ns - self._heeded_ns > 2 * self._watchdog_ns
 
     def explain_silence(self) -> str:
         """Return what to say of a silent PLC."""
@@ -214,6 +220,8 @@ class Session:
         self._plc_clock.note(self._plc_ns, now_ns)
         if last:
             self._settle_commands(last, status)
+        if status.driver or last is None or now_ns - self._heard_ns > self._watchdog_ns:
+            self._heeded_ns = now_ns
         self.status, self._heard_ns, self._events_read = status, now_ns, status.events_written
         self._stopping &= status.feeding
         if not self.has_rival:
@@ -238,7 +246,7 @@ class Session:
         for command in commands:
             if command.action != Action.CANCEL:
                 self._refused.append(command)
-            if command.action != Action.TEST:
+            if command.action != Action.TEST and len(self._untaken) < MAX_CANCELS:
                 # It may have been meant to replace one that the PLC has accepted.
                 self._untaken.append(command._replace(action=Action.CANCEL))
 
