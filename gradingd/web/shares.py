@@ -2,14 +2,13 @@
 
 import math
 import sqlite3
-import time
 from bisect import bisect_right
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import NamedTuple
 
-from gradingd.fruit import NS_PER_S
+from gradingd.protocol.clock import wall_s
 from gradingd.protocol.events import Status
 
 LATELY = 200  # fruit
@@ -125,28 +124,33 @@ class PresentLots:
         lots = {line.lot for line in status.lines}
         for ended in self._lots.keys() - lots:
             del self._lots[ended]
-        age_s = (time.monotonic_ns() - status.at_ns) / NS_PER_S
         room = _ROWS_AT_ONCE
         for lot in sorted(lots, key=lambda lot: self._lots[lot].is_behind):
             if not _is_same_ledger(ledger, self._lots[lot].last):
                 del self._lots[lot]
             followed = self._lots[lot]
-            # Fruit in no lot would reach back to the ledger's first day.
-            since_s = time.time() - age_s - status.uptime_s if lot is None else 0
+            if lot is None and followed.last is None:
+                # Fruit in no lot goes back to the ledger's first day, so count only this run's.
+                followed.last = _last_before(ledger, wall_s(status.at_ns) - status.uptime_s)
             rows = ledger.execute(
                 "SELECT id, time_s, line, lane_reached = default_lane AND lane < default_lane, "
                 "grade, size, diameter_mm, lane_reached, reason "
                 "FROM decisions WHERE lot IS ? AND id > ? ORDER BY id LIMIT ?",
                 (lot, followed.last[0] if followed.last else 0, room),
             ).fetchall()
-            for _, time_s, line, missed_lane, *fruit in rows:
+            for _, _, line, missed_lane, *fruit in rows:
                 if missed_lane and status.recirculates:
                     fruit[:2] = WENT_ROUND, None
-                if time_s >= since_s:
-                    followed.lines[line].add(*fruit)
+                followed.lines[line].add(*fruit)
             followed.last = rows[-1][:2] if rows else followed.last
             followed.is_behind = len(rows) == room
             room -= len(rows)
+
+
+def _last_before(ledger: sqlite3.Connection, time_s: float) -> tuple[int, float] | None:
+    query = "SELECT id, time_s FROM decisions WHERE time_s < ? ORDER BY time_s DESC, id DESC"
+    row: tuple[int, float] | None = ledger.execute(f"{query} LIMIT 1", (time_s,)).fetchone()
+    return row
 
 
 def _is_same_ledger(ledger: sqlite3.Connection, row: tuple[int, float] | None) -> bool:

@@ -206,3 +206,18 @@ def test_slow_clients_lock_nobody_out_and_are_dropped(tmp_path, monkeypatch):
         assert silent.recv(1) == b""
     for each in slow:
         each.close()
+
+
+def test_fruit_in_no_lot_is_counted_from_the_start_with_no_look_at_earlier_runs(
+    tmp_path, monkeypatch
+):
+    store(tmp_path, [decision(number, None) for number in range(10)])
+    monkeypatch.setattr(shares, "_ROWS_AT_ONCE", 4)
+    with read_ledger(tmp_path) as ledger:
+        [started_s] = ledger.execute(
+            "SELECT avg(time_s) FROM decisions WHERE fruit IN (6, 7)"
+        ).fetchone()
+        status = status_of(age_s=0, lines=(replace(LINE, lot=None),))
+        (lots := PresentLots()).catch_up(ledger, replace(status, uptime_s=time.time() - started_s))
+
+    assert lots.of(None, 1).fruit == 3
