@@ -118,8 +118,6 @@ def _show(status: Status) -> None:
 
 
 def _print_table(*rows: Sequence[object]) -> None:
-    cells = [["-" if value is None else str(value) for value in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    print()
-    for row in cells:
-        print("  ".join(map(str.ljust, row, widths, strict=False)).rstrip())
+    from gradingd.text_table import text_table
+
+    print(f"\n{text_table(rows, left_columns=len(rows[0]))}")

@@ -41,7 +41,7 @@ from gradingd.protocol.machine import (
 )
 
 _HEARTBEAT_NS = NS_PER_S // 2
-_LAUNCH_S = 2  # for a service that was started in the same breath as we were
+_LAUNCH_S = 2  # for a service that was started at the same moment
 _START_NS = 600 * NS_PER_S  # a first start compiles the kernels
 _RESTART_NS = 15 * NS_PER_S
 _SILENCE_NS = 3 * NS_PER_S
@@ -200,7 +200,7 @@ class Link:
         self.frame_file.close()
 
     def _note(self, message: ToMachine) -> bool:
-        """Keep the books, and tell whether the message is of interest to the machine."""
+        """Update what is awaited, and tell whether the machine needs the message."""
         match message:
             case Decided(line, fruit) | Empty(line, fruit):
                 if len(self.undecided.get((line, fruit), ())) > 1:

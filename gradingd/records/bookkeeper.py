@@ -10,7 +10,7 @@ import structlog
 from pydantic import TypeAdapter, ValidationError
 
 from gradingd.config.settings import Config
-from gradingd.fruit import NS_PER_S
+from gradingd.protocol.clock import wall_s
 from gradingd.protocol.events import (
     BeltRead,
     Captured,
@@ -126,7 +126,7 @@ class Bookkeeper:
                 case Gap():
                     self._take_gap(event)
                 case Notice(at_ns, name, level, fields):
-                    getattr(_log, level)(name, time=_wall_s(at_ns), **fields)
+                    getattr(_log, level)(name, time=wall_s(at_ns), **fields)
                     self.history.note(event, now_s)
                     if name == "disconnected" and isinstance(gone := fields["connection"], int):
                         self._streams.disconnected(gone)
@@ -164,7 +164,7 @@ class Bookkeeper:
         self._views.add_rules(rules)
 
     def _take_gap(self, gap: Gap) -> None:
-        at_s = _wall_s(gap.at_ns)
+        at_s = wall_s(gap.at_ns)
         self._ledger.add_gap(
             Missing("ledger", gap.reason, gap.lot, gap.line, at_s, at_s, gap.count)
         )
@@ -193,7 +193,3 @@ class Bookkeeper:
             # Under load, views are meant to give way. That is counted, but it is no fault.
             if missing.record != "views" or missing.cause not in (TOO_SLOW, OVER_RATE):
                 self._losses[missing.record] = (missing.cause, time.monotonic())
-
-
-def _wall_s(at_ns: int) -> float:
-    return time.time() - (time.monotonic_ns() - at_ns) / NS_PER_S

@@ -60,7 +60,8 @@ def write_views(state_dir: Path, budget: DiskBudget, fruit: FruitId, buffer: Pix
 def store_views(path: Path, buffer: Pixels) -> None:
     """Store views as they are, since compressing them would cost more than grading them."""
     path.parent.mkdir(parents=True, exist_ok=True)  # an operator may clear it out at any time
-    draft = path.with_name("draft")  # so that no reader finds half a fruit
+    # Not `atomic.replacing`: what a killed recorder leaves must be overwritten, not pile up.
+    draft = path.with_name("draft")
     try:
         with draft.open("wb") as file:
             file.write(_HEADER.pack(_MAGIC, VIEWS_VERSION, buffer.size))

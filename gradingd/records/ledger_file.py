@@ -21,7 +21,7 @@ _INDEXES = """
 CREATE UNIQUE INDEX decisions_by_fruit ON decisions (connection, line, lap, fruit);
 CREATE INDEX decisions_by_time ON decisions (time_s);
 """
-# Temporary names hide the file's own.
+# A temporary view takes the place of the table of the same name.
 _FORMAT_1_VIEWS = f"""
 CREATE TEMP VIEW decisions AS SELECT *, NULL AS defect_count, NULL AS colour_index,
     NULL AS novelty, NULL AS coverage_pct, CAST(0 AS INTEGER) AS weighed,

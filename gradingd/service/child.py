@@ -1,4 +1,4 @@
-"""The shell of every child process: its settings, its heartbeat and its socket to the supervisor.
+"""What every child process has: its settings, its heartbeat and its socket to the supervisor.
 
 The parent starts one as `python -m MODULE NAME HEARTBEAT_FD`, with a Launch on standard input.
 """

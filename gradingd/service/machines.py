@@ -139,7 +139,7 @@ class Machines:
             self._scheduler.handle(connection, message, now_ns)
 
     def _greet(self, identity: bytes, hello: Hello, now_ns: int) -> None:
-        # A feeder that was killed and started again must not find its own ghost on the line.
+        # A feeder that was killed and started again must not be refused for its old connection.
         for holder in {self._scheduler.holder(line) for line in hello.lines}:
             if holder is None:
                 continue

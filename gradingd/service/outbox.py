@@ -117,7 +117,7 @@ class Outbox:
                 self._alarms.drop("recorder_behind", "A decision was not recorded.", now_ns)
 
     def commit(self, checkpoint: Callable[[], Checkpoint], now_ns: int) -> None:
-        """Make what was added outlive us. Call it before a machine hears of any of it."""
+        """Make what was added survive a crash. Call it before a machine hears of any of it."""
         if now_ns < self._due_ns:
             return
         self._due_ns = now_ns + _REFRESH_NS

@@ -21,7 +21,7 @@ class Process:
     module: str
     stage: Stage | None = None
     essential: bool = True
-    disk_wait_s: float = 0  # so long a silence is not yet a hang
+    disk_wait_s: float = 0  # it may be silent for this long, waiting for a disk
     outlives_parent: bool = False  # just long enough to finish its work
 
     @property

@@ -61,7 +61,7 @@ class Supervisor:
         self._troubles: defaultdict[str, set[str]] = defaultdict(set)
         self._monitor_is_free = False
         self._status_ns = 0
-        # A command that leaves so much later is still well ahead of its pulse.
+        # The loop may oversleep by this much, and a command still leaves well ahead of its pulse.
         self._min_wait_ms = min(
             _MIN_WAIT_MS, int(min(each.lead_ms for each in child.config.ejectors) / 10)
         )

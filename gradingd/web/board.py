@@ -1,7 +1,6 @@
 """What the live page shows of the lines and the alarms: the status, joined with the ledger."""
 
 import sqlite3
-import time
 from collections import defaultdict
 from contextlib import suppress
 from itertools import pairwise
@@ -11,7 +10,8 @@ from typing import Any, NamedTuple
 
 from gradingd.control.recipe import Recipe, parse_recipe
 from gradingd.errors import InputError
-from gradingd.fruit import NS_PER_S, Reason
+from gradingd.fruit import Reason
+from gradingd.protocol.clock import wall_s
 from gradingd.protocol.events import Alarm, Health, LineStatus, Status
 from gradingd.records import ledger
 from gradingd.reports import words
@@ -133,11 +133,6 @@ class Board:
             words.named(self._names.get(line.model_hash), line.model_hash),
             words.named(self._names.get(line.recipe_hash), line.recipe_hash),
         )
-
-
-def wall_s(at_ns: int) -> float:
-    """Return a time of the monotonic clock in Unix seconds."""
-    return time.time() - (time.monotonic_ns() - at_ns) / NS_PER_S
 
 
 def what_lanes_take(recipe: Recipe) -> dict[int, str]:

@@ -15,9 +15,10 @@ from starlette.routing import Route
 from gradingd.config.table import describe
 from gradingd.errors import InputError
 from gradingd.fruit import NS_PER_S
+from gradingd.protocol.clock import wall_s
 from gradingd.protocol.events import Status
 from gradingd.protocol.ring import Rings
-from gradingd.web.board import Board, wall_s
+from gradingd.web.board import Board
 from gradingd.web.metrics import as_metrics
 from gradingd.web.recent import Recent, Wanted
 from gradingd.web.serving import page

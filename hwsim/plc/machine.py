@@ -28,7 +28,7 @@ Happening = Exposure | Trigger | Weight | FullOutlets | ValveReport | Fired
 
 
 class FedMachine:
-    """It has the run's frames rendered first, which leaves the cores to the grader."""
+    """All the run's frames are rendered first, which leaves the cores to the grader."""
 
     def __init__(self, score: Score, frame_files: FrameFiles) -> None:
         self.score, self._frame_files = score, frame_files

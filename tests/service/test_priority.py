@@ -16,23 +16,27 @@ def test_workers_keep_real_time_priority_only_within_half_of_the_cores(
     monkeypatch.setattr(priority, "time", clock)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores))
     monkeypatch.setattr(os, "sched_setscheduler", lambda _, policy, __: policies.append(policy))
-    precedence = priority.WorkerPriority(workers)
+    worker = priority.WorkerPriority(workers)
 
     for share in (0.9 * most, 1.1 * most, 0):
         now["wall"], now["used"] = now["wall"] + 1, now["used"] + share
-        precedence.review()
-        precedence.review()
+        worker.review()
+        worker.review()
 
     plain = [policy & ~os.SCHED_RESET_ON_FORK for policy in policies]
     assert plain == [os.SCHED_FIFO, os.SCHED_OTHER, os.SCHED_FIFO]
 
 
 @pytest.mark.parametrize("code", [errno.EPERM, errno.EINVAL])
-def test_a_system_that_refuses_priorities_changes_nothing(monkeypatch, code):
-    def refuse(*_):
+def test_work_goes_on_where_the_system_refuses_priorities(monkeypatch, code):
+    steps = []
+
+    def refuse(_, policy, __):
+        steps.append(policy)
         raise OSError(code, os.strerror(code))
 
     monkeypatch.setattr(os, "sched_setscheduler", refuse)
-    before = os.sched_getscheduler(0)
     with priority.real_time(priority.SUPERVISOR_PRIORITY):
-        assert os.sched_getscheduler(0) == before
+        steps.append("work")
+
+    assert steps == [os.SCHED_FIFO, "work", os.sched_getscheduler(0)]

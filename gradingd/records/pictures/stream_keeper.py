@@ -106,7 +106,7 @@ class StreamKeeper:
 
 
 class _Track:
-    """One line of one connection. Several cameras finish out of turn, but a stream may not."""
+    """One line of one connection. Workers finish frames in any order, so they are sorted here."""
 
     def __init__(self, connection: int, chamber: Chamber, file: StreamFile, gaps: Gaps) -> None:
         self.connection = connection

@@ -188,7 +188,7 @@ class Feeder:
 
     def _send_when_due(self, link: Link, arrival: Arrival) -> None:
         now_ns, after_ns = time.monotonic_ns(), round(arrival.at_ns / self._speed)
-        # A chain keeps to its clock however late we are, or its counts would belie its speed.
+        # A chain keeps to its clock however late we are, or its counts would not match its speed.
         if self._origin_ns is None or (
             not self._chain and self._origin_ns + after_ns < now_ns - _CATCH_UP_NS
         ):

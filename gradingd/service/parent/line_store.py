@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import quote, unquote
 
+from gradingd.atomic import write_atomically
 from gradingd.config.service import LineNumber, LotName
 from gradingd.config.settings import Config
 from gradingd.config.table import Table
@@ -17,7 +18,7 @@ from gradingd.errors import InputError
 from gradingd.protocol.control import StartLot, Upload
 from gradingd.protocol.events import Rules
 from gradingd.protocol.stages import LineSetup, Setup
-from gradingd.service.parent.state_files import read_saved, write_whole
+from gradingd.service.parent.state_files import read_saved, write_saved
 from gradingd.service.parent.trial import Trial
 from gradingd.service.processes import model_copy
 from gradingd.vision.model_header import DEFAULT_MODEL, ModelHeader, read_header
@@ -39,7 +40,8 @@ class _Saved(Table):
 class LineStore:
     """A change that is refused leaves everything as it was.
 
-    So does one that returns False, because its models are on trial: make it again after that.
+    A change that returns False has only started a trial of its models. Ask for it again once
+    `is_busy` is over.
     """
 
     def __init__(self, config: Config, defaults: Sources, state: Path, private: Path) -> None:
@@ -130,7 +132,7 @@ class LineStore:
         """Write changed choices to disk, and delete the uploads that none of them uses."""
         if not self._unsaved:
             return
-        write_whole(self._path, _Saved(lines=self._choices).model_dump_json(indent=2).encode())
+        write_saved(self._path, _Saved(lines=self._choices))
         used = {name for each in self._choices.values() for name in (each.model, each.recipe)}
         for pattern in ("model-*", "recipe-*"):
             for path in self._uploads.glob(pattern):
@@ -139,7 +141,7 @@ class LineStore:
         self._unsaved = False
 
     def _explain(self, error: InputError, given: dict[str, str]) -> str:
-        """Call our copies in a message what the operator would. `given` has the newest ones."""
+        """Return an error's text, with the operator's names in place of our copies' paths."""
         earlier = {
             name: f"line {line}'s {kind} (kept until gradingd lot --reset)"
             for line, choice in self._choices.items()
@@ -168,7 +170,8 @@ class LineStore:
         stem = quote(Path(upload.name).stem.encode(errors="replace")[:_STEM_BYTES], safe="")
         name = f"{kind}-{hashlib.sha256(upload.content).hexdigest()[:16]}-{stem}"
         try:
-            write_whole(self._uploads / name, upload.content)
+            self._uploads.mkdir(parents=True, exist_ok=True)
+            write_atomically(self._uploads / name, upload.content)
         except OSError as error:
             raise InputError(f"The service cannot store the {kind}: {error.strerror}.") from error
         return name
@@ -211,7 +214,7 @@ class LineStore:
             copy = model_copy(self._private, header.hash)
             try:
                 if not copy.exists():
-                    write_whole(copy, header.data)
+                    write_atomically(copy, header.data)
             except OSError as error:
                 raise InputError(f"{origin}: it cannot be copied: {error.strerror}.") from error
             self._headers[path], self._origins[copy] = header, origin

@@ -1,4 +1,4 @@
-"""The parent's dealings with people and with the supervisor: status, lots, reloads and the log."""
+"""Answers `gradingd status` and `gradingd lot`, does reloads, and keeps the supervisor informed."""
 
 import math
 import time
@@ -40,7 +40,7 @@ from gradingd.service.parent.line_store import LineStore
 from gradingd.service.parent.state_files import AlarmStore
 from gradingd.service.processes import PARENT, SUPERVISOR
 
-_PATIENCE_S = 1.0  # a client whose lot is waiting hears from us so often
+_PROGRESS_S = 1.0  # between two answers to a client whose lot is waiting
 _MAX_CHANGES = 32
 _KEPT = "These lines keep the model or recipe that gradingd lot gave them, until its --reset."
 
@@ -48,7 +48,7 @@ _KEPT = "These lines keep the model or recipe that gradingd lot gave them, until
 class OperatorRequests:
     """Does the reading and writing of files that the supervisor must never wait for.
 
-    Lots and reloads take their turns, since each may have to wait for the trial of a model.
+    Lots and reloads are done one at a time, since each may have to wait for the trial of a model.
     """
 
     def __init__(
@@ -64,7 +64,7 @@ class OperatorRequests:
         self._troubles: dict[str, str] = {}
         self._held: list[FromParent] = []
         self._changes: deque[tuple[memoryview, StartLot] | None] = deque()  # None: a reload
-        self._reassured_s = 0.0
+        self._progress_s = 0.0
         self._supervisor = connect_to_supervisor(runtime, PARENT)
         control = sockets.open_socket(zmq.ROUTER, maxmsgsize=3 * MAX_UPLOAD_BYTES, rcvhwm=4)
         self._control = sockets.listen(control, runtime, sockets.CONTROL)
@@ -74,7 +74,7 @@ class OperatorRequests:
 
     @property
     def supervisor_is_informed(self) -> bool:
-        """Whether the supervisor knows the processes as we do."""
+        """Whether the supervisor's last status showed the processes as they are now."""
         return self._status.stages == self._stages
 
     def serve(self, duration_s: float) -> None:
@@ -168,13 +168,13 @@ class OperatorRequests:
             change = self._changes[0]
             if self._start_lot(*change) if change else self._reload():
                 self._changes.popleft()
-        if self._changes and time.monotonic() - self._reassured_s > _PATIENCE_S:
-            self._reassured_s = time.monotonic()
+        if self._changes and time.monotonic() - self._progress_s > _PROGRESS_S:
+            self._progress_s = time.monotonic()
             for sender, _ in filter(None, self._changes):
                 self._answer(sender, self._present_status())
 
     def _start_lot(self, sender: memoryview, request: StartLot) -> bool:
-        """Tell whether it is done with, either way."""
+        """Return True once it is made or refused, and False while a model is on trial."""
         try:
             if not self.store.start_lot(request):
                 return False
@@ -189,7 +189,7 @@ class OperatorRequests:
         return True
 
     def _reload(self) -> bool:
-        """Tell whether it is done with, either way."""
+        """Return True once it is made or refused, and False while a model is on trial."""
         self._set_trouble("reload", None)  # so that each attempt is logged
         try:
             changed = self.store.changed_keys(self._read_config())

@@ -20,7 +20,7 @@ _ELSEWHERE = "Set GRADINGD_RUNTIME_DIR and GRADINGD_STATE_DIR to run another."
 
 @contextmanager
 def claim(runtime: Path, config: Config) -> Iterator[list[int]]:
-    """Lock and furnish the folder. Yield the descriptors that every child must inherit."""
+    """Lock and set up the folder. Yield the descriptors that every child must inherit."""
     sockets.address(runtime, sockets.STAGES)
     runtime.mkdir(mode=0o750, parents=True, exist_ok=True)
     if runtime.stat().st_uid not in (0, os.geteuid()) or not os.access(runtime, os.W_OK):

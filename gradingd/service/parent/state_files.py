@@ -1,28 +1,23 @@
 """The parent's small files in the state folder, among them the alarms that wait for a person."""
 
-import os
-import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
 from pydantic import ValidationError
 
+from gradingd.atomic import write_atomically
 from gradingd.config.table import Table, describe
 from gradingd.errors import InputError
 from gradingd.fruit import NS_PER_S
+from gradingd.protocol.clock import wall_s
 from gradingd.protocol.events import Alarm, Ending
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    """Leave the old file or the new one, whenever the power fails."""
+def write_saved(path: Path, saved: Table) -> None:
+    """Write a JSON file whole, or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(".new")
-    with draft.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+    write_atomically(path, saved.model_dump_json(indent=2).encode())
 
 
 def read_saved[T: Table](kind: type[T], path: Path, what: str) -> T | None:
@@ -54,7 +49,7 @@ class AlarmStore:
 
     def __init__(self, state: Path) -> None:
         self._path = state / "alarms.json"
-        saved, boot_s = read_saved(_SavedAlarms, self._path, "alarms"), _boot_s()
+        saved, boot_s = read_saved(_SavedAlarms, self._path, "alarms"), wall_s(0)
         self.restored = tuple(
             Alarm(a.name, a.line, a.text, round((a.since_s - boot_s) * NS_PER_S), Ending.PERSON)
             for a in (saved.alarms if saved else ())
@@ -66,18 +61,12 @@ class AlarmStore:
         waiting = [alarm for alarm in standing if alarm.ending is Ending.PERSON]
         if _identities(waiting) != self._on_disk:
             alarms = [
-                _SavedAlarm(
-                    name=a.name, line=a.line, text=a.text, since_s=_boot_s() + a.since_ns / NS_PER_S
-                )
+                _SavedAlarm(name=a.name, line=a.line, text=a.text, since_s=wall_s(a.since_ns))
                 for a in waiting
             ]
-            write_whole(self._path, _SavedAlarms(alarms=alarms).model_dump_json(indent=2).encode())
+            write_saved(self._path, _SavedAlarms(alarms=alarms))
             self._on_disk = _identities(waiting)
 
 
 def _identities(alarms: Iterable[Alarm]) -> set[tuple[str, int | None, int]]:
     return {(alarm.name, alarm.line, alarm.since_ns) for alarm in alarms}
-
-
-def _boot_s() -> float:
-    return time.time() - time.monotonic()

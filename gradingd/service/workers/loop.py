@@ -22,7 +22,7 @@ _GATHER_NS = 3 * NS_PER_MS // 2
 
 
 def start_worker() -> Child:
-    """Return a worker's shell. ZeroMQ's thread goes first, or results would wait for a core."""
+    """Set a worker up. ZeroMQ's thread gets real-time priority, or results would wait for it."""
     child = Child()
     with real_time(MESSENGER_PRIORITY):
         _ = child.socket  # the first socket starts that thread

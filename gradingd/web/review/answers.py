@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from gradingd.atomic import replacing
 from gradingd.errors import InputError
 from gradingd.streams.files import CLUTTER
 from gradingd.web.review.cases import Case, Opened
@@ -37,12 +38,9 @@ class Answers:
                 target = plain
             target = origin if sorted_as == grade else origin.rename(target)
         else:
-            origin, draft = None, self.folder / f".draft-{os.getpid()}"
-            try:
+            origin = None
+            with replacing(target) as draft:
                 opened.save(draft)
-                draft.rename(target)
-            finally:
-                _remove(draft)
         self.given[case.file_name] = grade
 
         def undo() -> None:
