@@ -1,9 +1,8 @@
 """Writes what the machine would send, with the truth, as a stream or as a video."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -75,18 +74,14 @@ def _record_mirrors(
 def _write_in_order(write: Callable[[Any], None], work: Iterable[object]) -> None:
     """Write each entry, or its result if it is a call. A few calls run ahead, on all cores."""
     threads = min(len(os.sched_getaffinity(0)), _MAX_THREADS)
-    pending: deque[object] = deque()
-
-    def write_all_but(calls: int) -> None:
-        while pending and (not calls or sum(isinstance(one, Future) for one in pending) > calls):
-            entry = pending.popleft()
-            write(entry.result() if isinstance(entry, Future) else entry)
-
     with ThreadPoolExecutor(threads) as pool:
-        for entry in work:
-            pending.append(pool.submit(entry) if callable(entry) else entry)
-            write_all_but(2 * threads)
-        write_all_but(0)
+        # Most entries are a machine's signals, with no pixels.
+        for entry in pool.map(_result, work, buffersize=8 * threads):
+            write(entry)
+
+
+def _result(entry: object) -> object:
+    return entry() if callable(entry) else entry
 
 
 def _shoot(rig: Rig, launch: Launch, labels: bool, ball_mm: float | None) -> _Shot:

@@ -1,4 +1,4 @@
-"""One simulated machine: what it is, what befalls it, and the messages between its parts."""
+"""One simulated machine: its settings, its faults, and the messages between its parts."""
 
 import math
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ from hwsim.scenario import (
 )
 
 FLOOR = 0  # the "lane" of fruit that was blown too hard
-# Fruit is beyond recall this long before the camera first sees it.
+# Stopping the feed does not stop fruit that reaches the camera within this time.
 COMMITTED_NS = 400 * NS_PER_MS
 FIRST_TRIGGER_S = 0.5
 

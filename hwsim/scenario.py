@@ -252,7 +252,7 @@ FeedFault = Doubles | BadFruit | StalledFruit | SkippingFruit
 CupFault = StuckCup | FullOutlet | LoadCellDrift
 SorterFault = ValveFault | LowPressure | CupFault
 AnyFault = SorterFault | OpticalFault | CameraFault | BeltFault | ProgramFault | FeedFault
-_FOREIGN = {
+_NOT_ON_MACHINE = {
     "mirrors": CupFault | StalledFruit | SkippingFruit,
     "rollers": ValveFault | LowPressure | DirtyMirror | FoggedMirrors | WrongScale,
 }
@@ -279,7 +279,7 @@ def load_scenario(path: Path | None, machine: Machine, lines: tuple[int, ...]) -
             "Remove it, or give another machine with --config."
         )
     for number, fault in enumerate(scenario.faults):
-        if isinstance(fault, _FOREIGN[machine.kind]):
+        if isinstance(fault, _NOT_ON_MACHINE[machine.kind]):
             raise InputError(
                 f"{path}: faults.{number} is {fault.kind}, but the machine's kind is "
                 f'"{machine.kind}". Remove it, or give another machine with --config.'

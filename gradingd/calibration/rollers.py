@@ -143,7 +143,7 @@ def _semi_axes(ellipse: Ellipse) -> Doubles:
 
 def _is_ball(ellipse: Ellipse, pixels: Pixels) -> bool:
     long, short = _semi_axes(ellipse)
-    return bool(long < _MAX_AXIS_RATIO * short and ellipse.room(pixels) > 0.05)
+    return bool(long < _MAX_AXIS_RATIO * short and ellipse.border_gap(pixels) > 0.05)
 
 
 def _ball(pixels: Pixels, ellipse: Ellipse, chain: float | None) -> _Ball:
@@ -161,8 +161,8 @@ def _steps(by_frame: list[list[_Ball]]) -> list[tuple[_Ball, _Ball]]:
     steps = []
     for before, after in pairwise(by_frame):
         for ball in before if after else ():
-            same = min(after, key=lambda each: each.ellipse.apart(ball.ellipse))
-            if 0.05 < same.ellipse.apart(ball.ellipse) / ball.ellipse.radius < 3:
+            same = min(after, key=lambda each: each.ellipse.distance_to(ball.ellipse))
+            if 0.05 < same.ellipse.distance_to(ball.ellipse) / ball.ellipse.radius < 3:
                 steps.append((ball, same))
     if len(steps) < _MIN_STEPS:
         raise InputError(

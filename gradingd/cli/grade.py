@@ -35,6 +35,19 @@ _MANY_HINTS = {
     Reason.DOUBLE: "Another fruit hides part of this one. Lay them apart.",
     Reason.CLIPPED: "The edge of the photo cuts this fruit, or something covers it.",
 }
+_VIDEO_HINTS = {
+    Reason.LOW_COVERAGE: (
+        "Too little of its peel came into view: it did not turn, or the video starts or ends "
+        "while it passes."
+    ),
+}
+
+
+def _hints_for(decision: Decision) -> dict[Reason, str]:
+    """Return the hints that replace a machine's, for fruit that was on none."""
+    if not decision.fruit.connection:
+        return _MANY_HINTS if decision.box else _ALONE_HINTS
+    return _VIDEO_HINTS if decision.source else {}
 
 
 class _Notes:
@@ -50,8 +63,7 @@ class _Notes:
             self._recent.append(novelty > UNFAMILIAR_ABOVE)
         unfamiliar, seen = sum(self._recent), len(self._recent)
         if decision.verdict.grade is None:
-            in_photo = (_MANY_HINTS if decision.box else _ALONE_HINTS).get(reason)
-            self._say(reason, name, None if decision.fruit.connection else in_photo)
+            self._say(reason, name, _hints_for(decision).get(reason))
         elif unfamiliar >= max(_UNFAMILIAR_IN_RUN * seen / _RUN, _UNFAMILIAR_IN_RUN / 2):
             self._say(Reason.UNFAMILIAR, f"{unfamiliar} of the last {seen} fruit are unfamiliar")
 

@@ -1,1 +1,1 @@
-"""Recordings and photo folders."""
+"""Recordings, videos and photo folders."""

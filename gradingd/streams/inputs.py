@@ -7,7 +7,6 @@ import itertools
 import logging
 import os
 import sys
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -195,23 +194,21 @@ def map_inputs[U, T](
 ) -> Iterator[tuple[U, T]]:
     """Do the work on all cores. Results keep their order, and few are held."""
     threads = min(len(os.sched_getaffinity(0)), _MAX_THREADS)
-    pending: deque[tuple[U, Callable[[], T]]] = deque()
 
-    def drain(leave: int) -> Iterator[tuple[U, T]]:
-        while len(pending) > leave:
-            fruit, result = pending.popleft()
-            try:
-                yield fruit, result()
-            except InputError as error:
-                problems.add(str(error))
+    def attempt(fruit: U) -> tuple[U, T] | InputError:
+        try:
+            return fruit, work(fruit)
+        except InputError as error:
+            return error
 
     with ThreadPoolExecutor(threads) as pool:
-        for fruit in inputs:
-            # On one core, a second thread and reading ahead would only spoil the caches.
-            result = pool.submit(work, fruit).result if threads > 1 else partial(work, fruit)
-            pending.append((fruit, result))
-            yield from drain(4 * threads if threads > 1 else 0)
-        yield from drain(0)
+        # On one core, a second thread and reading ahead would only spoil the caches.
+        in_order = partial(pool.map, buffersize=4 * threads) if threads > 1 else map
+        for outcome in in_order(attempt, inputs):
+            if isinstance(outcome, InputError):
+                problems.add(str(outcome))
+            else:
+                yield outcome
 
 
 def _refuse_capture(path: Path) -> Capture:

@@ -48,10 +48,10 @@ class _Camera:
     ) -> None:
         self.chain = Chain(encoder, rig.rollers.pitch_m)
         self._lines, self._weighs = lines, weighs
-        self._optics = (rig.camera, 1000 * rig.rollers.pitch_m, config.density_g_cm3)
-        self._follower = CarrierFollower(*self._optics)
+        self._follower_settings = (rig.camera, 1000 * rig.rollers.pitch_m, config.density_g_cm3)
+        self._follower = CarrierFollower(*self._follower_settings)
         self._scales = {line: Scale(config.load_cell) for line in lines}
-        self._most = len(lines) * round(config.outlets[0].distance_m / rig.rollers.pitch_m)
+        self._max_waiting = len(lines) * round(config.outlets[0].distance_m / rig.rollers.pitch_m)
         self._waiting: deque[_Carrier] = deque()
 
     def trigger(self, trigger: Trigger, truth: CarrierTruth | None) -> None:
@@ -72,14 +72,14 @@ class _Camera:
 
     def break_off(self) -> None:
         self._take(self._follower.finish())
-        self._follower = CarrierFollower(*self._optics)
+        self._follower = CarrierFollower(*self._follower_settings)
         self.chain.break_off()
 
     def finished(self, at_end: bool = False) -> Iterator[CarriedFruit]:
         while self._waiting:
             first = self._waiting[0]
             is_whole = first.followed and (first.gross_g is not None or not self._weighs)
-            if not (is_whole or at_end or len(self._waiting) > self._most):
+            if not (is_whole or at_end or len(self._waiting) > self._max_waiting):
                 return
             if followed := self._weighed(self._waiting.popleft()):
                 yield CarriedFruit(first.trigger, followed, first.truth)
@@ -95,11 +95,8 @@ class _Camera:
         scale, inspection = self._scales[carrier.trigger.line], followed.inspection
         if inspection.unfit:
             is_blank = inspection.unfit in BLANKS
-            return (
-                None
-                if is_blank and scale.is_empty(inspection.unfit, cup, carrier.gross_g)
-                else followed
-            )
+            is_empty = is_blank and scale.is_empty(inspection.unfit, cup, carrier.gross_g)
+            return None if is_empty else followed
         if measured := scale.weigh(inspection.measurements, cup, carrier.gross_g):
             return replace(followed, inspection=replace(inspection, measurements=measured))
         return replace(

@@ -62,11 +62,8 @@ class StreamWriter:
         if isinstance(chambers, CameraCalibration):
             calibration, version, kinds = chambers, FORMAT_VERSION, get_args(CameraMessage)
         else:
-            calibration, version, kinds = (
-                Calibration((*chambers.items(),)),
-                1,
-                get_args(FruitMessage),
-            )
+            calibration = Calibration(tuple(chambers.items()))
+            version, kinds = 1, get_args(FruitMessage)
         self._file = path.open("xb")
         self._mcap = Writer(self._file, use_chunking=False)
         self._mcap.start(f"{PROFILE}{version}")

@@ -12,8 +12,8 @@ import numpy as np
 from gradingd.fruit import Vector
 from gradingd.protocol.machine import BeltReport
 from hwsim.mirrors.flight import GRAVITY_M_S2, Array, Flight, State, Step, accelerate
-from hwsim.parts.encoder import Encoder, counted
-from hwsim.parts.supply import error, grown, pick
+from hwsim.parts.encoder import Encoder, fruit_number
+from hwsim.parts.supply import bounded_error, grown, pick
 from hwsim.rig import COMMITTED_NS, FIRST_TRIGGER_S, Launch, Rig, Specimen
 from hwsim.scenario import (
     BeltStop,
@@ -111,9 +111,11 @@ def _throws(rig: Rig, line: int) -> Iterator[Launch]:
         length_m = 2 * math.hypot(*_LINE_TO_CHAMBER[:, 0] @ fruit.orientation * fruit.semi_axes_mm)
         length_m /= 1000
         passage = _through_impeller(
-            rig, mechanics.grip_g * (1 + error(rng, mechanics.grip_error_pct) / 100)
+            rig, mechanics.grip_g * (1 + bounded_error(rng, mechanics.grip_error_pct) / 100)
         )
-        jitter_m = error(rng, mechanics.feed_jitter_mm) / 1000 * pitch_m / settings.feed_pitch_m
+        jitter_m = (
+            bounded_error(rng, mechanics.feed_jitter_mm) / 1000 * pitch_m / settings.feed_pitch_m
+        )
         place_m = slot_m + jitter_m + (passage.took_s - on_time_s) * settings.speed_m_s
         doubled = any(rng.random() < fault.share for fault in rig.faults(Doubles, line, slot_s))
         touching_m = tail_m + length_m / 2
@@ -149,14 +151,16 @@ def _throw(
     # The camera and the landing belt are set up for a level throw at the belt's nominal speed.
     half_drop_m = GRAVITY_M_S2 / 2 * (half_m / settings.speed_m_s) ** 2
     gearing = max(belt.speed_m_s(centred_s) / settings.speed_m_s, 0.5)
-    speed_m_s = gearing * passage.speed_m_s * (1 + error(rng, mechanics.speed_error_pct) / 100)
-    aim = [1, *(math.radians(error(rng, mechanics.aim_error_deg)) for _ in "yz")]
-    spin_rad_s = tuple(error(rng, mechanics.spin_error_rad_s) for _ in "xyz")
+    speed_m_s = (
+        gearing * passage.speed_m_s * (1 + bounded_error(rng, mechanics.speed_error_pct) / 100)
+    )
+    aim = [1, *(math.radians(bounded_error(rng, mechanics.aim_error_deg)) for _ in "yz")]
+    spin_rad_s = tuple(bounded_error(rng, mechanics.spin_error_rad_s) for _ in "xyz")
     flight = Flight(fruit.diameter_mm / 2000, fruit.mass_g / 1000, spin_rad_s)
 
     start_m = np.array([-half_m, 0, half_drop_m])
     thrown = State(centred_s - half_m / speed_m_s, start_m, speed_m_s * np.array(aim))
-    seen = flight.reaching(thrown, error(rng, mechanics.trigger_error_mm) / 1000)
+    seen = flight.reaching(thrown, bounded_error(rng, mechanics.trigger_error_mm) / 1000)
     landed = flight.falling_to(seen, -3 * half_drop_m)
     forward_m_s, sideways_m_s, down_m_s = landed.velocity_m_s.tolist()
     skid_m_s = forward_m_s - belt.speed_m_s(landed.at_s)
@@ -168,7 +172,7 @@ def _throw(
     drops = rig.faults(DroppedFrames, line, seen.at_s)
     return Launch(
         line=line,
-        fruit=counted(rig, line, number, seen.at_s),
+        fruit=fruit_number(rig, line, number, seen.at_s),
         place=number,
         at_ns=rig.time_ns(seen.at_s),
         specimen=specimen,

@@ -1,4 +1,4 @@
-"""Things that are going to happen, in the order of their times."""
+"""A queue of timed events."""
 
 import heapq
 from collections.abc import Callable, Iterator
@@ -6,7 +6,7 @@ from itertools import count
 
 
 class Agenda[Outcome]:
-    """A happening may plan others, and may have an outcome."""
+    """An event may plan others, and may have an outcome."""
 
     def __init__(self) -> None:
         self._heap: list[tuple[int, int, Callable[[], Outcome | None]]] = []
@@ -17,8 +17,8 @@ class Agenda[Outcome]:
         """When something next happens."""
         return self._heap[0][0] if self._heap else None
 
-    def plan(self, at_ns: int, happening: Callable[[], Outcome | None]) -> None:
-        heapq.heappush(self._heap, (at_ns, next(self._order), happening))
+    def plan(self, at_ns: int, event: Callable[[], Outcome | None]) -> None:
+        heapq.heappush(self._heap, (at_ns, next(self._order), event))
 
     def advance(self, now_ns: int) -> Iterator[Outcome]:
         """Yield the outcomes up to now."""

@@ -73,7 +73,7 @@ class Encoder:
         )
 
 
-def counted(rig: Rig, line: int, place: int, at_s: float) -> int:
+def fruit_number(rig: Rig, line: int, place: int, at_s: float) -> int:
     """Return the number that the machine gives to the fruit or carrier at a place, from 1."""
     number = place + sum(jump.by for jump in rig.faults(CounterJump, line, at_s))
     for wrap in rig.scenario.faults:

@@ -27,6 +27,6 @@ def pick(rig: Rig, line: int, number: int, at_s: float, rng: Random) -> Specimen
     return Specimen((line - 1 << 40) + number, crop)
 
 
-def error(rng: Random, sigma: float) -> float:
+def bounded_error(rng: Random, sigma: float) -> float:
     """Draw an error that end stops keep within three standard deviations."""
     return sigma * min(max(rng.gauss(), -3), 3)

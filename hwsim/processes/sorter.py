@@ -22,11 +22,11 @@ from hwsim.rig import Launch, Shot
 from hwsim.scoring.score import Score
 from hwsim.scoring.summary import print_summary
 
-_GLANCE_NS = 20 * NS_PER_MS  # the inbox can wait so long, since its news comes ahead of time
-_PATIENCE_NS = 10 * NS_PER_S  # for the last decisions, or after Ctrl-C for a belt that stands
+_INBOX_POLL_NS = 20 * NS_PER_MS  # enough, since the feed announces events ahead of time
+_END_TIMEOUT_NS = 10 * NS_PER_S  # for the last decisions, or after Ctrl-C for a belt that stands
 
 
-class Shift:
+class Simulation:
     """One run, from the first trigger to the last landing."""
 
     def __init__(self, station: Station, link: Link) -> None:
@@ -50,7 +50,7 @@ class Shift:
         """Work until all fruit has landed and been decided."""
         self._station.send("impeller", Start(self._rig.start_ns))
         while self._goes_on() and not self.is_killed:
-            soon_ns = time.monotonic_ns() + _GLANCE_NS
+            soon_ns = time.monotonic_ns() + _INBOX_POLL_NS
             orders = self._link.exchange(min(self._conveyor.next_ns or soon_ns, soon_ns))
             now_ns = time.monotonic_ns()
             self._read_inbox()
@@ -79,7 +79,7 @@ class Shift:
         now_ns = time.monotonic_ns()
         landed = not self._feeding and self._conveyor.is_empty
         if self._give_up_ns is None and (landed or self._interrupted):
-            self._give_up_ns = now_ns + _PATIENCE_NS
+            self._give_up_ns = now_ns + _END_TIMEOUT_NS
             for line in self._rig.lines:
                 self._station.send("impeller", StopFeeding(line, "The run is over."))
         if landed and not self._link.undecided:
@@ -127,17 +127,17 @@ def main() -> None:
     for _ in ("impeller", *orders.chambers):
         station.wait()
     with Link(replace(hello_of(orders.rig), lot=orders.lot)) as link:
-        shift = Shift(station, link)
+        simulation = Simulation(station, link)
         try:
-            shift.run()
+            simulation.run()
         except InputError:
             # A service that shuts down in good order stops every feed before it goes.
-            if len(shift.score.feed_stops) < len(orders.rig.lines):
+            if len(simulation.score.feed_stops) < len(orders.rig.lines):
                 raise
         finally:
-            shift.end()
-            print_summary(shift.score, orders.as_json)
-        if shift.is_killed:
+            simulation.end()
+            print_summary(simulation.score, orders.as_json)
+        if simulation.is_killed:
             os._exit(0)  # with no Goodbye
 
 

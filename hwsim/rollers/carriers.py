@@ -18,12 +18,12 @@ from gradingd.config.roller_camera import RollerCamera
 from gradingd.fruit import NOMINAL_DIAMETER_MM
 from hwsim.fruit.body import Fruit, ball
 from hwsim.fruit.growth import Array
-from hwsim.parts.supply import error, grown, pick
+from hwsim.parts.supply import bounded_error, grown, pick
 from hwsim.rig import FIRST_TRIGGER_S, Rig
 from hwsim.scenario import Doubles, SkippingFruit, StalledFruit
 
 _OVERHANG_MM = 130  # nothing that a carrier holds reaches further from its middle
-_MEMORY = 0.75  # how much of a wobble is left a step later
+_WOBBLE_DECAY = 0.75  # how much of a wobble is left a step later
 _STALLED_TURN = 0.1  # of the rollers' turn: a stalled fruit only rocks
 _SKIP_MM = 7.0
 _HOP_PITCHES = 1.0  # the chain's travel while a fruit falls back by one carrier
@@ -67,7 +67,7 @@ class Carriers:
         remember = lru_cache(maxsize=8 * self.sight)
         self.load, self.rides = remember(self._load), remember(self._rides)
         self._alone = remember(self._rides_alone)
-        self._loaded = islice(filter(self._how_many, count(self.first)), rig.count)
+        self._loaded = islice(filter(self._fruit_count, count(self.first)), rig.count)
         self._latest = 0  # of those that have been drawn
 
     @property
@@ -91,7 +91,7 @@ class Carriers:
         first, last = ((carrier + end * self.sight) * self._frames_per_pitch for end in (-1, 1))
         return range(first, last + 1)
 
-    def _how_many(self, carrier: int) -> int:
+    def _fruit_count(self, carrier: int) -> int:
         if carrier < self.first:
             return 0
         if self._ball:
@@ -109,7 +109,7 @@ class Carriers:
         rig, rng, at_s = self._rig, self._random("fruit", carrier), self.time_s(carrier)
         return tuple(
             self._ball or grown(rig.seed, pick(rig, self._line, 2 * carrier + slot, at_s, rng))
-            for slot in range(self._how_many(carrier))
+            for slot in range(self._fruit_count(carrier))
         )
 
     def _random(self, purpose: str, carrier: int) -> Random:
@@ -157,10 +157,12 @@ class Carriers:
         steps, noise = len(self.frames(carrier)), np.random.default_rng(rng.getrandbits(64))
         sway = noise.standard_normal((steps, 4)).clip(-3, 3)
         for step in range(1, steps):
-            sway[step] = _MEMORY * sway[step - 1] + math.sqrt(1 - _MEMORY**2) * sway[step]
+            sway[step] = (
+                _WOBBLE_DECAY * sway[step - 1] + math.sqrt(1 - _WOBBLE_DECAY**2) * sway[step]
+            )
 
         slip = rollers.slip_pct / 100
-        grip = 1 - abs(error(rng, slip)) + slip * noise.standard_normal(steps)
+        grip = 1 - abs(bounded_error(rng, slip)) + slip * noise.standard_normal(steps)
         tilts = math.radians(rollers.wobble_deg) * sway[:, :2]
         if stalled:
             grip = _STALLED_TURN * np.diff(sway[:, 0], prepend=0)
@@ -177,7 +179,7 @@ class Carriers:
             turns.append(turn)
 
         ride = Ride(fruit, np.array(turns), np.zeros((steps, 3)), stalled)
-        seat = np.array([error(rng, 1), error(rng, 0.6)]) + 0.4 * sway[:, 2:]
+        seat = np.array([bounded_error(rng, 1), bounded_error(rng, 0.6)]) + 0.4 * sway[:, 2:]
         ride.places_mm[:, :2] = rollers.seat_error_mm * seat
         ride.places_mm[:, 2] = NOMINAL_DIAMETER_MM / 2 - ride.reach_mm[:, 2]
         if skips:

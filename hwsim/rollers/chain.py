@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from itertools import count
 
 from gradingd.protocol.machine import EncoderReport, Trigger
-from hwsim.parts.encoder import Encoder, counted
+from hwsim.parts.encoder import Encoder, fruit_number
 from hwsim.rig import COMMITTED_NS, Carried, Outlets, Rig, Shot
 from hwsim.rollers.carriers import Carriers
 from hwsim.scenario import DroppedFrames, FullOutlet
@@ -120,7 +120,7 @@ class Chain:
         at_s = carriers.time_s(carrier)
         trigger = Trigger(
             line,
-            counted(rig, line, carrier - carriers.start + 1, at_s),
+            fruit_number(rig, line, carrier - carriers.start + 1, at_s),
             rig.time_ns(at_s),
             self._encoders[line].count(at_s),
             cup_of(rig, carrier) if carrier >= _INDEX_CARRIER else None,

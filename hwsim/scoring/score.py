@@ -64,7 +64,7 @@ class Score:
         return bool(self._open)
 
     def note(self, event: Launch | Carried | Decided | Empty | Landing) -> None:
-        """Learn one part of a fruit's story."""
+        """Take a fruit's arrival, its decision or its landing."""
         key = (event.line, event.fruit)
         if isinstance(event, Launch | Carried):
             self._open[key] = _Record(event)

@@ -34,7 +34,9 @@ class Tracer:
 
     def __call__(self, rig: Rig, launch: Launch | Carried) -> Trace:
         first, *rest = (
-            self._rounds(rig, launch) if isinstance(launch, Carried) else self._thrown(rig, launch)
+            self._on_rollers(rig, launch)
+            if isinstance(launch, Carried)
+            else self._thrown(rig, launch)
         )
         if rig.specimens and first.look:
             # A specimen that comes again stands for another fruit, in a frame of its own.
@@ -43,10 +45,10 @@ class Tracer:
         return (first, *rest)
 
     @cached_property
-    def _rounds(self) -> Callable[[Rig, Carried], Trace]:
-        from hwsim.study.following import Rounds  # the mirrors need not wait for its kernels
+    def _on_rollers(self) -> Callable[[Rig, Carried], Trace]:
+        from hwsim.study.following import RollerTracer  # the mirrors need not wait for its kernels
 
-        return Rounds(self._steps)
+        return RollerTracer(self._steps)
 
     def _thrown(self, rig: Rig, launch: Launch) -> Trace:
         launch = launch.frozen_on or launch

@@ -20,7 +20,7 @@ _FOR_EVER = {"start_s": 0, "duration_s": None, "ramp_s": 1e-6, "line": None}
 _EMPTY = Worked(Inspection(Measurements(), unfit=Reason.NO_FRUIT), 0)
 
 
-class Rounds:
+class RollerTracer:
     """Follows the rig's round of carriers once for each set of faults that shows in the picture.
 
     A carrier's first job is its share of the frames of one pitch. `steps` adds the cascade's.

@@ -30,11 +30,11 @@ RUN_RATES = (8, 9)  # at which ordinary fruit keeps the processor 80% and 90% bu
 _RATE_AXIS, _RUN_AXIS = SETTINGS[Study.PAPER].label, "difficult fruit in a row"
 _DELAYED, _SLOT, _UNHURRIED = "delayed decisions", "fixed time slot", "unhurried"
 _LOSSES_PCT = (1, 3)  # of the unhurried right-lane share, at which the machines are compared
-_BROKEN = 0.1  # of a run's fruit is late
+_MAX_LATE_SHARE = 0.1  # of a run's fruit; with more, the run is too long
 _RUNS = 30
 _RECOVERY_FRUIT = 40
 _DIFFICULT_SHARE = 0.05
-_AMPLE = 8
+_SPARE_WORKERS = 8
 
 
 @dataclass
@@ -99,12 +99,12 @@ class PaperStudy:
             scenario = rig.scenario.model_copy(update={"faults": faults})
             score = VirtualRun(replace(rig, scenario=scenario, count=_RUNS * period), grader).run()
             counts = Counts(*map(sum, zip(*map(astuple, score.by_fault), strict=True)))
-            if broken is None and counts.late > _BROKEN * counts.fruit:
+            if broken is None and counts.late > _MAX_LATE_SHARE * counts.fruit:
                 broken = length
             yield Point(_RUN_AXIS, f"{_DELAYED} at {rate:g} a second", length, counts)
         breaks = f"a run of {broken}" if broken else f"no run of up to {RUN_LENGTHS[-1]}"
         self.conclusions += (
-            f"At {rate:g} a second, {breaks} difficult fruit is over {_BROKEN:.0%} late.",
+            f"At {rate:g} a second, {breaks} difficult fruit is over {_MAX_LATE_SHARE:.0%} late.",
         )
 
     def _cost_ms(self, launch: Launch) -> float:
@@ -132,10 +132,10 @@ def _slotted(rig: Rig, grader: Grader) -> tuple[Rig, Grader]:
     ahead_s = 1 / belt.fruit_per_s + (jet.delay_ms + jet.lead_ms) / 1000
     distance_m = belt.speed_m_s * ahead_s + LARGEST_FRUIT_M / 2
     rig, grader = vary(Study.JET_DISTANCE, distance_m, rig, grader)
-    workers = Workers(camera=_AMPLE, dsp=_AMPLE, neuro=_AMPLE)
+    workers = Workers(camera=_SPARE_WORKERS, dsp=_SPARE_WORKERS, neuro=_SPARE_WORKERS)
     service = rig.config.service.model_copy(update={"workers": workers})
     config = rig.config.model_copy(update={"service": service})
-    return replace(rig, config=config), replace(grader, cores=3 * _AMPLE)
+    return replace(rig, config=config), replace(grader, cores=3 * _SPARE_WORKERS)
 
 
 def _last_rate(shares: list[tuple[float, float]], least: float) -> float | None:

@@ -39,7 +39,7 @@ Trace = tuple[Worked, ...]
 
 @dataclass(frozen=True)
 class Grader:
-    """The grader that a study stands beside the machine."""
+    """The rules, the stage costs and the cores that a study grades with."""
 
     rules: Rules
     true_recipe: Recipe
@@ -145,7 +145,7 @@ class VirtualRun:
             self._scheduler.disconnect(_CONNECTION, "has gone", now_ns)
 
     def _run_scheduler(self, now_ns: int) -> bool:
-        """Deliver the scheduler's outputs, and tell whether it got answers to think about."""
+        """Deliver the scheduler's outputs, and tell whether the machine answered any."""
         answered = False
         for output in self._scheduler.advance(now_ns):
             match output:

@@ -28,14 +28,14 @@ def stalled_run():
 
 def by_carrier(frames, camera):
     follower = CarrierFollower(camera, 100, 0.87)
-    given = [each for k, pixels in frames.items() for each in follower.see(pixels, k / 3, k)]
-    given += follower.finish()
-    numbers = range(given[0].carrier, given[-1].carrier + 1)
-    assert [(each.line, each.carrier) for each in given] == [
+    reported = [each for k, pixels in frames.items() for each in follower.see(pixels, k / 3, k)]
+    reported += follower.finish()
+    numbers = range(reported[0].carrier, reported[-1].carrier + 1)
+    assert [(each.line, each.carrier) for each in reported] == [
         (line, number) for number in numbers for line in range(len(camera.lines_px))
     ]
     empty = (Reason.NO_FRUIT, Reason.NO_FRAME)
-    return {(e.line, e.carrier): e for e in given if e.inspection.unfit not in empty}
+    return {(e.line, e.carrier): e for e in reported if e.inspection.unfit not in empty}
 
 
 def by_motion(frames):
@@ -160,10 +160,10 @@ def test_a_video_gives_each_fruit_once_though_it_is_turned_and_frames_are_lost_o
     run = usual_run()
     numbers = [k for k in run.frames for _ in range((1, 1, 0, 1, 2, 1, 1, 0, 0, 1, 1)[k % 11])]
 
-    given = by_motion(np.rot90(run.frames[k], 2) for k in numbers)
+    reported = by_motion(np.rot90(run.frames[k], 2) for k in numbers)
 
     counts = Counter()
-    for each in given:
+    for each in reported:
         [key] = {
             (int(box.top < 320), round(numbers[frame] / 3 + (box.left + box.width / 2 - 640) / 200))
             for frame, box in each.boxes.items()
@@ -179,10 +179,10 @@ def test_fruit_that_a_video_shows_for_only_part_of_its_turn_is_counted_but_not_i
     numbers = list(run.frames)[part]
     shown = [len(true.boxes.keys() & numbers) for true in run.truth.values()]
 
-    given = by_motion(run.frames[k] for k in numbers)
+    reported = by_motion(run.frames[k] for k in numbers)
 
-    assert len(given) == pytest.approx(sum(map(bool, shown)), abs=1)
-    brief = [each for each in given if len(each.boxes) < 6]
+    assert len(reported) == pytest.approx(sum(map(bool, shown)), abs=1)
+    brief = [each for each in reported if len(each.boxes) < 6]
     assert len(brief) >= 2
     assert {each.inspection.unfit for each in brief} == {Reason.LOW_COVERAGE}
 
@@ -192,17 +192,17 @@ def test_a_video_inspects_fruit_that_does_not_turn_only_if_that_is_usual_in_it()
     assert [each.inspection.unfit for each in by_motion(stalled.frames.values())] == [None, None]
 
     pairs = zip(usual.frames.values(), stalled.frames.values(), strict=False)
-    given = by_motion(map(np.vstack, pairs))
+    reported = by_motion(map(np.vstack, pairs))
 
-    assert all(each.boxes for each in given)  # nothing on the border is taken for a fruit
-    below = [each for each in given if next(iter(each.boxes.values())).top > 640]
+    assert all(each.boxes for each in reported)  # nothing on the border is taken for a fruit
+    below = [each for each in reported if next(iter(each.boxes.values())).top > 640]
     assert [each.inspection.unfit for each in below] == 2 * [Reason.LOW_COVERAGE]
 
 
 def test_a_fruit_that_stays_keeps_a_bounded_number_of_boxes():
     track = Track(Ellipse(50, 50, 20, 0, 20))
     for frame in range(5000):
-        track.note(frame, Box(30, 30, 40, 40))
+        track.add_box(frame, Box(30, 30, 40, 40))
     assert len(track.boxes) <= 1000
     assert {0, 4999} <= track.boxes.keys()
 

@@ -51,7 +51,7 @@ class FixedSpots:
     def see(self, pixels: Pixels, outline: Ellipse) -> None:
         """Take a frame of the camera's size, with the fruit's outline in it."""
         outline.set_pose(self._pose)
-        reach_px = int(outline.rounded().radius)
+        reach_px = int(outline.as_circle().radius)
         _note_spots(pixels, self._pose, reach_px, self._pitch_px, self._seen)
 
     def as_bits(self) -> bytes:

@@ -17,24 +17,24 @@ from gradingd.capture.images import Photo, Pixels
 from gradingd.capture.rollers.edges import Ellipse, Outline
 from gradingd.capture.rollers.followed import Followed
 from gradingd.capture.rollers.scan import (
-    PLAIN_SIGHT,
-    close_outline,
+    CLEAR_OF_BORDER,
     neighbours,
+    outline_by_finder,
     overlap,
     refuse_crowd,
     scan,
     whole_outline,
 )
 from gradingd.capture.rollers.track import MIN_COVERAGE_PCT, Track
-from gradingd.capture.turning.peel import Whole
+from gradingd.capture.turning.peel import JoinedBody
 from gradingd.capture.views import Doubles
 from gradingd.fruit import Measurements, Reason
 
 # How far a fruit may differ from one frame to the next, as a standard deviation.
-_PLACE, _SIZE, _HUE = 0.3, 0.07, 0.12  # in radii, and two logarithms
-_VOTERS, _CHOICES = 6, 16  # the fruit that propose a shift, and how many each proposes
-_MAX_STRAY = 0.9  # in radii, from where a fruit should be
-_TRAVEL = 4  # in radii; a fruit that has moved so far is passing through
+_PLACE_SIGMA, _SIZE_SIGMA, _HUE_SIGMA = 0.3, 0.07, 0.12  # in radii, then two logarithms
+_PROPOSERS, _PROPOSALS = 6, 16  # the fruit that propose a shift, and how many each proposes
+_MAX_PLACE_ERROR = 0.9  # in radii, from where a fruit should be
+_MIN_TRAVEL = 4  # in radii; a fruit that has moved so far is passing through
 _MAX_UNSEEN_FRAMES = 5
 _MAX_MISSES = 3  # of the finder, for each time that it saw a fruit; with more, that is none
 _MAX_OVERLAP = 0.3  # in radii; fruit that lies deeper in another's outline rides on it
@@ -61,7 +61,7 @@ class _Fruit:
     found: int = 0  # frames in which the finder saw it
     missed: int = 0  # in which it did not, though it should have
     unseen: int = 0  # frames in a row
-    covered: int = 0  # frames in which a neighbour overlapped it, less those in which none did
+    overlap_votes: int = 0  # frames in which a neighbour overlapped it, less the others
 
 
 class MotionFollower:
@@ -84,7 +84,7 @@ class MotionFollower:
         if before == self._sample:
             for track in (fruit.track for fruit in self._fruit):
                 if box := track.boxes.get(last):
-                    track.note(self._frame, box)
+                    track.add_box(self._frame, box)
             return []
         self._size = pixels.shape[1], pixels.shape[0]
         seen = self._find(pixels)
@@ -112,15 +112,15 @@ class MotionFollower:
             fruit
             for fruit in self._fruit
             if fruit.unseen > _MAX_UNSEEN_FRAMES
-            or (fruit.unseen and fruit.track.ellipse.room(pixels) < -1.5)
+            or (fruit.unseen and fruit.track.ellipse.border_gap(pixels) < -1.5)
         ]
         self._fruit = [fruit for fruit in self._fruit if fruit not in gone]
-        return self._give(gone)
+        return self._report(gone)
 
     def finish(self) -> list[Followed]:
         """Return the fruit that is still in the picture, if it has been seen whole."""
         gone, self._fruit = self._fruit, []
-        return self._give(gone)
+        return self._report(gone)
 
     def _find(self, pixels: Pixels) -> list[_Seen]:
         radii = [fruit.track.ellipse.radius for fruit in self._fruit if fruit.track.boxes]
@@ -132,40 +132,44 @@ class MotionFollower:
         seen: list[_Seen] = []
         for guess in rough:
             outline = whole_outline(pixels, guess)
-            if not outline and guess.room(pixels) > PLAIN_SIGHT and not _touches(guess, rough):
-                outline = close_outline(pixels, guess)
+            if (
+                not outline
+                and guess.border_gap(pixels) > CLEAR_OF_BORDER
+                and not _touches(guess, rough)
+            ):
+                outline = outline_by_finder(pixels, guess)
             ellipse = outline.ellipse if outline else guess
-            if not any(ellipse.is_about(each.ellipse) for each in seen):
+            if not any(ellipse.is_same_fruit(each.ellipse) for each in seen):
                 seen.append(_Seen(ellipse, outline))
         return seen
 
     def _best_shift(self, seen: list[_Seen], pixels: Pixels) -> Doubles:
         """Return how far the fruit as a whole has moved since the last frame."""
         usual = np.zeros(2) if self._shift is None else self._shift
-        old = _table([(each.track.ellipse, each.hue) for each in self._fruit])
-        new = _table([(each.ellipse, each.outline and each.outline.hue) for each in seen])
+        old = _features([(each.track.ellipse, each.hue) for each in self._fruit])
+        new = _features([(each.ellipse, each.outline and each.outline.hue) for each in seen])
         if not len(old) or not len(new):
             return usual
         radius = float(old[:, 2].mean())
         moves = new[None, :, :2] - old[:, None, :2]
-        proposed = moves[np.linspace(0, len(old) - 1, min(len(old), _VOTERS)).astype(int)]
-        nearest = np.argsort(((proposed - usual) ** 2).sum(axis=2))[:, :_CHOICES, None]
+        proposed = moves[np.linspace(0, len(old) - 1, min(len(old), _PROPOSERS)).astype(int)]
+        nearest = np.argsort(((proposed - usual) ** 2).sum(axis=2))[:, :_PROPOSALS, None]
         shifts = np.vstack([usual, *np.take_along_axis(proposed, nearest, axis=1)])
-        unlike = (np.log(new[None, :, 2] / old[:, None, 2]) / _SIZE) ** 2
-        unlike += ((new[None, :, 3] - old[:, None, 3]) / _HUE) ** 2
-        astray = ((moves - shifts[:, None, None]) ** 2).sum(axis=3) / (_PLACE * radius) ** 2
-        fits = np.exp(-(astray + unlike).min(axis=2) / 2)
-        # A fruit that should still be in plain sight speaks against a shift that loses it.
+        mismatch = (np.log(new[None, :, 2] / old[:, None, 2]) / _SIZE_SIGMA) ** 2
+        mismatch += ((new[None, :, 3] - old[:, None, 3]) / _HUE_SIGMA) ** 2
+        offsets = ((moves - shifts[:, None, None]) ** 2).sum(axis=3) / (_PLACE_SIGMA * radius) ** 2
+        fits = np.exp(-(offsets + mismatch).min(axis=2) / 2)
+        # A shift loses score for each fruit that it leaves in the frame with no match.
         places, margins = old[:, :2] + shifts[:, None], 1.15 * old[:, 2:3]
         inside = ((margins < places) & (places < pixels.shape[1::-1] - margins)).all(axis=2)
-        scores = (1.5 * fits - 0.5 * inside).sum(axis=1) - self._surprise(shifts, radius)
+        scores = (1.5 * fits - 0.5 * inside).sum(axis=1) - self._shift_costs(shifts, radius)
         best = int(scores.argmax())
-        weights = np.exp(-astray[best] / 2)
+        weights = np.exp(-offsets[best] / 2)
         if weights.max() < 0.1:
             return usual
         return np.asarray((moves * weights[..., None]).sum(axis=(0, 1)) / weights.sum())
 
-    def _surprise(self, shifts: Doubles, radius: float) -> Doubles:
+    def _shift_costs(self, shifts: Doubles, radius: float) -> Doubles:
         """Return the cost of each shift: little for lost frames, and much for another way."""
         if self._shift is None:
             return np.asarray(0.2 * np.hypot(*shifts.T) / radius)
@@ -181,7 +185,7 @@ class MotionFollower:
         if self._shift is None:
             self._shift = shift
         steps = math.hypot(*shift) / math.hypot(*self._shift)
-        # The usual shift is that of one frame, so a shorter one is believed sooner.
+        # The usual shift is that of one frame, so it follows a shorter one faster.
         self._shift = shift / steps ** (0.9 if steps > 1 else 0.3)
         return min(steps, 6)
 
@@ -193,26 +197,26 @@ class MotionFollower:
         old = np.array([(e.x, e.y, e.radius) for e in (f.track.ellipse for f in self._fruit)])
         own = np.array([shift if fruit.step is None else fruit.step for fruit in self._fruit])
         moves, radii = new[:, :2] - old[:, None, :2], np.maximum(old[:, None, 2], new[:, 2])
-        strays = np.minimum(
+        errors = np.minimum(
             np.linalg.norm(moves - shift, axis=2) / radii,
-            np.linalg.norm(moves - own[:, None], axis=2) / radii + _MAX_STRAY / 2,
+            np.linalg.norm(moves - own[:, None], axis=2) / radii + _MAX_PLACE_ERROR / 2,
         )
         matches = {}
-        while strays.min() < _MAX_STRAY:
-            fruit, each = divmod(int(strays.argmin()), len(seen))
+        while errors.min() < _MAX_PLACE_ERROR:
+            fruit, each = divmod(int(errors.argmin()), len(seen))
             matches[self._fruit[fruit]] = seen[each]
             self._fruit[fruit].found += 1
-            strays[fruit] = strays[:, each] = np.inf
+            errors[fruit] = errors[:, each] = np.inf
         return matches
 
     def _search(
         self, fruit: _Fruit, pixels: Pixels, shift: Doubles, matches: dict[_Fruit, _Seen]
     ) -> None:
         guess = fruit.track.ellipse.moved(*shift.tolist())
-        fruit.missed += fruit not in matches and guess.room(pixels) > 0
+        fruit.missed += fruit not in matches and guess.border_gap(pixels) > 0
         outline = whole_outline(pixels, guess) if fruit.missed < _MAX_MISSES * fruit.found else None
         others = (each.ellipse for other, each in matches.items() if other is not fruit)
-        if outline and not any(map(outline.ellipse.is_about, others)):
+        if outline and not any(map(outline.ellipse.is_same_fruit, others)):
             matches[fruit] = _Seen(outline.ellipse, outline)
 
     def _update(self, fruit: _Fruit, photo: Photo, seen: _Seen, ellipses: list[Ellipse]) -> None:
@@ -220,19 +224,23 @@ class MotionFollower:
         if outline and fruit.hue is not None:
             fruit.step = np.subtract(ellipse[:2], track.ellipse[:2])
         track.ellipse, fruit.hue, fruit.unseen = ellipse, outline.hue if outline else None, 0
-        fruit.travel = fruit.start.apart(ellipse) / ellipse.radius
+        fruit.travel = fruit.start.distance_to(ellipse) / ellipse.radius
         others = neighbours(ellipse, ellipses)
         if outline:
-            fruit.covered += 1 if any(overlap(ellipse, e) > _MAX_OVERLAP for e in others) else -1
+            fruit.overlap_votes += (
+                1 if any(overlap(ellipse, e) > _MAX_OVERLAP for e in others) else -1
+            )
             if not track.is_measured:
                 track.rate = self._usual_rate(ellipse.radius)
-            track.note(self._frame, ellipse.box(photo.source_px_per_px))
+            track.add_box(self._frame, ellipse.box(photo.source_px_per_px))
             # One that stays in its place may yet be turned another way.
-            if not track.has_come_round or fruit.travel < _TRAVEL:
-                track.see(photo, self._frame, outline, others, fruit.progress)
-        elif ellipse.room(photo.pixels) > PLAIN_SIGHT or _holds_middle(ellipse, photo.pixels):
-            fruit.covered += 1 if _touches(ellipse, ellipses) else -1  # too little edge shows
-            track.note(self._frame, ellipse.box(photo.source_px_per_px))
+            if not track.has_turned_fully or fruit.travel < _MIN_TRAVEL:
+                track.add_view(photo, self._frame, outline, others, fruit.progress)
+        elif ellipse.border_gap(photo.pixels) > CLEAR_OF_BORDER or _holds_middle(
+            ellipse, photo.pixels
+        ):
+            fruit.overlap_votes += 1 if _touches(ellipse, ellipses) else -1  # too little edge shows
+            track.add_box(self._frame, ellipse.box(photo.source_px_per_px))
 
     def _usual_rate(self, radius: float) -> Doubles | None:
         """Return how a fruit of this size should turn, going by the others in the picture."""
@@ -240,19 +248,19 @@ class MotionFollower:
         rolled = [each.rate * each.ellipse.radius for each in tracks if each.rate is not None]
         return np.asarray(np.median(rolled, axis=0)) / radius if rolled else None
 
-    def _give(self, gone: list[_Fruit]) -> list[Followed]:
+    def _report(self, gone: list[_Fruit]) -> list[Followed]:
         self._rolls_px.extend(_rolls_px(gone))
-        given = []
+        reported = []
         for fruit in gone:
             track = fruit.track
             if fruit.missed >= _MAX_MISSES * fruit.found:
                 continue
-            if fruit.covered > 0:
-                given.append(track.unfit(Reason.DOUBLE))
+            if fruit.overlap_votes > 0:
+                reported.append(track.unfit(Reason.DOUBLE))
             # One that never came wholly into the picture counts if it ran along the border.
-            elif track.boxes or fruit.travel > _TRAVEL:
-                given.append(track.finish(self._measure, self._min_coverage_pct(track)))
-        return given
+            elif track.boxes or fruit.travel > _MIN_TRAVEL:
+                reported.append(track.finish(self._measure, self._min_coverage_pct(track)))
+        return reported
 
     def _min_coverage_pct(self, track: Track) -> float:
         """Ask for a machine's coverage, if this video's fruit rolls right round as it passes.
@@ -268,7 +276,7 @@ class MotionFollower:
         turn_deg = math.degrees(median(rolls_px) * steps / radius)
         return MIN_COVERAGE_PCT if turn_deg >= _FULL_TURN_DEG else 0
 
-    def _measure(self, whole: Whole, brightness: float) -> Measurements:
+    def _measure(self, whole: JoinedBody, brightness: float) -> Measurements:
         return whole.measure(self._mm_per_px, self._density, brightness)
 
 
@@ -291,10 +299,10 @@ def _holds_middle(ellipse: Ellipse, pixels: Pixels) -> bool:
 
 def _is_part(seen: _Seen, known: _Seen) -> bool:
     """Tell whether what is seen is a fruit that is known, or a piece of it."""
-    inside = not seen.outline and seen.ellipse.apart(known.ellipse) < known.ellipse.radius
-    return inside or seen.ellipse.is_about(known.ellipse)
+    inside = not seen.outline and seen.ellipse.distance_to(known.ellipse) < known.ellipse.radius
+    return inside or seen.ellipse.is_same_fruit(known.ellipse)
 
 
-def _table(fruit: list[tuple[Ellipse, float | None]]) -> Doubles:
+def _features(fruit: list[tuple[Ellipse, float | None]]) -> Doubles:
     """Return x, y, radius and hue of those that are whole."""
     return np.array([(e.x, e.y, e.radius, hue) for e, hue in fruit if hue is not None])

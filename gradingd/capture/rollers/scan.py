@@ -8,15 +8,15 @@ import numpy as np
 
 from gradingd.capture.finder import LOOK_PX, shipped_finder
 from gradingd.capture.images import Pixels
-from gradingd.capture.rollers.edges import Ellipse, Outline, lock, outline_from
+from gradingd.capture.rollers.edges import Ellipse, Outline, fit_outline, outline_from
 from gradingd.capture.rollers.followed import MAX_FRUIT_IN_FRAME
 from gradingd.errors import InputError
 
 _RADIUS_ON_LOOK_PX = 9  # the finder knows fruit from 0.4 to 6 times as large
 _MAX_LOOK_PX = 640
 _MIN_SHARE = 0.3  # of the usual radius; anything smaller is a crumb
-_MIN_ROOM = -0.02  # in radii: the border may take the rim, which is not searched anyway
-PLAIN_SIGHT = 0.1  # a rough outline with so much room is surely whole
+_MIN_BORDER_GAP = -0.02  # in radii: the border may take the rim, which is not searched anyway
+CLEAR_OF_BORDER = 0.1  # a rough outline with so much room is surely whole
 _MAX_GROWTH = 1.4  # of a radius, from a guess to the edge that is found
 _CLOSE = 0.06  # in radii, from a guess that was close
 _CLOSE_MARGIN = 0.6  # in radii
@@ -43,19 +43,19 @@ def refuse_crowd(count: int) -> None:
 
 def whole_outline(pixels: Pixels, guess: Ellipse, is_close: bool = False) -> Outline | None:
     """Return the outline of the fruit that lies about here, if all of it is in the frame."""
-    if guess.room(pixels) < -0.3:
+    if guess.border_gap(pixels) < -0.3:
         return None
-    outline = lock(pixels, guess, is_close) if is_close else None
-    if outline is None or outline.ellipse.apart(guess) > _CLOSE * guess.radius:
+    outline = fit_outline(pixels, guess, is_close) if is_close else None
+    if outline is None or outline.ellipse.distance_to(guess) > _CLOSE * guess.radius:
         # The finder's outline of a fruit between two others is dented, and a circle is nearer.
-        outline = lock(pixels, guess) or lock(pixels, guess.rounded())
-    if outline is None or outline.ellipse.room(pixels) < _MIN_ROOM:
+        outline = fit_outline(pixels, guess) or fit_outline(pixels, guess.as_circle())
+    if outline is None or outline.ellipse.border_gap(pixels) < _MIN_BORDER_GAP:
         return None
     growth = outline.ellipse.radius / guess.radius
     return outline if 1 / _MAX_GROWTH < growth < _MAX_GROWTH else None
 
 
-def close_outline(pixels: Pixels, guess: Ellipse) -> Outline | None:
+def outline_by_finder(pixels: Pixels, guess: Ellipse) -> Outline | None:
     """Do as `whole_outline` does, by the finder. It is far slower, but knows rot from shadow."""
     left, top, width, height = guess.box()
     margin = round(_CLOSE_MARGIN * guess.radius)
@@ -63,14 +63,14 @@ def close_outline(pixels: Pixels, guess: Ellipse) -> Outline | None:
     part = pixels[y : top + height + margin, x : left + width + margin]
     for found in shipped_finder().every_fruit(part, min_share=0.5):
         outline = outline_from(pixels, found.outline + np.array([x, y], np.float32))
-        if outline.ellipse.is_about(guess) and found.cut_share(part) <= MAX_CUT_SHARE:
+        if outline.ellipse.is_same_fruit(guess) and found.cut_share(part) <= MAX_CUT_SHARE:
             return outline
     return None
 
 
 def overlap(one: Ellipse, other: Ellipse) -> float:
     """Return how deep two outlines run into each other, in radii of the smaller."""
-    apart = one.apart(other) + 1e-9
+    apart = one.distance_to(other) + 1e-9
     dx, dy = (other.x - one.x + 1e-9) / apart, (other.y - one.y) / apart
     reach = one.reach(dx, dy) + other.reach(dx, dy)
     return (reach - apart) / min(one.radius, other.radius)
@@ -86,5 +86,5 @@ def neighbours(own: Ellipse, others: Iterable[Ellipse]) -> list[Ellipse]:
         and abs(each.y - y) < each.down + down
         and each is not own
         and overlap(own, each) > _TOUCHING
-        and not own.is_about(each)
+        and not own.is_same_fruit(each)
     ]

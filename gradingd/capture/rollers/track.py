@@ -14,7 +14,7 @@ from gradingd.capture.rollers.edges import Ellipse, Outline
 from gradingd.capture.rollers.followed import MAX_FOLLOWED_VIEWS, Followed
 from gradingd.capture.rollers.view import copy_peel, take_view
 from gradingd.capture.turning import turns
-from gradingd.capture.turning.peel import Whole, choose_views, fit_body, join_views
+from gradingd.capture.turning.peel import JoinedBody, choose_views, fit_body, join_views
 from gradingd.capture.turning.texture import texture_of
 from gradingd.capture.views import MAX_VIEWS, Doubles, Floats, Views, Words
 from gradingd.fruit import Box, Measurements, Reason
@@ -29,14 +29,14 @@ _NO_SIZE, _NO_PHOTOS = Measurements(), PhotoCapture(())
 
 
 @dataclass(slots=True)
-class Sighting:
-    """One view of a fruit, as a side by itself."""
+class _TrackedView:
+    """One view of a fruit, not yet registered with the others."""
 
     view: Views
     radii: Floats
     texture: Words
     frame_number: int
-    frame: Doubles  # from its (u, v, w) to the fruit's own sphere
+    orientation: Doubles  # from its (u, v, w) to the fruit's own sphere
 
 
 class Track:
@@ -49,68 +49,68 @@ class Track:
         self.boxes: dict[int, Box] = {}
         self.rate: Doubles | None = nominal  # its rotation vector for one unit of progress
         self.is_measured = False  # the rate is its own
-        self._is_driven, self._gains = nominal is not None, gains
-        self._sightings: list[Sighting] = []
+        self._is_on_rollers, self._gains = nominal is not None, gains
+        self._views: list[_TrackedView] = []
         self._progress = 0.0  # at the last of them
-        self._refused: Counter[Reason] = Counter()
-        self._is_blind = False
+        self._refusals: Counter[Reason] = Counter()
+        self._has_unknown_turn = False
         self._swept_deg = 0.0
 
     @property
-    def has_come_round(self) -> bool:
+    def has_turned_fully(self) -> bool:
         """Tell whether it has rolled so far that more views would show the same peel."""
         return self._swept_deg > _WHOLE_TURN_DEG
 
-    def note(self, number: int, box: Box) -> None:
+    def add_box(self, number: int, box: Box) -> None:
         """Note where the whole fruit is in a frame. Of a long stay, only some frames are kept."""
         if len(self.boxes) >= _MAX_BOXES:
-            viewed = {each.frame_number for each in self._sightings}
+            viewed = {each.frame_number for each in self._views}
             for frame in set(list(self.boxes)[1:-1:2]) - viewed:
                 del self.boxes[frame]
         self.boxes[number] = box
 
-    def see(
+    def add_view(
         self, photo: Photo, number: int, outline: Outline, others: list[Ellipse], progress: float
     ) -> None:
         """Take a view of the fruit, which lies wholly in this frame, but may touch others."""
         view = take_view(photo, outline, self._gains, others)
         if isinstance(view, Reason):
-            self._refused[view] += 1
+            self._refusals[view] += 1
             return
-        texture, frame = texture_of(view.pixels[0], view.facing[0]), turns.STILL
-        if self._sightings:
-            last = self._sightings[-1]
+        texture, orientation = texture_of(view.pixels[0], view.facing[0]), turns.STILL
+        if self._views:
+            last = self._views[-1]
             turn = self._turn(last.texture, texture, progress - self._progress)
             if turn is None:
-                turn, self._is_blind = _ASSUMED_TURN, True
+                turn, self._has_unknown_turn = _ASSUMED_TURN, True
             elif (tilt_deg := turns.tilt_deg(turn)) < _MIN_TILT_DEG:
                 return
             else:
                 self._swept_deg += tilt_deg
-            frame = last.frame @ turn.T
-        self._sightings.append(Sighting(view, outline.radii, texture, number, frame))
+            orientation = last.orientation @ turn.T
+        self._views.append(_TrackedView(view, outline.radii, texture, number, orientation))
         self._progress = progress
-        if len(self._sightings) > MAX_VIEWS:
-            sights = np.array([each.frame[:, 2] for each in self._sightings[:-1]])
-            del self._sightings[int(np.tril(sights @ sights.T, -1).max(axis=1).argmax())]
+        if len(self._views) > MAX_VIEWS:
+            directions = np.array([each.orientation[:, 2] for each in self._views[:-1]])
+            del self._views[int(np.tril(directions @ directions.T, -1).max(axis=1).argmax())]
 
     def _turn(self, before: Words, texture: Words, progress: float) -> Doubles | None:
         """Return the turn since the last view: measured, or as it has turned so far, or None."""
         expected = np.zeros(3) if self.rate is None else self.rate * progress
         guess = turns.rotation(expected)
         match = turns.measure_turn(before, texture, guess, turns.LITTLE_SPIN)
-        # Doubt goes down. On rollers, a fruit that may have stalled must not pass as covered.
-        # Elsewhere nothing is refused for that, so one that may have turned gets another view.
-        if max(match.credit, match.score * self._is_driven) >= turns.MIN_SCORE:
+        # On rollers, even a weak match with no turn is believed: a stalled fruit must not pass as
+        # covered. In a video, a fruit that may have turned gets another view.
+        if max(match.confidence, match.score * self._is_on_rollers) >= turns.MIN_SCORE:
             self.rate, self.is_measured = turns.rotation_vector(match.turn) / progress, True
             return match.turn
-        return guess if self._is_driven or turns.tilt_deg(guess) >= _MIN_TILT_DEG else None
+        return guess if self._is_on_rollers or turns.tilt_deg(guess) >= _MIN_TILT_DEG else None
 
     @property
     def refusal(self) -> Reason | None:
         """Why most of its pictures could not be believed, if so."""
-        if self._refused.total() > len(self._sightings):
-            return self._refused.most_common(1)[0][0]
+        if self._refusals.total() > len(self._views):
+            return self._refusals.most_common(1)[0][0]
         return None
 
     def unfit(self, reason: Reason, known: Measurements = _NO_SIZE) -> Followed:
@@ -119,40 +119,40 @@ class Track:
 
     def finish(
         self,
-        measure: Callable[[Whole, float], Measurements],
+        measure: Callable[[JoinedBody, float], Measurements],
         min_coverage_pct: float,
-        straighten: Callable[[Doubles, Doubles], Doubles] = lambda _, outlines: outlines,
+        without_perspective: Callable[[Doubles, Doubles], Doubles] = lambda _, outlines: outlines,
     ) -> Followed:
         """Return the fruit, with its best views registered.
 
-        `measure` gives its size from its body and brightness. `straighten` takes the perspective
-        out of its outlines, given their centres.
+        `measure` gives its size from its body and brightness. `without_perspective` corrects its
+        outlines, given their centres.
         """
-        seen = self._sightings
+        seen = self._views
         if not seen:
             return self.unfit(self.refusal or Reason.CLIPPED)
-        frames = np.array([each.frame for each in seen])
-        turns.close_loop([each.texture for each in seen], frames)
+        orientations = np.array([each.orientation for each in seen])
+        turns.close_loop([each.texture for each in seen], orientations)
         facing = np.array([each.view.facing[0] for each in seen])
-        picks = choose_views(facing, frames, MAX_FOLLOWED_VIEWS)
+        picks = choose_views(facing, orientations, MAX_FOLLOWED_VIEWS)
         centres, outlines = (
             np.array([each.view.poses[name][0] for each in seen], float)
             for name in ("centre", "to_source")
         )
-        to_body = fit_body(straighten(centres, outlines), frames)
+        to_body = fit_body(without_perspective(centres, outlines), orientations)
         views = Views.blank(len(picks))
         views.facing[:], views.area_mm2[:] = facing[picks], 0
         views.poses["centre"], views.poses["to_source"] = centres[picks], outlines[picks]
         for view, pick in enumerate(picks):
             copy_peel(seen[pick].view.pixels[0], seen[pick].radii, views.pixels[view])
-        whole = join_views(views, np.arange(len(picks)), frames[picks], to_body)
+        whole = join_views(views, np.arange(len(picks)), orientations[picks], to_body)
         if len(picks) == 1:
             views.poses["axes"] = 0  # one view shows no depth
         brightness = check_exposure(views, PHOTO_WASHED_LEVEL)
         if isinstance(brightness, Reason) or not views.area_mm2.any():
             return self.unfit(brightness if isinstance(brightness, Reason) else Reason.DOUBLE)
         size = measure(whole, brightness)
-        if self._is_blind:
+        if self._has_unknown_turn:
             size = replace(size, coverage_pct=None)
         if unfit := check_picture(_NO_PHOTOS, views, size):
             return self.unfit(unfit)

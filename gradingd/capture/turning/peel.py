@@ -1,6 +1,6 @@
 """Views whose turns are known, joined into one body, with each piece of peel in one of them.
 
-A view's `frame` is the rotation that takes its (u, v, w) to a sphere that all the views share.
+A view's `orientation` is the rotation from its (u, v, w) to a sphere that all the views share.
 """
 
 from dataclasses import replace
@@ -34,7 +34,7 @@ _ANGLES = 2.399963 * np.arange(len(_HEIGHTS))
 _POINTS = np.vstack([np.sqrt(1 - _HEIGHTS**2) * [np.cos(_ANGLES), np.sin(_ANGLES)], _HEIGHTS])
 
 
-class Whole(NamedTuple):
+class JoinedBody(NamedTuple):
     """What joined views show of a fruit."""
 
     semi_axes: body.Triple  # in rising order, and in the units of the outlines
@@ -49,11 +49,11 @@ class Whole(NamedTuple):
         return replace(size, coverage_pct=self.coverage_pct)
 
 
-def choose_views(facing: Floats, frames: Doubles, most: int) -> list[int]:
+def choose_views(facing: Floats, orientations: Doubles, most: int) -> list[int]:
     """Return the few views that together face the peel best, in order."""
-    u, v, w = (frames.transpose(0, 2, 1) @ _POINTS).transpose(1, 0, 2)
+    u, v, w = (orientations.transpose(0, 2, 1) @ _POINTS).transpose(1, 0, 2)
     rows, columns = ((each / body.TILE_STEP + TILES / 2).astype(int) for each in (v, u))
-    shown = facing[np.arange(len(frames))[:, None], rows, columns] > 0
+    shown = facing[np.arange(len(orientations))[:, None], rows, columns] > 0
     gains = np.maximum(w - _MIN_FACING, 0) * shown
     chosen: list[int] = []
     while len(chosen) < most:
@@ -66,7 +66,7 @@ def choose_views(facing: Floats, frames: Doubles, most: int) -> list[int]:
     return sorted(chosen)
 
 
-def fit_body(outlines: Doubles, frames: Doubles) -> Doubles:
+def fit_body(outlines: Doubles, orientations: Doubles) -> Doubles:
     """Return the matrix that takes the shared sphere to the ellipsoid with these outlines.
 
     Each outline is a `to_source` in any unit, and gives two equations that are linear in the
@@ -74,20 +74,20 @@ def fit_body(outlines: Doubles, frames: Doubles) -> Doubles:
     them, since the camera may have come nearer, and their sizes then give the scale.
     """
     radii = np.sqrt(np.linalg.det(outlines))
-    rows = outlines / radii[:, None, None] @ frames[:, :, :2].transpose(0, 2, 1)
+    rows = outlines / radii[:, None, None] @ orientations[:, :, :2].transpose(0, 2, 1)
     pairs = np.einsum("nia,njb->ijnab", rows, rows).reshape(2, 2, -1, 9)
     terms = np.vstack([pairs[0, 0] - pairs[1, 1], pairs[0, 1] + pairs[1, 0]])
     inverse = np.linalg.solve(terms.T @ terms + _ROUNDNESS * np.eye(9), np.eye(3).ravel())
     values, vectors = np.linalg.eigh(inverse.reshape(3, 3))
     # No citrus is twice as long as it is wide.
     to_body = vectors * np.maximum(values, values[-1] / 4) ** -0.5 @ vectors.T
-    flat = _shapes(to_body, frames)
+    flat = _shapes(to_body, orientations)
     return np.asarray(to_body * np.mean(radii / np.sqrt(flat[:, 0, 0] * flat[:, 1, 1])))
 
 
-def _shapes(to_body: Doubles, frames: Doubles) -> Doubles:
+def _shapes(to_body: Doubles, orientations: Doubles) -> Doubles:
     """Factor the body's metric in each view, so that rows stay rows and w moves only the depth."""
-    depth_first = (to_body @ frames)[:, :, [2, 0, 1]]
+    depth_first = (to_body @ orientations)[:, :, [2, 0, 1]]
     lower = np.linalg.cholesky(depth_first.transpose(0, 2, 1) @ depth_first)
     return np.asarray(lower.transpose(0, 2, 1)[:, [1, 2, 0]][:, :, [1, 2, 0]])
 
@@ -103,7 +103,7 @@ def _tile(along: float, w: float) -> int:
 def _share(
     poses: Records,
     chosen: Indices,
-    frames: Doubles,
+    orientations: Doubles,
     shown: Floats,
     facing: Floats,
     area_mm2: Floats,
@@ -111,7 +111,11 @@ def _share(
     """Give each piece of peel to the view that faces it best, of those in which it shows."""
     cosines = np.empty(len(chosen))
     for own, view in enumerate(chosen):
-        frame, shape, flat = frames[own], poses[view]["shape"], body.flat_tile_mm2(poses[view])
+        orientation, shape, flat = (
+            orientations[own],
+            poses[view]["shape"],
+            body.flat_tile_mm2(poses[view]),
+        )
         for tile in range(TILES * TILES):
             row, column = tile // TILES, tile % TILES
             if shown[view, row, column] == 0:
@@ -120,15 +124,27 @@ def _share(
             zoom = 1 + NEARNESS * np.sqrt(max(1 - u * u - v * v, 0.0))
             u, v = u / zoom, v / zoom
             w = np.sqrt(max(1 - u * u - v * v, 1e-4))
-            x = frame[0, 0] * u + frame[0, 1] * v + frame[0, 2] * w
-            y = frame[1, 0] * u + frame[1, 1] * v + frame[1, 2] * w
-            z = frame[2, 0] * u + frame[2, 1] * v + frame[2, 2] * w
+            x = orientation[0, 0] * u + orientation[0, 1] * v + orientation[0, 2] * w
+            y = orientation[1, 0] * u + orientation[1, 1] * v + orientation[1, 2] * w
+            z = orientation[2, 0] * u + orientation[2, 1] * v + orientation[2, 2] * w
             best = w
             for k in range(len(chosen)):
-                cosines[k] = frames[k, 0, 2] * x + frames[k, 1, 2] * y + frames[k, 2, 2] * z
+                cosines[k] = (
+                    orientations[k, 0, 2] * x
+                    + orientations[k, 1, 2] * y
+                    + orientations[k, 2, 2] * z
+                )
                 if k != own and cosines[k] > w - body.SEAM_BLEND:
-                    across = frames[k, 0, 0] * x + frames[k, 1, 0] * y + frames[k, 2, 0] * z
-                    down = frames[k, 0, 1] * x + frames[k, 1, 1] * y + frames[k, 2, 1] * z
+                    across = (
+                        orientations[k, 0, 0] * x
+                        + orientations[k, 1, 0] * y
+                        + orientations[k, 2, 0] * z
+                    )
+                    down = (
+                        orientations[k, 0, 1] * x
+                        + orientations[k, 1, 1] * y
+                        + orientations[k, 2, 1] * z
+                    )
                     if shown[chosen[k], _tile(down, cosines[k]), _tile(across, cosines[k])] == 0:
                         cosines[k] = -1
                     best = max(best, cosines[k])
@@ -143,18 +159,22 @@ def _share(
             area_mm2[view, row, column] = seen_mm2 * share / max(cosine, MIN_WEIGHED_FACING)
 
 
-def join_views(views: Views, numbers: Indices, frames: Doubles, to_body: Doubles) -> Whole:
+def join_views(
+    views: Views, numbers: Indices, orientations: Doubles, to_body: Doubles
+) -> JoinedBody:
     """Register some views, which each came as a side by itself, and share the peel out among them.
 
     The body's x becomes the axis that it rolls about.
     """
     long, middle, short = np.linalg.svdvals(to_body).tolist()
     nominal = to_body * body.area_scale((short, middle, long)) ** -0.5
-    shapes = _shapes(nominal, frames)
-    axes = nominal @ frames @ np.linalg.inv(shapes)
+    shapes = _shapes(nominal, orientations)
+    axes = nominal @ orientations @ np.linalg.inv(shapes)
     upright = np.linalg.eigh(axes[:, :, 2].T @ axes[:, :, 2])[1]
     views.poses["shape"][numbers] = shapes
     views.poses["axes"][numbers] = np.linalg.det(upright) * upright.T @ axes
-    _share(views.poses, numbers, frames, views.facing.copy(), views.facing, views.area_mm2)
+    _share(views.poses, numbers, orientations, views.facing.copy(), views.facing, views.area_mm2)
     covered_mm2 = views.area_mm2[numbers][views.facing[numbers] >= _COVERED_FACING].sum()
-    return Whole((short, middle, long), min(100 * float(covered_mm2) / NOMINAL_SURFACE_MM2, 100))
+    return JoinedBody(
+        (short, middle, long), min(100 * float(covered_mm2) / NOMINAL_SURFACE_MM2, 100)
+    )

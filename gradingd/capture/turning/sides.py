@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from gradingd.capture.images import Pixels
-from gradingd.capture.turning.peel import Whole, choose_views, fit_body, join_views
+from gradingd.capture.turning.peel import JoinedBody, choose_views, fit_body, join_views
 from gradingd.capture.turning.texture import texture_of
 from gradingd.capture.turning.turns import (
     ANY_SPIN,
@@ -18,12 +18,12 @@ from gradingd.capture.turning.turns import (
 from gradingd.capture.views import MAX_VIEWS, RADIUS_PX, SIDE_PX, Doubles, Views, Words
 
 # A false match would hide peel, while a missed one only counts it twice, so this is set high.
-_MIN_CREDIT = 0.33
+_MIN_CONFIDENCE = 0.33
 _PARTNERS = 5  # of the photos before it, against which each is tried
 _MAX_CHANGE = 0.15  # in the logarithm of a level
 _REACH = 0.88  # of the radius, within which that is judged
 
-Side = dict[int, Doubles]  # each view's frame
+Side = dict[int, Doubles]  # each view's orientation
 
 
 def _has_changed(first: Pixels, second: Pixels, turn: Doubles) -> bool:
@@ -45,8 +45,8 @@ def _has_changed(first: Pixels, second: Pixels, turn: Doubles) -> bool:
     return any(each[inside].max() > _MAX_CHANGE for each in beyond)
 
 
-def _is_believed(match: Match, first: Pixels, second: Pixels) -> bool:
-    if min(match.score, match.credit) < _MIN_CREDIT:
+def _is_reliable(match: Match, first: Pixels, second: Pixels) -> bool:
+    if min(match.score, match.confidence) < _MIN_CONFIDENCE:
         return False
     # Of two views from one direction only one is searched, so they must agree all over.
     return tilt_deg(match.turn) >= MAX_STILL_DEG or not _has_changed(first, second, match.turn)
@@ -64,16 +64,16 @@ def _find_sides(pixels: Pixels, textures: list[Words]) -> list[Side]:
                 continue
             match = measure_turn(textures[before], texture, guess, ANY_SPIN)
             guess = None
-            if _is_believed(match, pixels[before], pixels[view]):
+            if _is_reliable(match, pixels[before], pixels[view]):
                 last = match.turn if before == view - 1 else last
                 between = joined[before] @ match.turn.T @ own[view].T
-                for member, frame in own.items():
-                    joined[member], sides[member] = between @ frame, joined
+                for member, orientation in own.items():
+                    joined[member], sides[member] = between @ orientation, joined
     distinct = (dict(sorted(side.items())) for view, side in enumerate(sides) if view == min(side))
     return sorted(distinct, key=len, reverse=True)
 
 
-def register(views: Views) -> Whole | None:
+def register(views: Views) -> JoinedBody | None:
     """Let each piece of peel count once on its side. Return the fruit, if it has only one side.
 
     A view that adds nothing is left with no area.
@@ -83,14 +83,14 @@ def register(views: Views) -> Whole | None:
     for side in sides:
         if len(side) == 1:
             break
-        members, frames = np.array(list(side)), np.array(list(side.values()))
-        close_loop([textures[view] for view in side], frames)
-        picks = choose_views(views.facing[members], frames, MAX_VIEWS)
+        members, orientations = np.array(list(side)), np.array(list(side.values()))
+        close_loop([textures[view] for view in side], orientations)
+        picks = choose_views(views.facing[members], orientations, MAX_VIEWS)
         spare = np.delete(members, picks)
         views.facing[spare] = views.area_mm2[spare] = 0
         if len(picks) > 1:  # one view shows no depth, and stays as it is
-            to_body = fit_body(views.poses["to_source"][members].astype(float), frames)
-            whole = join_views(views, members, frames, to_body)
+            to_body = fit_body(views.poses["to_source"][members].astype(float), orientations)
+            whole = join_views(views, members, orientations, to_body)
         if side is not sides[0]:  # there is only one set of axes, which the largest side has
             views.poses["axes"][members] = 0
     return whole if len(sides) == 1 else None

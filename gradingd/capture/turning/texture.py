@@ -40,7 +40,7 @@ def _spiral(count: int) -> Floats:
     return np.array(points, np.float32)
 
 
-_FEW, _MANY = _spiral(320), _spiral(1280)
+_COARSE_POINTS, _FINE_POINTS = _spiral(320), _spiral(1280)
 
 
 @inlined
@@ -141,7 +141,7 @@ def _sample(disc: Words, points: Floats, turn: Doubles, scratch: Floats, out: Fl
 
 
 @inlined
-def _product(first: Floats, second: Floats) -> float:
+def _dot(first: Floats, second: Floats) -> float:
     total = single(0)
     for k in range(len(first)):
         total += first[k] * second[k]
@@ -149,17 +149,17 @@ def _product(first: Floats, second: Floats) -> float:
 
 
 @kernel(reads(uint32, 1), reads(float64, 3))
-def turned(texture: Words, turns: Doubles) -> Floats:
+def sample_turns(texture: Words, turns: Doubles) -> Floats:
     """Return the pattern where each turn takes the same few points.
 
     The product of two rows is their correlation.
     """
-    count = _FEW.shape[1]
+    count = _COARSE_POINTS.shape[1]
     scratch, out = np.empty((3, count), np.float32), np.empty((len(turns), count), np.float32)
     for trial in range(len(turns)):
         row = out[trial]
-        _sample(texture, _FEW, turns[trial], scratch, row)
-        scale = single(1 / np.sqrt(_product(row, row) + 1))
+        _sample(texture, _COARSE_POINTS, turns[trial], scratch, row)
+        scale = single(1 / np.sqrt(_dot(row, row) + 1))
         for k in range(count):
             row[k] *= scale
     return out
@@ -186,13 +186,13 @@ def best_tilt(
     Once the best so far correlates by `enough`, the search stops at that tilt's entry in `ends`.
     """
     scratch, turn, best = (
-        np.empty((5, _FEW.shape[1]), np.float32),
+        np.empty((5, _COARSE_POINTS.shape[1]), np.float32),
         np.empty((3, 3)),
         np.empty((3, 3)),
     )
     own, other = scratch[3], scratch[4]
-    _sample(first, _FEW, _STILL, scratch, own)
-    own_energy, most, end = _product(own, own) + 1, -2.0, len(tilts)
+    _sample(first, _COARSE_POINTS, _STILL, scratch, own)
+    own_energy, most, end = _dot(own, own) + 1, -2.0, len(tilts)
     for trial, tilt in enumerate(tilts):
         if trial >= end:
             break
@@ -200,8 +200,8 @@ def best_tilt(
             for j in range(3):
                 turn[i, j] = tilt[i, 0] * guess[0, j] + tilt[i, 1] * guess[1, j]
                 turn[i, j] += tilt[i, 2] * guess[2, j]
-        _sample(second, _FEW, turn, scratch, other)
-        score = _product(own, other) / np.sqrt(own_energy * (_product(other, other) + 1))
+        _sample(second, _COARSE_POINTS, turn, scratch, other)
+        score = _dot(own, other) / np.sqrt(own_energy * (_dot(other, other) + 1))
         if score > most:
             most, best, turn = score, turn, best
             end = ends[trial] if score >= enough else len(tilts)
@@ -209,7 +209,7 @@ def best_tilt(
 
 
 @inlined
-def _nudge(turn: Doubles, axis: int, angle: float, out: Doubles) -> None:
+def _rotate_about(turn: Doubles, axis: int, angle: float, out: Doubles) -> None:
     """Write a turn that starts with a little more about one axis."""
     cos, sin, j, k = np.cos(angle), np.sin(angle), (axis + 1) % 3, (axis + 2) % 3
     for i in range(3):
@@ -219,28 +219,28 @@ def _nudge(turn: Doubles, axis: int, angle: float, out: Doubles) -> None:
 
 
 @kernel(reads(uint32, 1), reads(uint32, 1), writes(float64, 2))
-def polish(first: Words, second: Words, turn: Doubles) -> float:
+def refine_turn(first: Words, second: Words, turn: Doubles) -> float:
     """Move a turn to where the patterns agree best.
 
     Return their correlation there, times the root of the share of the disc that both show. Chance
     then gives the same scatter for every overlap.
     """
-    points, count = np.empty(_MANY.shape, np.float32), 0
-    for k in range(_MANY.shape[1]):
-        u, v, w = _MANY[0, k], _MANY[1, k], _MANY[2, k]
+    points, count = np.empty(_FINE_POINTS.shape, np.float32), 0
+    for k in range(_FINE_POINTS.shape[1]):
+        u, v, w = _FINE_POINTS[0, k], _FINE_POINTS[1, k], _FINE_POINTS[2, k]
         points[0, count], points[1, count], points[2, count] = u, v, w
         count += turn[2, 0] * u + turn[2, 1] * v + turn[2, 2] * w > _MIN_FACING
     scratch, tried = np.empty((5, count), np.float32), np.empty((4, 3))
     own, other, scores = scratch[3], scratch[4], tried[3]
     _sample(first, points, _STILL, scratch, own)
-    for lap in range(3 * len(_STEPS)):
-        axis = lap % 3
-        step = _STEPS[lap // 3] * (_SPIN_STEPS if axis == 2 else 1.0)
+    for iteration in range(3 * len(_STEPS)):
+        axis = iteration % 3
+        step = _STEPS[iteration // 3] * (_SPIN_STEPS if axis == 2 else 1.0)
         for side in range(3):
-            _nudge(turn, axis, (side - 1) * step, tried)
+            _rotate_about(turn, axis, (side - 1) * step, tried)
             _sample(second, points, tried, scratch, other)
-            scores[side] = _product(own, other) / np.sqrt(_product(other, other) + 1)
+            scores[side] = _dot(own, other) / np.sqrt(_dot(other, other) + 1)
         # To the top of the parabola through the three, but no further than was tried.
         slope, bend = (scores[2] - scores[0]) / 2, 2 * scores[1] - scores[0] - scores[2]
-        _nudge(turn, axis, step * slope / max(bend, abs(slope), 1e-9), turn)
-    return float(scores[1] * np.sqrt(count / _MANY.shape[1] / (_product(own, own) + 1)))
+        _rotate_about(turn, axis, step * slope / max(bend, abs(slope), 1e-9), turn)
+    return float(scores[1] * np.sqrt(count / _FINE_POINTS.shape[1] / (_dot(own, own) + 1)))

@@ -7,16 +7,16 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from gradingd.capture.turning.texture import best_tilt, polish, turned
+from gradingd.capture.turning.texture import best_tilt, refine_turn, sample_turns
 from gradingd.capture.views import Doubles, Words
 
 STILL = np.eye(3)
 # Unrelated peel scores up to about 0.25, and neighbouring views of real oranges 0.4 to 0.8.
 MIN_SCORE = 0.26
-_PLAIN_SCORE = 0.35  # needs no search for a better one
-_GUESS_BONUS = 0.14  # chance has fewer tries near a guess
+_CLEAR_SCORE = 0.35  # needs no search for a better one
+_GUESS_BONUS = 0.14  # a false match is rarer in the small search around a guess
 # Glare and shade stay put while a fruit turns, so a turn of less than this must score more.
-MAX_STILL_DEG, _STILL_HANDICAP = 7, 0.25
+MAX_STILL_DEG, _STILL_PENALTY = 7, 0.25
 _GRID_DEG = 3
 _TRIED_PEAKS = 4
 _MAX_LOOP_GAP_DEG, _MIN_LOOP_DEG = 45, 270
@@ -46,7 +46,7 @@ def _tilts(reach_deg: int) -> Doubles:
 
 
 _NEAR, _WIDE = _tilts(12), _tilts(51)
-# A plain peak is the highest once the tilts around it have been tried too.
+# A clear peak is the highest once the tilts around it have been tried too.
 _NEAR_DEG = np.array([tilt_deg(each) for each in _NEAR])
 _NEAR_ENDS = np.searchsorted(_NEAR_DEG, _NEAR_DEG + 1.5 * _GRID_DEG)
 _MOVED = np.array([tilt_deg(each) > MAX_STILL_DEG for each in _WIDE])
@@ -55,11 +55,11 @@ LITTLE_SPIN = ANY_SPIN[[0, 1, 2, -2, -1]]
 
 
 class Match(NamedTuple):
-    """A turn that takes points of one view to the next, and how well the peel bears it out."""
+    """A turn that takes points of one view to the next, and how well the two textures then agree."""
 
     turn: Doubles
     score: float
-    credit: float  # the score, less what lighting may have earned, or more for being as expected
+    confidence: float  # the score, less for a slight turn, or more for an expected one
 
 
 def measure_turn(first: Words, second: Words, guess: Doubles | None, spins: Doubles) -> Match:
@@ -69,49 +69,51 @@ def measure_turn(first: Words, second: Words, guess: Doubles | None, spins: Doub
     """
     matches = []
     if guess is not None:
-        matches.append(_near(first, second, guess, _GUESS_BONUS))
-        if matches[-1].credit >= _PLAIN_SCORE:
+        matches.append(_search_near(first, second, guess, _GUESS_BONUS))
+        if matches[-1].confidence >= _CLEAR_SCORE:
             return matches[-1]
-    scores = turned(second, _WIDE) @ turned(first, spins.transpose(0, 2, 1).copy()).T
+    scores = sample_turns(second, _WIDE) @ sample_turns(first, spins.transpose(0, 2, 1).copy()).T
     best, spin = scores.max(axis=1), scores.argmax(axis=1)
     left = ~_MOVED
     for peak in range(1 + _TRIED_PEAKS):
         tilt = np.where(left, best, -1).argmax()
-        matches.append(_polished(first, second, _WIDE[tilt] @ spins[spin[tilt]]))
-        if matches[-1].credit >= _PLAIN_SCORE:
+        matches.append(_refined(first, second, _WIDE[tilt] @ spins[spin[tilt]]))
+        if matches[-1].confidence >= _CLEAR_SCORE:
             break
         apart = _WIDE[:, 2] @ _WIDE[tilt, 2] < math.cos(math.radians(1.5 * _GRID_DEG))
         left = left & apart if peak else _MOVED
-    likeliest = max(matches, key=lambda match: match.credit)
-    return likeliest if likeliest.credit >= MIN_SCORE else max(matches, key=lambda m: m.score)
+    likeliest = max(matches, key=lambda match: match.confidence)
+    return likeliest if likeliest.confidence >= MIN_SCORE else max(matches, key=lambda m: m.score)
 
 
-def _polished(first: Words, second: Words, turn: Doubles, bonus: float = 0.0) -> Match:
-    score = polish(first, second, turn)
+def _refined(first: Words, second: Words, turn: Doubles, bonus: float = 0.0) -> Match:
+    score = refine_turn(first, second, turn)
     return Match(
-        turn, score, score + (-_STILL_HANDICAP if tilt_deg(turn) < MAX_STILL_DEG else bonus)
+        turn, score, score + (-_STILL_PENALTY if tilt_deg(turn) < MAX_STILL_DEG else bonus)
     )
 
 
-def _near(first: Words, second: Words, guess: Doubles, bonus: float = 0.0) -> Match:
-    turn = best_tilt(first, second, guess, _NEAR, _NEAR_ENDS, _PLAIN_SCORE)
-    return _polished(first, second, turn, bonus)
+def _search_near(first: Words, second: Words, guess: Doubles, bonus: float = 0.0) -> Match:
+    turn = best_tilt(first, second, guess, _NEAR, _NEAR_ENDS, _CLEAR_SCORE)
+    return _refined(first, second, turn, bonus)
 
 
-def close_loop(textures: Sequence[Words], frames: Doubles) -> None:
+def close_loop(textures: Sequence[Words], orientations: Doubles) -> None:
     """Spread out the error of a chain of turns, if it comes round to peel that it has seen.
 
-    A view's frame takes its points to the fruit's own sphere. They are corrected in place.
+    A view's orientation takes its points to the fruit's own sphere. They are corrected in place.
     """
-    sights = frames[:, :, 2]
-    cosines = sights @ sights.T
+    directions = orientations[:, :, 2]
+    cosines = directions @ directions.T
     swept_deg = np.cumsum(np.degrees(np.arccos(np.minimum(np.r_[1, cosines.diagonal(1)], 1))))
     cosines[swept_deg[None] - swept_deg[:, None] < _MIN_LOOP_DEG] = -1
-    start, end = divmod(int(cosines.argmax()), len(frames))
+    start, end = divmod(int(cosines.argmax()), len(orientations))
     if cosines[start, end] < math.cos(math.radians(_MAX_LOOP_GAP_DEG)):
         return
-    match = _near(textures[end], textures[start], frames[start].T @ frames[end])
+    match = _search_near(textures[end], textures[start], orientations[start].T @ orientations[end])
     if match.score >= MIN_SCORE:
-        error = rotation_vector(frames[start] @ match.turn @ frames[end].T)
-        for view in range(start + 1, len(frames)):
-            frames[view] = rotation(error * min((view - start) / (end - start), 1)) @ frames[view]
+        error = rotation_vector(orientations[start] @ match.turn @ orientations[end].T)
+        for view in range(start + 1, len(orientations)):
+            orientations[view] = (
+                rotation(error * min((view - start) / (end - start), 1)) @ orientations[view]
+            )
