@@ -12,8 +12,10 @@ from hwsim.scenario import Scenario
 class Run:
     """The frames of one camera, and the truth of each loaded carrier by line index and number."""
 
-    def __init__(self, seed, count, camera=None, ball_mm=None, **rollers):
-        config = Config(kind="rollers", camera=camera or {})
+    def __init__(self, seed, count, camera=None, ball_mm=None, frames_per_pitch=3, **rollers):
+        config = Config(
+            kind="rollers", camera=camera or {}, rollers={"frames_per_pitch": frames_per_pitch}
+        )
         self.camera, lines = config.camera, tuple(range(1, len(config.camera.lines_px) + 1))
         scenario = Scenario.model_validate(
             {"rollers": {"double_share": 0, "stalled_share": 0} | rollers}

@@ -199,6 +199,28 @@ def test_a_video_inspects_fruit_that_does_not_turn_only_if_that_is_usual_in_it()
     assert [each.inspection.unfit for each in below] == 2 * [Reason.LOW_COVERAGE]
 
 
+def test_a_high_frame_rate_gives_the_turns_of_a_usual_one():
+    run = Run(seed=611, count=3, camera=ONE_LINE | {"width": 640}, frames_per_pitch=12)
+    jpegs = (
+        cv2.imencode(".jpg", p, [cv2.IMWRITE_JPEG_QUALITY, 35])[1] for p in run.frames.values()
+    )
+
+    given = by_motion(cv2.imdecode(each, cv2.IMREAD_COLOR) for each in jpegs)
+
+    assert all(each.views for each in given)  # no fruit can turn fully in so short a picture
+    assert [each.inspection.measurements.coverage_pct for each in given] == [
+        pytest.approx(true.coverage_pct, abs=6) for true in run.truth.values()
+    ]
+
+
+def test_a_fruit_with_no_pattern_may_be_turned_in_its_place_for_a_long_time():
+    rng = np.random.default_rng(0)
+    fruit = np.where(ellipse((200, 200), (100, 100), (60, 60))[..., None] < 1, ORANGE, BLACK)
+    frames = ((fruit + rng.integers(0, 6, fruit.shape)).astype(np.uint8) for _ in range(150))
+    [only] = by_motion(frames)
+    assert (only.views.count > 1, only.inspection.measurements.coverage_pct) == (True, None)
+
+
 def test_a_fruit_that_stays_keeps_a_bounded_number_of_boxes():
     track = Track(Ellipse(50, 50, 20, 0, 20))
     for frame in range(5000):

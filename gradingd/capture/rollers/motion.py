@@ -74,7 +74,7 @@ class MotionFollower:
         self._sample = b""  # of the last frame
         self._shift: Doubles | None = None  # the usual one, from frame to frame
         self._size = (0, 0)  # of the frames
-        self._rolls_px: deque[float] = deque(maxlen=_RECENT_FRUIT)  # of the fruit that has left
+        self._rolls_deg: deque[float] = deque(maxlen=_RECENT_FRUIT)  # of the fruit that has left
 
     def see(self, photo: Photo, number: int | None = None) -> list[Followed]:
         """Take the next frame, which is not kept, and return the fruit that has left."""
@@ -245,11 +245,11 @@ class MotionFollower:
     def _usual_rate(self, radius: float) -> Doubles | None:
         """Return how a fruit of this size should turn, going by the others in the picture."""
         tracks = (fruit.track for fruit in self._fruit if fruit.track.is_measured)
-        rolled = [each.rate * each.ellipse.radius for each in tracks if each.rate is not None]
+        rolled = [each.rate * each.radius for each in tracks if each.rate is not None]
         return np.asarray(np.median(rolled, axis=0)) / radius if rolled else None
 
     def _report(self, gone: list[_Fruit]) -> list[Followed]:
-        self._rolls_px.extend(_rolls_px(gone))
+        self._rolls_deg.extend(_rolls_deg(gone))
         reported = []
         for fruit in gone:
             track = fruit.track
@@ -267,23 +267,19 @@ class MotionFollower:
 
         Elsewhere one side is all that any fruit shows, and it is graded as a photo would be.
         """
-        rolls_px = [*self._rolls_px, *_rolls_px(self._fruit)]
-        if self._shift is None or not rolls_px:
+        rolls_deg = [*self._rolls_deg, *_rolls_deg(self._fruit)]
+        if self._shift is None or not rolls_deg:
             return 0
-        radius = track.ellipse.radius
-        along = int(np.abs(self._shift).argmax())
-        steps = (self._size[along] - 2 * radius) / abs(self._shift[along])
-        turn_deg = math.degrees(median(rolls_px) * steps / radius)
+        way_px = self._size[np.abs(self._shift).argmax()]
+        turn_deg = median(rolls_deg) * (way_px / track.radius - 2)
         return MIN_COVERAGE_PCT if turn_deg >= _FULL_TURN_DEG else 0
 
     def _measure(self, whole: JoinedBody, brightness: float) -> Measurements:
         return whole.measure(self._mm_per_px, self._density, brightness)
 
 
-def _rolls_px(fruit: list[_Fruit]) -> list[float]:
-    """Return how far the peel of each fruit moves in a frame, where that has been measured."""
-    tracks = (each.track for each in fruit if each.track.is_measured)
-    return [math.hypot(*t.rate[:2]) * t.ellipse.radius for t in tracks if t.rate is not None]
+def _rolls_deg(fruit: list[_Fruit]) -> list[float]:
+    return [roll for each in fruit if (roll := each.track.roll_deg) is not None]
 
 
 def _touches(own: Ellipse, every: list[Ellipse]) -> bool:

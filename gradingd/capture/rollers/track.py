@@ -25,6 +25,7 @@ _MAX_BOXES = 1000
 _MIN_TILT_DEG = 10  # a view that has turned less from the last one is not kept
 _WHOLE_TURN_DEG = 345  # the first and the last view close the gap
 _ASSUMED_TURN = turns.rotation(np.radians([0, 30, 0]))  # where nothing tells how it has turned
+_MAX_WAIT_FRAMES, _MAX_WAIT_RADII = 6, 0.75  # in a video, before that turn is assumed
 _NO_SIZE, _NO_PHOTOS = Measurements(), PhotoCapture(())
 
 
@@ -33,7 +34,7 @@ class _TrackedView:
     """One view of a fruit, not yet registered with the others."""
 
     view: Views
-    radii: Floats
+    outline: Outline
     texture: Words
     frame_number: int
     orientation: Doubles  # from its (u, v, w) to the fruit's own sphere
@@ -55,11 +56,22 @@ class Track:
         self._refusals: Counter[Reason] = Counter()
         self._has_unknown_turn = False
         self._swept_deg = 0.0
+        self._start, self._travel = ellipse, 0.0  # its first view's place, and radii from there
 
     @property
     def has_turned_fully(self) -> bool:
         """Tell whether it has rolled so far that more views would show the same peel."""
         return self._swept_deg > _WHOLE_TURN_DEG
+
+    @property
+    def radius(self) -> float:
+        """That of the whole fruit. Its `ellipse` shrinks where the border cuts it."""
+        return self._start.radius
+
+    @property
+    def roll_deg(self) -> float | None:
+        """How far it turns as it moves on by one radius, once it has moved that far."""
+        return self._swept_deg / self._travel if self._travel > 1 else None
 
     def add_box(self, number: int, box: Box) -> None:
         """Note where the whole fruit is in a frame. Of a long stay, only some frames are kept."""
@@ -78,9 +90,12 @@ class Track:
             self._refusals[view] += 1
             return
         texture, orientation = texture_of(view.pixels[0], view.facing[0]), turns.STILL
+        self._start = self._start if self._views else outline.ellipse
+        self._travel = outline.ellipse.distance_to(self._start) / outline.ellipse.radius
         if self._views:
             last = self._views[-1]
-            turn = self._turn(last.texture, texture, progress - self._progress)
+            moved = outline.ellipse.distance_to(last.outline.ellipse) / outline.ellipse.radius
+            turn = self._turn(last.texture, texture, progress - self._progress, moved)
             if turn is None:
                 turn, self._has_unknown_turn = _ASSUMED_TURN, True
             elif (tilt_deg := turns.tilt_deg(turn)) < _MIN_TILT_DEG:
@@ -88,14 +103,17 @@ class Track:
             else:
                 self._swept_deg += tilt_deg
             orientation = last.orientation @ turn.T
-        self._views.append(_TrackedView(view, outline.radii, texture, number, orientation))
+        self._views.append(_TrackedView(view, outline, texture, number, orientation))
         self._progress = progress
         if len(self._views) > MAX_VIEWS:
             directions = np.array([each.orientation[:, 2] for each in self._views[:-1]])
             del self._views[int(np.tril(directions @ directions.T, -1).max(axis=1).argmax())]
 
-    def _turn(self, before: Words, texture: Words, progress: float) -> Doubles | None:
-        """Return the turn since the last view: measured, or as it has turned so far, or None."""
+    def _turn(self, before: Words, texture: Words, progress: float, moved: float) -> Doubles | None:
+        """Return the turn since the last view: measured, or as it has turned so far, or None.
+
+        The fruit has `moved` by so many radii since then.
+        """
         expected = np.zeros(3) if self.rate is None else self.rate * progress
         guess = turns.rotation(expected)
         match = turns.measure_turn(before, texture, guess, turns.LITTLE_SPIN)
@@ -104,7 +122,12 @@ class Track:
         if max(match.confidence, match.score * self._is_on_rollers) >= turns.MIN_SCORE:
             self.rate, self.is_measured = turns.rotation_vector(match.turn) / progress, True
             return match.turn
-        return guess if self._is_on_rollers or turns.tilt_deg(guess) >= _MIN_TILT_DEG else None
+        if self._is_on_rollers or turns.tilt_deg(guess) >= _MIN_TILT_DEG:
+            return guess
+        # At a high frame rate a turn is too slight to tell from glare, until a few frames later.
+        may_be_slight = match.score >= turns.MIN_SCORE or self.rate is not None
+        can_wait = progress < _MAX_WAIT_FRAMES and moved < _MAX_WAIT_RADII
+        return turns.STILL if may_be_slight and can_wait else None
 
     @property
     def refusal(self) -> Reason | None:
@@ -144,7 +167,7 @@ class Track:
         views.facing[:], views.area_mm2[:] = facing[picks], 0
         views.poses["centre"], views.poses["to_source"] = centres[picks], outlines[picks]
         for view, pick in enumerate(picks):
-            copy_peel(seen[pick].view.pixels[0], seen[pick].radii, views.pixels[view])
+            copy_peel(seen[pick].view.pixels[0], seen[pick].outline.radii, views.pixels[view])
         whole = join_views(views, np.arange(len(picks)), orientations[picks], to_body)
         if len(picks) == 1:
             views.poses["axes"] = 0  # one view shows no depth

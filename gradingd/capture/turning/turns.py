@@ -55,7 +55,7 @@ LITTLE_SPIN = ANY_SPIN[[0, 1, 2, -2, -1]]
 
 
 class Match(NamedTuple):
-    """A turn that takes points of one view to the next, and how well the two textures then agree."""
+    """A turn that takes points of one view to the next, and how well the textures then agree."""
 
     turn: Doubles
     score: float
@@ -105,7 +105,8 @@ def close_loop(textures: Sequence[Words], orientations: Doubles) -> None:
     """
     directions = orientations[:, :, 2]
     cosines = directions @ directions.T
-    swept_deg = np.cumsum(np.degrees(np.arccos(np.minimum(np.r_[1, cosines.diagonal(1)], 1))))
+    steps = np.arccos(np.r_[1, cosines.diagonal(1)].clip(-1, 1))
+    swept_deg = np.degrees(steps.cumsum())
     cosines[swept_deg[None] - swept_deg[:, None] < _MIN_LOOP_DEG] = -1
     start, end = divmod(int(cosines.argmax()), len(orientations))
     if cosines[start, end] < math.cos(math.radians(_MAX_LOOP_GAP_DEG)):
