@@ -138,7 +138,8 @@ def _guesses(pixels: Pixels) -> list[Ellipse]:
 
 
 def _semi_axes(ellipse: Ellipse) -> Doubles:
-    return np.linalg.svdvals([[ellipse.across, ellipse.shear], [0, ellipse.down]])
+    to_source = [[ellipse.across, ellipse.shear], [0, ellipse.down]]
+    return np.asarray(np.linalg.svdvals(to_source), float)
 
 
 def _is_ball(ellipse: Ellipse, pixels: Pixels) -> bool:

@@ -71,10 +71,10 @@ def copy_peel(planes: Pixels, radii: Floats, out: Pixels) -> None:
     for channel in range(3):
         for place in range(SIDE_PX * SIDE_PX):
             target[channel, place] = source[channel, place]
-    clear = radii.min() - single(_RIM_PX / RADIUS_PX)  # within this, all is peel
+    clear = single(radii.min()) - single(_RIM_PX / RADIUS_PX)  # within this, all is peel
     for y in range(SIDE_PX):
         down = single(y + (1 - SIDE_PX) / 2)
-        half_chord = np.sqrt(max((clear * RADIUS_PX) ** 2 - down * down, 0.0))
+        half_chord = np.sqrt(max(clear * clear * RADIUS_PX**2 - down * down, 0.0))
         for inset in range(SIDE_PX // 2 - int(half_chord)):
             for x in (inset, SIDE_PX - 1 - inset):
                 edge = radii[unsigned(_RAYS[y, unsigned(x)])] - single(_RIM_PX / RADIUS_PX)
