@@ -362,6 +362,7 @@ class Scheduler:
             self._flight.sight_nothing(fruit, unfit, now_ns)
         elif fruit or not self._signals.is_shut(line, now_ns):
             fruit = fruit or self._intake.count_in(line, now_ns)
+            fruit.box, fruit.frames = sighting.box, sighting.frames
             result = Result(fruit.key, sighting.inspection, sighting.views, look=sighting.look)
             self._flight.sight(fruit, self._checked(fruit, result, now_ns), now_ns)
 

@@ -93,6 +93,8 @@ def test_feed_plays_a_folders_video_and_its_views(service, tmp_path):
     assert (result.returncode, result.stdout[:11]) == (0, "Fed 2 fruit")
     filmed, viewed = service.decisions(2, lot="video")
     assert filmed["diameter_mm"] == pytest.approx(56, abs=2) and filmed["defect_count"] == 1
+    left = -80 + 12 * filmed["frames"][0] - 70
+    assert filmed["box"] == pytest.approx([left, 82, 140, 136], abs=3)
     assert viewed["source"] == str(tmp_path / "views")
     assert "lost_frames" not in service.alarms()
 

@@ -24,7 +24,7 @@ records.record_streams = true
 
 
 def essence(decisions):
-    keys = ("line", "fruit", "grade", "lane", "mass_g", "weighed", "coverage_pct")
+    keys = ("line", "fruit", "grade", "lane", "mass_g", "weighed", "coverage_pct", "box", "frames")
     return sorted(tuple(decision[key] for key in keys) for decision in decisions)
 
 

@@ -20,6 +20,7 @@ from gradingd.control.sensors.scale import Scale
 from gradingd.fruit import (
     NS_PER_MS,
     NS_PER_S,
+    Box,
     Decision,
     FruitId,
     Measurements,
@@ -97,6 +98,8 @@ class Fruit:
 
     picture: Picture | None = None
     views: Handle | None = None
+    box: Box | None = None  # both of a fruit that was followed
+    frames: tuple[int, ...] = ()
     inspection: Inspection | None = None
     inspecting: bool = True  # more steps are wanted, for its grade or only for the record
     step: Step | None = None  # the next or current one; None is view extraction
@@ -139,6 +142,8 @@ class Fruit:
             self.grading.rules.model_hash,
             self.grading.rules.recipe_hash,
             self.picture.frame.source if self.picture else None,
+            self.box,
+            self.frames,
         )
         return Graded(decision, self.trigger_ns, self.views)
 

@@ -99,6 +99,8 @@ class Watch:
             where = f"view {view}"
             if fruit.picture and fruit.picture.frame.layout == "mirrors":
                 where = f"the {self._line.chamber.windows[view].side} mirror ({where})"
+            elif fruit.line.has_carriers:
+                where = "the picture"
             text = f"A mark stays in one place in {where}, while the fruit changes. Clean it."
             self._alarms.flash(unfit.value, self._line.number, text, now_ns)
         if not unfit:
