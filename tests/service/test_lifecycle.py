@@ -258,16 +258,3 @@ def test_a_first_start_sorts_in_mirrors_while_files_wait_for_the_other_kernels(
             files.throw(PhotoCapture((Photo(drawn_fruit()),) * 2))
             assert files.finish()[0].grade
     assert not service.events("stage_died")
-
-
-def test_records_give_way_and_idle_workers_run_in_real_time_where_the_supervisor_may(service):
-    service.start()
-    grade_one(service)
-
-    def policy(thread):
-        return os.sched_getscheduler(thread) & ~os.SCHED_RESET_ON_FORK
-
-    assert policy(service.stage("recorder").pid) == os.SCHED_BATCH
-    allowed = policy(service.stage("supervisor").pid)
-    for name in ("camera", "dsp", "neuro"):
-        wait_for(lambda pid=service.stage(name).pid: policy(pid) == allowed)  # noqa: B008

@@ -50,5 +50,6 @@ def test_the_service_sorts_and_weighs_as_grade_does_and_records_what_it_saw():
         with StreamReader(recording) as reader:
             again = list(carried_fruit(reader, load_config(service.config)))
         masses_g = [round(each.followed.inspection.measurements.mass_g or 0) for each in again]
-        is_whole = not service.events("shed", record="stream")  # a loaded computer sheds frames
-        assert masses_g == [each["mass_g"] for each in graded] if is_whole else again
+        assert again
+        if not service.events("shed", record="stream"):  # a loaded computer sheds frames
+            assert masses_g == [each["mass_g"] for each in graded]

@@ -18,6 +18,16 @@ def service():
         yield service.start()
 
 
+def test_records_give_way_and_idle_workers_run_in_real_time_where_the_supervisor_may(service):
+    def policy(thread):
+        return os.sched_getscheduler(thread) & ~os.SCHED_RESET_ON_FORK
+
+    assert policy(service.stage("recorder").pid) == os.SCHED_BATCH
+    allowed = policy(service.stage("supervisor").pid)
+    for name in ("camera", "dsp", "neuro"):
+        wait_for(lambda pid=service.stage(name).pid: policy(pid) == allowed)  # noqa: B008
+
+
 def strike(service, machine, name, blow):
     """Hit a stage in mid-stream, and feed on until fruit that came after its return is graded."""
     for _ in range(4):
@@ -36,8 +46,11 @@ def strike(service, machine, name, blow):
     return decided
 
 
-@BLOWS
-@pytest.mark.parametrize("name", ["camera", "dsp", "neuro"])
+# The parent kills what is frozen, so from then on the two blows are one. dsp and neuro share code.
+@pytest.mark.parametrize(
+    ("name", "blow"),
+    [("camera", signal.SIGSTOP), ("dsp", signal.SIGSTOP), ("neuro", signal.SIGKILL)],
+)
 def test_grading_resumes_after_a_worker_fails(service, name, blow):
     lot = f"{name} {blow}"
     with Machine(lot=lot) as machine:
@@ -53,8 +66,9 @@ def test_grading_resumes_after_a_worker_fails(service, name, blow):
         assert {Reason.STAGE_FAULT, Reason.LATE} & {each["reason"] for each in missed}
 
 
-@BLOWS
-@pytest.mark.parametrize("name", ["recorder", "monitor"])
+@pytest.mark.parametrize(
+    ("name", "blow"), [("recorder", signal.SIGSTOP), ("monitor", signal.SIGKILL)]
+)
 def test_no_fruit_suffers_when_the_recorder_or_the_monitor_fails(service, name, blow):
     lot = f"{name} {blow}"
     with Machine(lot=lot) as machine:
