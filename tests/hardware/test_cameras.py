@@ -58,7 +58,7 @@ def test_gige_frames_are_accounted_for_through_lost_packets_a_wrap_and_an_unplug
     config = tmp_path / "camera.toml"
     config.write_text(tomli_w.dumps({"attach": {"cameras": [GIGE]}}))
     command = [PROGRAMS / "gradingd", "attach", "--json", "--config", config]
-    with fake_camera(10) as camera, Service() as service:
+    with fake_camera(10) as camera, Service("monitor.enabled = false") as service:
         service.start()
         before = frames_on_the_wire()
         with subprocess.Popen(command, stdout=subprocess.PIPE) as attach:

@@ -117,7 +117,7 @@ def test_unread_log_raises_an_alarm_and_the_report_counts_its_gap(tmp_path, monk
         office.patience_s = 0.01
         office.take(Graded(decision(number), 0) for number in range(500))
         assert "not being read" in alarm(office, "log")
-        wait_for(lambda: office.books.alarms()["log"], 60)  # the pipe is full
+        wait_for(lambda: office.books._log.fault, 60)  # the pipe is full
     lines = os.read(reading, 1 << 20).splitlines()
     logged = [json.loads(line)["event"] for line in lines].count("decision")
     report = report_json(tmp_path)

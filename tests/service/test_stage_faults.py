@@ -115,7 +115,7 @@ def test_stalled_recorder_loses_nothing_when_the_supervisor_dies_too(service):
 
 
 def test_sixth_restart_in_a_minute_ends_the_service():
-    with Service() as service:
+    with Service("monitor.enabled = false") as service:
         service.start()
         killed = set()
         for _ in range(6):
