@@ -56,7 +56,7 @@ def render_examples(seed: int, peels: int, count: int) -> Examples:
 def fit_finder(examples: Examples, seed: int, steps: int, report: Report | None = None) -> bytes:
     torch.manual_seed(seed)
     rng = np.random.default_rng([seed, 2])
-    network = _UNet().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = _UNet().to(memory_format=torch.channels_last)
 
     def batch_loss() -> Tensor:
         pictures, maps = _batch(examples, rng)

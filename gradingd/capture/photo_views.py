@@ -77,7 +77,7 @@ def _repeat_peel(planes: Pixels, depth: Floats) -> None:
 
 def _keep_peel(views: Views, view: int, fruit: Found) -> float:
     """Blank out and leave unsearched all but the visible peel. Return the share that is covered."""
-    to_view = cv2.invertAffineTransform(views.to_source(view))
+    to_view = np.asarray(cv2.invertAffineTransform(views.to_source(view)), np.float64)
     to_view[:, 2] -= to_view[:, :2].sum(axis=1) / 2
     outline, *covers = (
         np.rint(cv2.transform(points[None], to_view * 2**_FRACTION_BITS)).astype(np.int32)

@@ -105,7 +105,7 @@ def _choose(scores: Doubles, merits: Indices) -> tuple[int, Doubles]:
 def _cuts(scores: Doubles, merits: Indices, head: int) -> Doubles:
     """Return the cut points, the lowest first. Only the first head leaves them open."""
     if head:
-        return np.arange(merits.max()) + 0.5
+        return np.arange(0.5, int(merits.max()), dtype=np.float64)
     means = np.sort(np.bincount(merits, scores.clip(0, merits.max())) / np.bincount(merits))
     # A recipe needs cut points that differ, even where the grades cannot be told apart.
     cuts: Doubles = means[:-1] + _CUT_SHARE * np.diff(means) + 0.002 * np.arange(len(means) - 1)

@@ -25,9 +25,9 @@ def unused_edges(area_mm2: Floats) -> tuple[int, int]:
             rows[row] += area_mm2[view, row, column]
             columns[column] += area_mm2[view, row, column]
     needed, middle = (1 - _MAX_EDGE_SHARE) * rows.sum(), slice(_EDGE_TILES, TILES - _EDGE_TILES)
-    return _EDGE_TILES * (rows[middle].sum() >= needed), _EDGE_TILES * (
-        columns[middle].sum() >= needed
-    )
+    top = _EDGE_TILES if rows[middle].sum() >= needed else 0
+    left = _EDGE_TILES if columns[middle].sum() >= needed else 0
+    return top, left
 
 
 def mask_inputs(views: Views, chosen: Indices, top: int, left: int) -> dict[str, NDArray[Any]]:

@@ -153,11 +153,12 @@ def _likeliest(
 def _excuse(tiles: Records, poses: Records, ends: Records, rules: EndRules) -> Records:
     """Take away what belongs to the ends, and leave all the rest to the defects."""
     out = tiles.copy()
+    places = [body.on_peel(poses, end["view"], end["u"], end["v"]) for end in ends]
     for k in range(len(out)):
         tile = out[k]
         point, shares = tile_point(poses, tile), tile["shares"]
-        for end in ends:
-            away_mm = apart_mm(point, body.on_peel(poses, end["view"], end["u"], end["v"]))
+        for number, end in enumerate(ends):
+            away_mm = apart_mm(point, places[number])
             if away_mm <= min(rules.end_reach_mm, END_REACH_MM) and cover(tile) > 0:
                 gain = rules.end_odds_gain * np.exp(-((away_mm / rules.end_radius_mm) ** 2))
                 if end["areas_mm2"][DECAY] < rules.min_ring_mm2:

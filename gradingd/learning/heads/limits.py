@@ -5,7 +5,7 @@ score lies in the band of the grade that the limits give, and nears a cut as a f
 """
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gradingd.capture.views import Doubles, Floats, Indices
 from gradingd.learning.heads.graph import Graph, balanced
@@ -29,7 +29,11 @@ def fit_limits(features: Floats, merits: Indices) -> Graph:
     """Fit to each fruit's merit, which is 0 for the worst grade."""
     values, best = features @ _SIDES, merits.max()
     weights, left = balanced(merits), np.ones(len(merits), bool)
-    sides, limits, cuts = [np.zeros(FEATURES)], [9.0], [best - 0.5]  # one that every fruit meets
+    sides, limits, cuts = (
+        [np.zeros(FEATURES)],
+        [9.0],
+        [float(best) - 0.5],
+    )  # one that every fruit meets
     for merit in range(1, best + 1):
         passing = merits >= merit
         found = _find_limits(values[left], np.where(passing, weights, -weights)[left])
@@ -41,7 +45,7 @@ def fit_limits(features: Floats, merits: Indices) -> Graph:
             sides.append(-_SIDES[:, side] / unit)
             limits.append(found[side] / unit)
             cuts.append(merit - 0.5)
-    constants = {
+    constants: dict[str, ArrayLike] = {
         "sides": np.transpose(sides),
         "limits": np.array(limits),
         "cuts": np.array(cuts),

@@ -34,7 +34,7 @@ _HALF_WIDTHS = np.array([math.isqrt(32 - dy * dy) for dy in range(-_RADIUS_PX, _
 def rise_or_fall(grey: Floats) -> Floats:
     """Return 1 for each class of grey that holds more pixels than the darker one before it."""
     darkest = grey.min()
-    span = max(grey.max() - darkest, 1.0)
+    span = max(float(grey.max() - darkest), 1.0)
     counts = np.zeros(GREY_CLASSES, np.int64)
     for level in grey.ravel():
         counts[min(max(int((level - darkest) * GREY_CLASSES / span), 0), GREY_CLASSES - 1)] += 1

@@ -10,7 +10,6 @@ from gradingd.vision.planes import GREEN, RED, planes_of
 BINS = 128
 RANGES = {RED: (0.2, 0.8), GREEN: (0.15, 0.6)}  # as shares of R + G + B
 SEGMENT_ENDS = np.array([-2.0, -0.7, 0.7, 2.0])  # in standard deviations from the mean
-SEGMENTS = len(SEGMENT_ENDS) + 1
 
 
 def histograms(values: Floats, weights: Floats, low: float, high: float) -> Doubles:
