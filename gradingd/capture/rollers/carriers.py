@@ -16,7 +16,7 @@ from gradingd.capture.images import Photo, Pixels
 from gradingd.capture.rollers.edges import Ellipse, Outline
 from gradingd.capture.rollers.followed import Followed
 from gradingd.capture.rollers.lens import FixedSpots
-from gradingd.capture.rollers.lighting import check_blank, is_dim
+from gradingd.capture.rollers.lighting import check_blank, is_dim, sample_of
 from gradingd.capture.rollers.scan import CLEAR_OF_BORDER, neighbours, scan, whole_outline
 from gradingd.capture.rollers.track import MIN_COVERAGE_PCT, Track
 from gradingd.capture.turning.peel import JoinedBody
@@ -87,7 +87,7 @@ class CarrierFollower:
         self._last_scanned: int | None = None  # the last that the finder scanned for
         self._full_scans_until = -math.inf
         self._chain: float | None = None  # at the last frame
-        self._sample = b""  # of that frame
+        self._sample: Pixels = np.empty(0, np.uint8)  # of that frame
 
     def see(self, pixels: Pixels, chain: float, frame: int) -> list[Followed]:
         """Take a frame, which is not kept, and return the carriers that have left."""
@@ -100,7 +100,7 @@ class CarrierFollower:
             for carrier in self._carriers.values():
                 carrier.bad_frames[fault] += 1
             return left
-        if is_dim(pixels):
+        if is_dim(self._sample):
             for carrier in self._carriers.values():
                 carrier.was_dim = True
         photo = Photo(np.ascontiguousarray(pixels))
@@ -143,8 +143,9 @@ class CarrierFollower:
     def _fault(self, pixels: Pixels) -> Reason | None:
         if pixels.shape != (self._camera.height, self._camera.width, 3) or pixels.dtype != np.uint8:
             return Reason.BAD_FRAME
-        before, self._sample = self._sample, pixels[7::31, 7::31].tobytes()
-        return check_blank(pixels) or (Reason.STALE if before == self._sample else None)
+        before, self._sample = self._sample, sample_of(pixels)
+        is_stale = before.tobytes() == self._sample.tobytes()
+        return check_blank(pixels, self._sample) or (Reason.STALE if is_stale else None)
 
     def _magnification(self, radius_px: float) -> float:
         """Return how much larger a fruit looks because its centre lies above a 73 mm fruit's."""

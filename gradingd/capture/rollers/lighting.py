@@ -13,19 +13,20 @@ _MIN_CONTRAST = 12  # once noise is averaged away. The finder misses fruit below
 _BLOCK_PX = 8
 
 
-def _sample(pixels: Pixels) -> Pixels:
-    return pixels[::_SAMPLE_STEP_PX, ::_SAMPLE_STEP_PX]
+def sample_of(pixels: Pixels) -> Pixels:
+    """Return a sparse grid of a frame's pixels."""
+    return pixels[7::_SAMPLE_STEP_PX, 7::_SAMPLE_STEP_PX].copy()
 
 
-def is_dim(pixels: Pixels) -> bool:
+def is_dim(sample: Pixels) -> bool:
     """Tell whether nothing in a frame is as bright as peel must be."""
-    return bool(_sample(pixels).max() < 255 * MIN_BRIGHTNESS)
+    return bool(sample.max() < 255 * MIN_BRIGHTNESS)
 
 
-def check_blank(pixels: Pixels) -> Reason | None:
+def check_blank(pixels: Pixels, sample: Pixels) -> Reason | None:
     """Return `dark` or `washed_out` if a frame shows nothing at all, not even the rollers."""
-    red = _sample(pixels)[..., 0]
-    if np.ptp(red) > _PLAIN_CONTRAST:
+    red = sample[..., 0]
+    if red.max() - red.min() > _PLAIN_CONTRAST:
         return None
     rows, columns = (side // _BLOCK_PX for side in pixels.shape[:2])
     whole_blocks = pixels[: rows * _BLOCK_PX, : columns * _BLOCK_PX]

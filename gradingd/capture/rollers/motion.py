@@ -231,7 +231,7 @@ class MotionFollower:
                 1 if any(overlap(ellipse, e) > _MAX_OVERLAP for e in others) else -1
             )
             if not track.is_measured:
-                track.rate = self._usual_rate(ellipse.radius)
+                track.nominal = self._usual_rate(ellipse.radius)
             track.add_box(self._frame, ellipse.box(photo.source_px_per_px))
             # One that stays in its place may yet be turned another way.
             if not track.has_turned_fully or fruit.travel < _MIN_TRAVEL:
@@ -245,7 +245,7 @@ class MotionFollower:
     def _usual_rate(self, radius: float) -> Doubles | None:
         """Return how a fruit of this size should turn, going by the others in the picture."""
         tracks = (fruit.track for fruit in self._fruit if fruit.track.is_measured)
-        rolled = [each.rate * each.radius for each in tracks if each.rate is not None]
+        rolled = [rate * each.radius for each in tracks if (rate := each.rate) is not None]
         return np.asarray(np.median(rolled, axis=0)) / radius if rolled else None
 
     def _report(self, gone: list[_Fruit]) -> list[Followed]:

@@ -1,5 +1,6 @@
 """One fruit on its way through the picture: the views taken of it, and the turns between them."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -26,6 +27,7 @@ _MIN_TILT_DEG = 10  # a view that has turned less from the last one is not kept
 _WHOLE_TURN_DEG = 345  # the first and the last view close the gap
 _ASSUMED_TURN = turns.rotation(np.radians([0, 30, 0]))  # where nothing tells how it has turned
 _MAX_WAIT_FRAMES, _MAX_WAIT_RADII = 6, 0.75  # in a video, before that turn is assumed
+_SAME_STEP = 0.005  # an encoder rounds equal steps to slightly different counts
 _NO_SIZE, _NO_PHOTOS = Measurements(), PhotoCapture(())
 
 
@@ -48,8 +50,8 @@ class Track:
     ) -> None:
         self.ellipse = ellipse  # where it was last seen, or is expected
         self.boxes: dict[int, Box] = {}
-        self.rate: Doubles | None = nominal  # its rotation vector for one unit of progress
-        self.is_measured = False  # the rate is its own
+        self.nominal = nominal  # the `rate` to expect, until its own has been measured
+        self._measured: tuple[Doubles, float] | None = None  # its last turn, in so much progress
         self._is_on_rollers, self._gains = nominal is not None, gains
         self._views: list[_TrackedView] = []
         self._progress = 0.0  # at the last of them
@@ -57,6 +59,19 @@ class Track:
         self._has_unknown_turn = False
         self._swept_deg = 0.0
         self._start, self._travel = ellipse, 0.0  # its first view's place, and radii from there
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether its rate is its own."""
+        return self._measured is not None
+
+    @property
+    def rate(self) -> Doubles | None:
+        """Its rotation vector for one unit of progress."""
+        if self._measured is None:
+            return self.nominal
+        turn, progress = self._measured
+        return turns.rotation_vector(turn) / progress
 
     @property
     def has_turned_fully(self) -> bool:
@@ -114,13 +129,12 @@ class Track:
 
         The fruit has `moved` by so many radii since then.
         """
-        expected = np.zeros(3) if self.rate is None else self.rate * progress
-        guess = turns.rotation(expected)
+        guess = self._expected_turn(progress)
         match = turns.measure_turn(before, texture, guess, turns.LITTLE_SPIN)
         # On rollers, even a weak match with no turn is believed: a stalled fruit must not pass as
         # covered. In a video, a fruit that may have turned gets another view.
         if max(match.confidence, match.score * self._is_on_rollers) >= turns.MIN_SCORE:
-            self.rate, self.is_measured = turns.rotation_vector(match.turn) / progress, True
+            self._measured = match.turn, progress
             return match.turn
         if self._is_on_rollers or turns.tilt_deg(guess) >= _MIN_TILT_DEG:
             return guess
@@ -128,6 +142,11 @@ class Track:
         may_be_slight = match.score >= turns.MIN_SCORE or self.rate is not None
         can_wait = progress < _MAX_WAIT_FRAMES and moved < _MAX_WAIT_RADII
         return turns.STILL if may_be_slight and can_wait else None
+
+    def _expected_turn(self, progress: float) -> Doubles:
+        if self._measured and math.isclose(progress, self._measured[1], rel_tol=_SAME_STEP):
+            return self._measured[0]  # the usual case, which needs no conversion
+        return turns.STILL if (rate := self.rate) is None else turns.rotation(rate * progress)
 
     @property
     def refusal(self) -> Reason | None:
