@@ -15,7 +15,7 @@ from hwsim.rig import Rig
 from hwsim.scoring.recipes import true_recipes
 from hwsim.study import report
 from hwsim.study.costs import Tracer
-from hwsim.study.paper import RUN_LENGTHS, RUN_RATES, PaperStudy
+from hwsim.study.paper import PaperStudy
 from hwsim.study.settings import Study
 from hwsim.study.sweep import sweep
 from hwsim.study.virtual import Grader
@@ -35,10 +35,8 @@ def run_study(
     """Print the table, and write it and the plot under the name `out`."""
     paper = PaperStudy(rig, grader)
     if study is Study.PAPER:
-        coming, total = (
-            paper.points(values),
-            1 + 2 * len(values) + len(RUN_LENGTHS) * len(RUN_RATES),
-        )
+        coming = paper.points(values)
+        total = 1 + 2 * len(values) + len(paper.run_lengths) * len(paper.run_rates)
     else:
         coming, total = sweep(study, values, rig, grader), len(values)
     quiet = not sys.stderr.isatty()

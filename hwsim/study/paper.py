@@ -24,14 +24,11 @@ from hwsim.study.sweep import Point, vary
 from hwsim.study.virtual import Grader, VirtualRun
 
 MEAN_COST_MS = 100  # the paper's best rate, ten fruit a second, with no time to spare
-RUN_LENGTHS = (1, 2, 4, 8, 16, 32)
-RUN_RATES = (8, 9)  # at which ordinary fruit keeps the processor 80% and 90% busy
 
 _RATE_AXIS, _RUN_AXIS = SETTINGS[Study.PAPER].label, "difficult fruit in a row"
 _DELAYED, _SLOT, _UNHURRIED = "delayed decisions", "fixed time slot", "unhurried"
 _LOSSES_PCT = (1, 3)  # of the unhurried right-lane share, at which the machines are compared
 _MAX_LATE_SHARE = 0.1  # of a run's fruit; with more, the run is too long
-_RUNS = 30
 _RECOVERY_FRUIT = 40
 _DIFFICULT_SHARE = 0.05
 _SPARE_WORKERS = 8
@@ -43,6 +40,9 @@ class PaperStudy:
 
     rig: Rig
     grader: Grader
+    run_lengths: tuple[int, ...] = (1, 2, 4, 8, 16, 32)  # of difficult fruit
+    run_rates: tuple[float, ...] = (8, 9)  # ordinary fruit keeps the processor 80% and 90% busy
+    repeats: int = 30  # of each run
     conclusions: tuple[str, ...] = ()
 
     def points(self, rates: Sequence[float]) -> Iterator[Point]:
@@ -80,12 +80,12 @@ class PaperStudy:
                     f"and delayed decisions {delayed:.1f}: {delayed / slot - 1:+.0%}"
                 )
             self.conclusions += (f"With {least:.1%} in the right lane, {finding}.",)
-        for rate in RUN_RATES:
+        for rate in self.run_rates:
             yield from self._runs(*vary(Study.FEED_RATE, rate, rig, grader))
 
     def _runs(self, rig: Rig, grader: Grader) -> Iterator[Point]:
         rate, broken = rig.config.belt.fruit_per_s, None
-        for length in RUN_LENGTHS:
+        for length in self.run_lengths:
             period = _RECOVERY_FRUIT + length
             faults = tuple(
                 BadFruit(
@@ -94,15 +94,17 @@ class PaperStudy:
                     start_s=FIRST_TRIGGER_S + (run * period + _RECOVERY_FRUIT - 0.5) / rate,
                     duration_s=length / rate,
                 )
-                for run in range(_RUNS)
+                for run in range(self.repeats)
             )
             scenario = rig.scenario.model_copy(update={"faults": faults})
-            score = VirtualRun(replace(rig, scenario=scenario, count=_RUNS * period), grader).run()
+            score = VirtualRun(
+                replace(rig, scenario=scenario, count=self.repeats * period), grader
+            ).run()
             counts = Counts(*map(sum, zip(*map(astuple, score.by_fault), strict=True)))
             if broken is None and counts.late > _MAX_LATE_SHARE * counts.fruit:
                 broken = length
             yield Point(_RUN_AXIS, f"{_DELAYED} at {rate:g} a second", length, counts)
-        breaks = f"a run of {broken}" if broken else f"no run of up to {RUN_LENGTHS[-1]}"
+        breaks = f"a run of {broken}" if broken else f"no run of up to {self.run_lengths[-1]}"
         self.conclusions += (
             f"At {rate:g} a second, {breaks} difficult fruit is over {_MAX_LATE_SHARE:.0%} late.",
         )

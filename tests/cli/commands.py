@@ -1,4 +1,4 @@
-"""Run gradingd in this process, which spares each test the start of Python and numba."""
+"""Run gradingd and hwsim in this process, which spares each test the start of Python and numba."""
 
 import io
 import json
@@ -10,7 +10,8 @@ import pytest
 import structlog
 from PIL import Image
 
-from gradingd.cli.main import main
+from gradingd.cli.main import main as gradingd_main
+from hwsim.cli import main as hwsim_main
 
 
 class Outcome(NamedTuple):
@@ -24,9 +25,24 @@ class Outcome(NamedTuple):
 
 
 def gradingd(*arguments):
+    return _run(gradingd_main, "gradingd", *arguments)
+
+
+def hwsim(*arguments):
+    return _run(hwsim_main, "hwsim", *arguments)
+
+
+def recorded(path, *options):
+    """Return a new simulated stream."""
+    outcome = hwsim("record", "--out", path, *options)
+    assert outcome.status == 0, outcome.err
+    return path
+
+
+def _run(main, *arguments):
     out, err = io.StringIO(), io.StringIO()
     with (
-        patch("sys.argv", ["gradingd", *map(str, arguments)]),
+        patch("sys.argv", list(map(str, arguments))),
         redirect_stdout(out),
         redirect_stderr(err),
         pytest.raises(SystemExit) as ended,

@@ -26,9 +26,8 @@ def explain(tmp_path, *arguments):
     return outcome, re.findall(r">([^<]+)</text>", (tmp_path / "why.svg").read_text())
 
 
-def test_a_fruit_of_a_stream_shows_its_six_views_and_the_deciding_limit(stream, tmp_path):
-    records = gradingd("grade", stream, "--json").records
-    record = next(one for one in records if one["reason"] == "defect_area")
+def test_a_fruit_of_a_stream_shows_its_six_views_and_the_deciding_limit(stream, graded, tmp_path):
+    record = next(one for one in graded.records if one["reason"] == "defect_area")
 
     outcome, words = explain(tmp_path, stream, "--fruit", record["fruit"])
 

@@ -19,12 +19,12 @@ from tests.hwsim.rigs import rig
 SPOTTED = drawn_fruit(behind=GREY, spots=[(240, 120, 24, (50, 30, 20))])
 
 
-def test_a_stream_is_graded_in_order_and_its_frames_as_files_get_the_same(stream, tmp_path):
+def test_a_stream_is_graded_in_order_and_its_frames_as_files_get_the_same(stream, graded, tmp_path):
     with StreamReader(stream) as reader:
         for stored in islice(reader.fruit(), 11):
             save(tmp_path / f"frame {stored.trigger.fruit}.bmp", stored.capture().frame)
 
-    whole, files = gradingd("grade", stream, "--json"), gradingd("grade", tmp_path, "--json")
+    whole, files = graded, gradingd("grade", tmp_path, "--json")
 
     assert (whole.status, files.status) == (0, 0)
     assert [record["fruit"] for record in whole.records] == list(range(1, 61))

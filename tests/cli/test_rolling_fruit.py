@@ -1,8 +1,5 @@
 """The commands on fruit that shares its pictures: videos, roller streams, and photos of many."""
 
-import subprocess
-import sys
-
 import av
 import cv2
 import numpy as np
@@ -10,7 +7,7 @@ import pytest
 
 from gradingd.streams.stream_reader import StoredFrame, StreamReader
 from gradingd.streams.video import VideoReader, VideoWriter
-from tests.cli.commands import gradingd, save
+from tests.cli.commands import gradingd, recorded, save
 from tests.cli.test_explain import explain
 from tests.drawn import GREY, drawn_fruit
 
@@ -21,10 +18,8 @@ def rollers(tmp_path_factory):
     folder = tmp_path_factory.mktemp("rollers")
     (folder / "crop.toml").write_text("crop.shares = [0.34, 0.33, 0.33]")
     (folder / "machine.toml").write_text("kind = 'rollers'")
-    options = ["--count=4", "--seed=3", "--scenario=crop.toml", "--config=machine.toml"]
-    command = [sys.executable, "-m", "hwsim", "record", *options, "--out=run.mcap"]
-    subprocess.run(command, cwd=folder, check=True)
-    return folder / "run.mcap"
+    files = ("--scenario", folder / "crop.toml", "--config", folder / "machine.toml")
+    return recorded(folder / "run.mcap", "--count=4", "--seed=3", *files)
 
 
 @pytest.fixture(scope="module")

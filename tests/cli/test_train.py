@@ -1,6 +1,4 @@
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +8,7 @@ from gradingd.control.recipe import REFERENCE_RECIPE
 from gradingd.streams.stream_reader import StreamReader
 from gradingd.vision.model import load_model
 from gradingd.vision.model_header import DEFAULT_MODEL
-from tests.cli.commands import gradingd, save
+from tests.cli.commands import gradingd, recorded, save
 from tests.drawn import BLACK, BLUE, GREY, LEMON, WHITE, drawn_fruit
 
 SPOTS = {"sell": 0, "[b]discount": 4, "throwaway": 30}
@@ -137,8 +135,7 @@ def test_a_stream_without_label_images_teaches_its_true_grades(stream, tmp_path)
 
 def test_a_stream_with_label_images_trains_the_chosen_networks(tmp_path):
     pytest.importorskip("torch")
-    record = ["-m", "hwsim", "record", "--count=90", "--seed=42", "--labels", "--out=a.mcap"]
-    subprocess.run([sys.executable, *record], cwd=tmp_path, check=True)
+    recorded(tmp_path / "a.mcap", "--count=90", "--seed=42", "--labels")
 
     outcome = gradingd("train", tmp_path / "a.mcap", "--method=ingrassia", "--out", tmp_path / "m")
 
@@ -177,10 +174,10 @@ def test_grades_with_too_few_fruit_are_named(tmp_path):
     assert "too few usable fruit: sell has 4." in outcome.err
 
 
-def test_evaluate_counts_what_grade_decides_against_the_truth(stream):
+def test_evaluate_counts_what_grade_decides_against_the_truth(stream, graded):
     with StreamReader(stream) as reader:
         truths = [truth.grade for _, truth in reader.fruit_with_truth()]
-    given = [record["grade"] for record in gradingd("grade", stream, "--json").records]
+    given = [record["grade"] for record in graded.records]
     pairs = list(zip(truths, given, strict=True))
     recalls = [pairs.count((grade, grade)) / truths.count(grade) for grade in set(truths)]
 
@@ -225,11 +222,11 @@ def test_a_lines_taught_model_inherits_no_recipe_of_other_grades(taught, sorted_
     assert "the model was taught" in gradingd("grade", photo, "--model", taught[0], *options).err
 
 
-def test_folders_of_some_of_the_grades_pair_off_by_name(stream, tmp_path):
+def test_folders_of_some_of_the_grades_pair_off_by_name(stream, graded, tmp_path):
     for grade in ("II", "III"):
         (tmp_path / grade).mkdir()
         (tmp_path / grade / "run.mcap").symlink_to(stream)
-    given = [record["grade"] for record in gradingd("grade", stream, "--json").records]
+    given = [record["grade"] for record in graded.records]
 
     [figures] = gradingd("evaluate", tmp_path, "--grades=II,III", "--json").records
 
@@ -238,8 +235,8 @@ def test_folders_of_some_of_the_grades_pair_off_by_name(stream, tmp_path):
 
 
 def test_too_few_labelled_fruit_are_told_how_many_to_record(tmp_path):
-    record = ["-m", "hwsim", "record", "--count=2", "--seed=42", "--labels", "--out=a.mcap"]
-    subprocess.run([sys.executable, *record], cwd=tmp_path, check=True)
+    pytest.importorskip("torch")
+    recorded(tmp_path / "a.mcap", "--count=2", "--seed=42", "--labels")
     command = ("train", tmp_path / "a.mcap", "--out", tmp_path / "m")
 
     assert "These were 2. Take 1000 or more" in gradingd(*command).err

@@ -215,6 +215,14 @@ def test_a_fault_on_rollers_is_named_and_sends_nothing_too_high(fault, alarm, go
     assert (score.missed, score.imagined, score.total.late) == (0, 0, 0)
 
 
+def test_failed_lamps_over_rollers_raise_their_alarm_and_no_fruit_passes_as_empty(seeing):
+    narrow = {"camera": {"width": 400, "height": 256, "lines_px": [128]}}
+    machine = rollers({"kind": "lamp_failure"}, count=4, specimens=2, lines=(1,), config=narrow)
+    score, alarms = run(machine, replace(KNOWING_ROLLERS, trace=seeing.trace))
+    assert "lamp" in alarms
+    assert (score.total.ungraded, score.missed) == (4, 0)
+
+
 def test_a_double_or_an_empty_carrier_that_is_graded_counts_against_the_grader():
     def blind(rig, carried):
         held = () if len(carried.held) == 1 else (replace(grow(1, 1).measurements, mass_g=None),)
@@ -251,7 +259,7 @@ def test_the_examples_show_every_kind_of_fault():
         ('kind = "doubles"\nline = 2', "faults.0.line is 2, but that line is not running"),
         ('kind = "doubles"\nshares = 1', "shares is not a known key"),
         ('kind = "flood"', "'stuck_valve', 'slow_valve'"),
-        ("start_s = 1", "'kind'"),
+        ("start_s = 1", "faults.0.kind is missing"),
         ('kind = "doubles"\n[optics]\ncamera = "RANDOM"', 'is no camera. Write "random"'),
         ('kind = "stuck_cup"', 'faults.0 is stuck_cup, but the machine.s kind is "mirrors"'),
         ('kind = "doubles"\n[rollers]\ntare_g = 1', "rollers is set, but the machine's kind"),

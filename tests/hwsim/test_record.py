@@ -1,6 +1,4 @@
 import math
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -17,6 +15,7 @@ from hwsim.mirrors.chamber import expose
 from hwsim.mirrors.impeller import launches
 from hwsim.record import record_stream, record_video
 from hwsim.rollers.overhead import Overhead
+from tests.cli.commands import hwsim
 from tests.hwsim.rigs import rig, rollers
 
 
@@ -85,5 +84,4 @@ def test_an_interrupted_recording_leaves_the_old_file(tmp_path):
 
 
 def test_a_ball_of_no_size_is_wrong_usage(tmp_path):
-    command = [sys.executable, "-m", "hwsim", "record", "--ball-mm=nan"]
-    assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == 2
+    assert hwsim("record", "--ball-mm=nan", "--out", tmp_path / "a.mcap").status == 2

@@ -1,7 +1,4 @@
 import csv
-import json
-import subprocess
-import sys
 from dataclasses import replace
 
 import pytest
@@ -11,11 +8,11 @@ from gradingd.errors import InputError
 from gradingd.vision.model import load_model
 from hwsim.rig import Carried
 from hwsim.rollers.chain import Chain
-from hwsim.study import paper
 from hwsim.study.costs import Tracer
 from hwsim.study.paper import PaperStudy
 from hwsim.study.settings import Study
 from hwsim.study.sweep import sweep
+from tests.cli.commands import hwsim
 from tests.hwsim.rigs import KNOWING, KNOWING_ROLLERS, rig, rollers
 
 
@@ -81,11 +78,8 @@ def test_an_impossible_value_is_refused_before_any_run():
         next(sweep(Study.JET_DISTANCE, (2, 0.1), rig(), KNOWING))
 
 
-def test_a_slot_must_fit_the_worst_fruit_but_a_delay_only_the_mean(monkeypatch):
-    monkeypatch.setattr(paper, "RUN_LENGTHS", (1, 32))
-    monkeypatch.setattr(paper, "RUN_RATES", (9,))
-    monkeypatch.setattr(paper, "_RUNS", 3)
-    study = PaperStudy(rig(count=300), KNOWING)
+def test_a_slot_must_fit_the_worst_fruit_but_a_delay_only_the_mean():
+    study = PaperStudy(rig(count=300), KNOWING, run_lengths=(1, 32), run_rates=(9,), repeats=3)
     late = {
         (point.series.split()[0], point.value): point.counts.late / point.counts.fruit
         for point in study.points((7, 8.5, 9.5, 11))
@@ -100,15 +94,11 @@ def test_a_slot_must_fit_the_worst_fruit_but_a_delay_only_the_mean(monkeypatch):
     assert "a run of 32 difficult fruit" in study.conclusions[3]
 
 
-def hwsim(*arguments, cwd):
-    command = [sys.executable, "-m", "hwsim", *arguments]
-    return subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=300)
-
-
-def test_the_command_writes_a_table_and_a_plot(tmp_path):
+def test_the_command_writes_a_table_and_a_plot(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     options = ("--values", "1,5000", "--count", "40", "--specimens", "6", "--json")
-    result = hwsim("study", "slowdown", *options, cwd=tmp_path)
-    quick, slow = map(json.loads, result.stdout.splitlines())
+    result = hwsim("study", "slowdown", *options)
+    quick, slow = result.records
     assert (quick["fruit"], quick["late"]) == (40, 0)
     assert slow["ungraded_share"] > 0.5
     with (tmp_path / "study-slowdown.csv").open() as file:
@@ -124,6 +114,7 @@ def test_the_command_writes_a_table_and_a_plot(tmp_path):
         (("record", "--out", "missing/a.mcap"), 1, "missing: there is no such folder"),
     ],
 )
-def test_bad_usage_gets_one_message(tmp_path, arguments, status, words):
-    result = hwsim(*arguments, cwd=tmp_path)
-    assert (result.returncode, words in result.stderr) == (status, True)
+def test_bad_usage_gets_one_message(tmp_path, monkeypatch, arguments, status, words):
+    monkeypatch.chdir(tmp_path)
+    result = hwsim(*arguments)
+    assert (result.status, words in result.err) == (status, True)
