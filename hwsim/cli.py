@@ -120,7 +120,7 @@ def record(
         else:
             record_stream(rig, out, labels, ball_mm, advance)
     size_mb = out.stat().st_size / 1e6
-    typer.echo(f"{out}: {total} fruit of seed {rig.seed}, {size_mb:.0f} MB.", err=True)
+    typer.echo(f"{out}: {total} fruit of seed {rig.seed}, {size_mb:.1f} MB.", err=True)
 
 
 def study(

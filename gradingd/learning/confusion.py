@@ -1,15 +1,11 @@
 """How given grades compare with true ones."""
 
-import io
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
 from gradingd.learning.intervals import mean_interval, share, wilson
+from gradingd.text_table import text_table
 
 NO_GRADE = "no_grade"
 
@@ -45,19 +41,15 @@ class Confusion:
 
     def as_text(self) -> str:
         """Return the counts, a row for each true grade, and both accuracies with intervals."""
-        table = Table("true \\ given", box=None, pad_edge=False)
-        for name in (*self.grades, "no grade", "right"):
-            table.add_column(Text(name), justify="right")
+        rows: list[list[object]] = [["true \\ given", *self.grades, "no grade", "right"]]
         for true in self.grades:
             row = self._row(true)
-            right = f"{self.counts[true, true] / sum(row):.1%}" if any(row) else "-"
-            table.add_row(Text(true), *map(str, row), right)
-        text = io.StringIO()
-        Console(file=text, width=1000, color_system=None).print(table)
+            right = f"{self.counts[true, true] / sum(row):.1%}" if any(row) else None
+            rows.append([true, *row, right])
         figures = self.as_json()
         low, high = figures["balanced_accuracy_interval"]
         return (
-            f"{text.getvalue()}accuracy {share(figures['right'], figures['count'])}\n"
+            f"{text_table(rows)}\naccuracy {share(figures['right'], figures['count'])}\n"
             f"balanced accuracy {figures['balanced_accuracy']:.1%} "
             f"(95% interval {100 * low:.1f}–{100 * high:.1f})"
         )

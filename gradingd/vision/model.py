@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gradingd.atomic import write_atomically
 from gradingd.capture.views import Views
 from gradingd.errors import InputError
 from gradingd.fruit import Measurements, TaughtGrades
@@ -124,6 +125,4 @@ def with_head(base: Model, taught: TaughtGrades, head: bytes, name: str | None =
 
 def save_model(model: Model, path: Path) -> None:
     """Write a model file whole or not at all, since a service may be about to read it."""
-    partial_path = path.with_name(path.name + ".partial")
-    partial_path.write_bytes(encode_model(model.stored))
-    partial_path.replace(path)
+    write_atomically(path, encode_model(model.stored))
