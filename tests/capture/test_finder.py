@@ -209,7 +209,7 @@ def test_any_clutter_gives_a_reason_or_a_view_with_peel_in_it(seed):
 
 
 def test_training_gives_a_network_that_the_finder_runs():
-    training = pytest.importorskip("hwsim.finder_training")
+    training = pytest.importorskip("hwsim.training.finder")
     graph = training.train_finder(seed=1, size=0.0003)
     assert Finder(graph).every_fruit(np.zeros((90, 200, 3), np.uint8)) == []
 

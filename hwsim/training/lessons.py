@@ -29,7 +29,7 @@ from hwsim.render.camera import random_camera
 from hwsim.render.optics import Conditions, render
 from hwsim.render.sprites import leaf
 from hwsim.render.studio import Facing, photograph
-from hwsim.rollers.lessons import rolled
+from hwsim.training.roller_lessons import rolled
 
 Kind = Literal["frame", "photo", "glare", "limb", "patch", "stem", "rare", "scarred", "rollers"]
 

@@ -1,0 +1,1 @@
+"""What the shipped networks learn from. Only scripts/train-model needs it."""
