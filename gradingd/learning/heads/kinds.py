@@ -28,7 +28,7 @@ def fit_kinds(features: Floats, merits: Indices) -> Graph:
     mean = features.mean(axis=0)
     scale = np.diag(1 / np.hypot(features.std(axis=0), RESOLUTION))[:, LOOK]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        fit = LogisticRegression(C=1 / _PENALTY).fit(
+        fit = LogisticRegression(alpha=_PENALTY).fit(
             (features - mean) @ scale, merits, balanced(merits) * len(merits)
         )
     slopes, offsets = scale @ fit.coef_.T, fit.intercept_
