@@ -74,7 +74,7 @@ def test_alarm_that_waits_keeps_its_age_through_a_reboot(tmp_path, monkeypatch):
     an_hour_ago_ns = time.monotonic_ns() - 3600 * 10**9
     stuck = Alarm(STUCK.name, 2, STUCK.text, an_hour_ago_ns, Ending.PERSON)
     AlarmStore(tmp_path).save([stuck, Alarm("late", 2, "Late.", 0, Ending.QUIET)])
-    monkeypatch.setattr(time, "monotonic", lambda: 0)
+    monkeypatch.setattr(time, "monotonic_ns", lambda: 0)
 
     [restored] = AlarmStore(tmp_path).restored
     assert (restored.name, restored.text, restored.ending) == ("valve_1", STUCK.text, Ending.PERSON)

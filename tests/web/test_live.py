@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
-import httpx
+import httpx2
 import pytest
 
 from gradingd.control.recipe import load_recipe
@@ -37,8 +37,8 @@ def getter(state, status):
     live = Live(state, rings=None)
     if status:
         live.take(status)
-    transport = httpx.ASGITransport(serving.make_app(live.routes))
-    client = httpx.AsyncClient(transport=transport, base_url="http://localhost")
+    transport = httpx2.ASGITransport(serving.make_app(live.routes))
+    client = httpx2.AsyncClient(transport=transport, base_url="http://localhost")
     return lambda path: asyncio.run(client.get(path))
 
 
@@ -177,8 +177,8 @@ def test_wrong_query_and_missing_ledger_get_a_message(tmp_path):
 
 def test_pages_that_ask_together_share_one_drawing(tmp_path):
     live = Live(tmp_path, rings=None)
-    transport = httpx.ASGITransport(serving.make_app(live.routes))
-    client = httpx.AsyncClient(transport=transport, base_url="http://localhost")
+    transport = httpx2.ASGITransport(serving.make_app(live.routes))
+    client = httpx2.AsyncClient(transport=transport, base_url="http://localhost")
 
     async def ask_together():
         return await asyncio.gather(*(client.get("/board") for _ in range(10)))
@@ -195,7 +195,7 @@ def test_slow_clients_lock_nobody_out_and_are_dropped(tmp_path, monkeypatch):
     slow = [socket.create_connection(listener.getsockname()) for _ in range(100)]
     for each in slow:
         each.send(b"GET / HT")
-    with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
+    with httpx2.Client(base_url=url, trust_env=False, timeout=60) as client:
         assert "gradingd_healthy" in client.get("/metrics").text
         assert (client.head("/").status_code, client.head("/metrics").status_code) == (200, 200)
         assert client.get("/", headers={"Host": "other.invalid"}).status_code == 400

@@ -7,7 +7,7 @@ import socket
 import subprocess
 from collections import Counter
 
-import httpx
+import httpx2
 import pytest
 from playwright.sync_api import expect
 from prometheus_client.parser import text_string_to_metric_families
@@ -53,7 +53,7 @@ def service():
 
 
 def metrics(service):
-    return httpx.get(f"{service.url}metrics", trust_env=False, timeout=60).text
+    return httpx2.get(f"{service.url}metrics", trust_env=False, timeout=60).text
 
 
 def test_taken_port_raises_an_alarm_and_stops_no_grading(service):
