@@ -231,7 +231,7 @@ class Schedule:
     def _check_pulse(self, graded, command, is_followed):
         """A machine that has gone can no longer be told that its belt has changed speed."""
         line, belt = command.line, self.belts[command.line]
-        known_ms = command.fire_ns / MS - 1
+        known_ms = (command.fire_ns - 1) / MS - 1  # a later change is too late for a new command
         if not is_followed and len(belt.changes) > 1:
             return
         air_ms = command.fire_ns / MS + 12 + command.length_ns / MS / 2

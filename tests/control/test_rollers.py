@@ -127,6 +127,15 @@ def test_an_encoder_of_the_wrong_scale_tips_nothing():
     assert not world.landed and "one pitch apart" in world.sent(StopFeeding)[0].reason
 
 
+def test_a_lost_trigger_does_not_hide_an_encoder_that_has_just_gone_wrong():
+    world = line("double", *["sound"] * 3, *["empty"] * 8)
+    world.at(476, world.lie, 1.25)
+    world.lost.add(("trigger", 5))
+    world.run()
+
+    assert not world.landed
+
+
 def test_a_frozen_camera_stops_the_feed_and_weights_tell_which_cups_held_fruit():
     world = line(*LAP, "empty", "sound", "empty", "sound", "empty")
     world.at(world.ms_at(world.place_m(3.5)), setattr, world, "camera_frozen", True)

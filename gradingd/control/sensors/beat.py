@@ -15,6 +15,7 @@ _OFF_BEAT_COST = 5  # in strides on the beat, so that a feed with no beat never 
 _CREDIT = (-50, 30)
 
 _MAX_CREEP = 0.2  # of a pitch, within one ride; with half of one, the next cup would tip
+_MAX_STRIDE_ERROR = 0.1  # of a pitch: so large a one cannot wait for triggers that may be lost
 
 
 class Pitch:
@@ -27,8 +28,9 @@ class Pitch:
     def disproves(self, spacing_m: float, is_next: bool) -> bool:
         """Take one stride. Unless the carrier `is_next`, some may have been skipped."""
         pitches, creeps = spacing_m / self._pitch_m, self._creeps
-        creeps.append(creeps[-1] + pitches - (1 if is_next else round(pitches)))
-        if max(creeps) - min(creeps) <= _MAX_CREEP:
+        error = pitches - (1 if is_next else round(pitches))
+        creeps.append(creeps[-1] + error)
+        if abs(error) <= _MAX_STRIDE_ERROR and max(creeps) - min(creeps) <= _MAX_CREEP:
             return False
         creeps.clear()
         creeps.append(0.0)
