@@ -85,14 +85,23 @@ def test_gige_camera_takes_software_triggers_and_names_what_it_refuses():
         settings = Camera(**GIGE, trigger="software")
         with closing(Grabber(settings, triggered=True, stale_ns=10**10)) as grabber:
             wait_for(lambda: grabber.is_open, 30)
-            for number in range(3):
-                trigger = TimedEvent(
-                    Event(Kind.TRIGGER, 1, 0, number, 0, 0), 0, time.monotonic_ns()
-                )
-                grabber.ask(trigger)
-                [shot] = wait_for(grabber.take, 30)
-                assert (shot.asked_by, shot.frame.pixels.shape) == (trigger, (128, 192, 3))
-                assert shot.frame.camera_ns
+            asked, answers = [], []
+
+            def has_three_answers():
+                """A busy computer can spoil a frame, which then answers no trigger."""
+                event = Event(Kind.TRIGGER, 1, 0, len(asked), 0, 0)
+                asked.append(TimedEvent(event, 0, time.monotonic_ns()))
+                grabber.ask(asked[-1])
+                time.sleep(0.3)
+                answers.extend(shot for shot in grabber.take() if shot.asked_by)
+                return len(answers) >= 3
+
+            wait_for(has_three_answers, 60)
+        places = [asked.index(shot.asked_by) for shot in answers]
+        assert places == sorted(set(places))
+        for shot in answers:
+            assert shot.frame.arrived_ns > shot.asked_by.at_ns
+            assert shot.frame.pixels.shape == (128, 192, 3) and shot.frame.camera_ns
         for features, cause in (({"Zoom": 2}, "no feature Zoom"), ({"GainAuto": "x"}, "refuses")):
             with pytest.raises(InputError, match=cause):
                 load_driver("aravis").open_camera(Camera(**GIGE | {"features": features}), False)

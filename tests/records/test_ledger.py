@@ -180,7 +180,7 @@ def test_backup_in_a_read_only_folder_is_read(tmp_path, files):
         for path in (*Path(folder).iterdir(), Path(folder)):
             path.chmod(0o555)
         program = (
-            "import os, pathlib, sys\n"
+            "import os, pathlib, sys, urllib.request\n"  # Python's folder may be closed to nobody
             "from gradingd.records import ledger_file\n"
             "history = ledger_file._script('history')\n"  # the checkout may be closed to nobody
             "ledger_file._script = lambda name: history\n"
