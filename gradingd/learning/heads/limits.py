@@ -29,11 +29,8 @@ def fit_limits(features: Floats, merits: Indices) -> Graph:
     """Fit to each fruit's merit, which is 0 for the worst grade."""
     values, best = features @ _SIDES, merits.max()
     weights, left = balanced(merits), np.ones(len(merits), bool)
-    sides, limits, cuts = (
-        [np.zeros(FEATURES)],
-        [9.0],
-        [float(best) - 0.5],
-    )  # one that every fruit meets
+    # The first limit is one that every fruit meets.
+    sides, limits, cuts = [np.zeros(FEATURES)], [9.0], [float(best) - 0.5]
     for merit in range(1, best + 1):
         passing = merits >= merit
         found = _find_limits(values[left], np.where(passing, weights, -weights)[left])
