@@ -39,8 +39,14 @@ class RollerSchedule:
         def when():
             return rng.randrange(1500) + 0.37
 
+        self.hides_carriers = False
         if self.lies:
-            world.at(rng.uniform(0, 100 * carriers - 300), world.lie, rng.choice([0.8, 1.06, 1.25]))
+            ms = rng.uniform(0, 100 * carriers + 300)
+            world.at(ms, world.lie, scale := rng.choice([0.5, 0.8, 0.94, 1.06, 1.25, 1.5]))
+            first = int(ms // 100) + rng.randint(-1, 1)
+            world.lost |= {("trigger", first + k) for k in range(rng.choice([0, 0, 1, 2, 4]))}
+            # The camera may then take an empty carrier for a full one, which goes round unrecorded.
+            self.hides_carriers = scale == 0.5 and len(world.lost) > 1
         for _ in sometimes(0.3):
             world.lost.add((rng.choice(["frame", "trigger", "weight"]), rng.randrange(carriers)))
         for _ in sometimes(0.1):
@@ -79,7 +85,8 @@ class RollerSchedule:
         world = self.world
         decided = Counter(decision.fruit[1:3] for decision in world.decisions)
         held = {key for key in world.triggered if world.loads[key[0]][key[1]] != "empty"}
-        assert set(decided.values()) <= {1} and held <= decided.keys() <= world.triggered.keys()
+        assert set(decided.values()) <= {1} and decided.keys() <= world.triggered.keys()
+        assert held <= decided.keys() or self.hides_carriers
         assert not self.is_faultless or held == decided.keys()
 
     def _check_landings(self):

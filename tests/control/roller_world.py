@@ -214,7 +214,7 @@ class RollerWorld(World):
         ms, wrap = self.now_ns / MS, CONFIG.encoder.wrap
         ahead = (command.count - self._count() + wrap // 2) % wrap - wrap // 2
         if ahead > 0:
-            ahead_m = ahead / CONFIG.encoder.counts_per_m / (1.25 if ahead > 5 else 1)
+            ahead_m = ahead / CONFIG.encoder.counts_per_m / (1.5 if ahead > 5 else 1)
             self.at(self.ms_at(self.position_m(ms) + ahead_m), self._await, command)
             return
         del self.armed[command.line, command.fruit]

@@ -84,7 +84,7 @@ def test_fruit_whose_weights_never_come_is_sorted_by_its_estimate():
     ],
 )
 def test_a_full_outlet_is_passed_over(changes, outcome, landed):
-    world = line("sound")
+    world = line("sound", *LAP * 2)
     for ms, lanes in changes.items():
         world.at(ms, world.fill, 1, *lanes)
     world.run()
@@ -103,10 +103,11 @@ def test_a_stuck_cup_is_named_and_three_in_a_row_stop_the_feed():
     assert world.outcomes()[4] == (1, "stuck") and "outlet 1" in world.sent(StopFeeding)[0].reason
 
 
-def test_a_command_outlasts_a_standstill_and_is_not_sent_again():
-    world = line("sound", speeds=[(450, 0), (5000, 1.0)]).run()
+def test_a_command_outlasts_a_standstill():
+    world = line("sound", *LAP * 2, speeds=[(450, 0), (5000, 1.0)]).run(4990)
+    assert len(world.sent(Eject)) == 1 and not world.sent(CancelValve)
 
-    assert world.landed == {(1, 0): 1} and len(world.sent(Eject)) == 1
+    assert world.run().landed == {(1, 0): 1}
 
 
 def test_a_restart_of_the_plc_voids_its_queue_and_later_fruit_is_sorted():
@@ -127,13 +128,41 @@ def test_an_encoder_of_the_wrong_scale_tips_nothing():
     assert not world.landed and "one pitch apart" in world.sent(StopFeeding)[0].reason
 
 
-def test_a_lost_trigger_does_not_hide_an_encoder_that_has_just_gone_wrong():
-    world = line("double", *["sound"] * 3, *["empty"] * 8)
-    world.at(476, world.lie, 1.25)
-    world.lost.add(("trigger", 5))
-    world.run()
+def tipped_after_a_jump(scale, ms, lost, speeds=()):
+    """Return the ungraded cups that are tipped, if the triggers after the next one are lost."""
+    world = line("double", "sound", "double", "sound", *["empty"] * 12, speeds=speeds)
+    world.at(ms, world.lie, scale)
+    following = int((world.position_m(ms) - world.place_m(0)) // 0.1) + 2
+    world.lost = {("trigger", following + k) for k in range(lost)}
+    return {carrier for _, carrier in world.run().landed} - {1, 3}
 
-    assert not world.landed
+
+@pytest.mark.parametrize("scale", [0.5, 0.8, 0.9, 1.1, 1.25, 1.5])
+@pytest.mark.parametrize("lost", [0, 1, 2, 3, 4, 8])
+def test_lost_triggers_do_not_hide_an_encoder_that_has_just_gone_wrong(scale, lost):
+    assert not [ms for ms in range(350, 1050, 24) if tipped_after_a_jump(scale, ms, lost)]
+
+
+@pytest.mark.parametrize("scale", [0.8, 1.25])
+def test_nor_one_that_went_wrong_while_the_chain_stood(scale):
+    for stop_ms in range(560, 900, 24):
+        assert not tipped_after_a_jump(scale, 1500, 4, [(stop_ms, 0), (2000, 1.0)])
+
+
+def test_lost_triggers_cost_no_other_fruit_while_the_chain_keeps_its_pace():
+    world = line(*["sound"] * 4, *["empty"] * 8)
+    world.lost = {("trigger", carrier) for carrier in range(5, 10)}
+
+    assert len(world.run().landed) == 4
+
+
+@pytest.mark.parametrize("start_ms", range(700, 800, 20))
+def test_a_chain_that_ramps_to_a_stop_and_back_loses_two_fruit_at_most(start_ms):
+    down = [(start_ms + 20 * step, 1 - step / 100) for step in range(1, 101)]
+    up = [(start_ms + 3000 + 20 * step, step / 100) for step in range(1, 101)]
+    world = line(*["sound"] * 30, *["empty"] * 8, speeds=down + up).run(10_000)
+
+    assert len(world.landed) >= 28, world.outcomes()
 
 
 def test_a_frozen_camera_stops_the_feed_and_weights_tell_which_cups_held_fruit():

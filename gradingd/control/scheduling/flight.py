@@ -88,6 +88,8 @@ class Flight:
     def sight_nothing(self, fruit: Fruit, blank: Reason, now_ns: int) -> None:
         """Note that a camera found a carrier empty, or was blind. Its weight may know better."""
         fruit.blank = blank
+        if fruit.line.belt.error_m(now_ns) > fruit.line.pitch_m / 2:
+            fruit.refusal = fruit.refusal or Reason.UNTRACKED
         if blank is Reason.NO_FRUIT:
             self._outputs.append(Withdrawn(fruit.id))
         if not fruit.awaits_weight:
@@ -229,10 +231,9 @@ class Flight:
     def _settle_carrier(self, fruit: Fruit) -> None:
         looks_empty = fruit.blank is Reason.NO_FRUIT
         cup = None if fruit.refusal else fruit.cup  # it may not be the cup that it is taken for
-        fruit.unseen, fruit.empty = (
-            False,
-            fruit.line.scale.is_empty(fruit.blank, cup, fruit.gross_g),
-        )
+        # With the chain's place in doubt, the camera may have spoken of another carrier.
+        blank = None if fruit.refusal is Reason.UNTRACKED else fruit.blank
+        fruit.unseen, fruit.empty = False, fruit.line.scale.is_empty(blank, cup, fruit.gross_g)
         if fruit.empty and not looks_empty:
             self._outputs.append(Withdrawn(fruit.id))
         elif looks_empty and not fruit.empty:

@@ -46,11 +46,12 @@ class Signals:
         belt, at_ns = line.belt, trigger.at_ns
         if self._intake.is_repeat(line, trigger, now_ns):
             return
-        if line.has_carriers and self.is_shut(line, now_ns):
-            return  # a chain never runs out of carriers, so a stop cannot wait for them
+        # A chain never runs out of carriers, so a stop cannot wait for them.
+        is_wanted = not (line.has_carriers and self.is_shut(line, now_ns))
         if not self._clock_agrees(line, at_ns, now_ns):
-            place = (now_ns, belt.motion.position_at_m(now_ns))
-            self._intake.admit(line, trigger, place, Reason.LATE, now_ns)
+            if is_wanted:
+                place = (now_ns, belt.motion.position_at_m(now_ns))
+                self._intake.admit(line, trigger, place, Reason.LATE, now_ns)
             return
         position_m = belt.position_m(at_ns, trigger.count)
         is_placed = position_m is not None and (trigger.count is not None or not line.has_carriers)
@@ -60,6 +61,8 @@ class Signals:
             self._alarms.flash("encoder", line.number, text, now_ns)
         if doubt := belt.see_trigger(trigger, position_m):
             self._lose_track(line, doubt, now_ns)
+        if not is_wanted:
+            return
         refusal = None if is_placed and belt.is_sure else Reason.UNTRACKED
         if self.is_shut(line, now_ns):
             refusal = Reason.STOPPING

@@ -214,6 +214,9 @@ class Line:
 
     def touches_another(self, fruit: Fruit, sweep: Sweep) -> bool:
         """Tell whether any fruit but this one reaches into a stretch of the belt."""
+        if self.has_carriers:  # a cup has its neighbours, even if their triggers were lost
+            places_m = (fruit.position_m - self.pitch_m, fruit.position_m + self.pitch_m)
+            return any(sweep.touches(place_m, _UNMEASURED) for place_m in places_m)
         return any(
             other is not fruit and sweep.touches(other.position_m, other.measurements)
             for other in self.between(

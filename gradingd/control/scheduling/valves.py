@@ -124,7 +124,7 @@ class Valves:
 
     def _is_crowded(self, fruit: Fruit, lane: int, pulse: Pulse) -> bool:
         belt, ejector = fruit.line.belt, fruit.line.bank[lane]
-        error_m = belt.error_m(pulse.fire_ns + ejector.delay_ns)
+        error_m = belt.error_m(pulse.fire_ns + ejector.delay_ns + pulse.length_ns)
         return fruit.line.touches_another(fruit, ejector.sweep(belt.motion, pulse, error_m))
 
     def _await_answer(self, fruit: Fruit, end_ns: int, now_ns: int) -> int | None:

@@ -1,4 +1,4 @@
-"""Triggers come a pitch apart, which shows an encoder that agrees with itself but is wrong."""
+"""A geared feed keeps a beat, which shows an encoder that agrees with itself but is wrong."""
 
 import math
 from collections import deque
@@ -13,28 +13,6 @@ _ON_BEAT = 0.35
 _LEAST_STRIDES = 4
 _OFF_BEAT_COST = 5  # in strides on the beat, so that a feed with no beat never gains credit
 _CREDIT = (-50, 30)
-
-_MAX_CREEP = 0.2  # of a pitch, within one ride; with half of one, the next cup would tip
-_MAX_STRIDE_ERROR = 0.1  # of a pitch: so large a one cannot wait for triggers that may be lost
-
-
-class Pitch:
-    """Carriers lie exactly a pitch apart, so an error that adds up is the encoder's."""
-
-    def __init__(self, pitch_m: float, ride_m: float) -> None:
-        self._pitch_m = pitch_m
-        self._creeps = deque([0.0], maxlen=math.ceil(ride_m / pitch_m) + 1)
-
-    def disproves(self, spacing_m: float, is_next: bool) -> bool:
-        """Take one stride. Unless the carrier `is_next`, some may have been skipped."""
-        pitches, creeps = spacing_m / self._pitch_m, self._creeps
-        error = pitches - (1 if is_next else round(pitches))
-        creeps.append(creeps[-1] + error)
-        if abs(error) <= _MAX_STRIDE_ERROR and max(creeps) - min(creeps) <= _MAX_CREEP:
-            return False
-        creeps.clear()
-        creeps.append(0.0)
-        return True
 
 
 class Beat:

@@ -4,8 +4,9 @@ from collections import deque
 from typing import NamedTuple
 
 from gradingd.config.machine import LARGEST_FRUIT_M, Encoder, Machine
-from gradingd.control.sensors.beat import Beat, Pitch
+from gradingd.control.sensors.beat import Beat
 from gradingd.control.sensors.encoder import travel_m
+from gradingd.control.sensors.strides import Strides
 from gradingd.fruit import NS_PER_S
 from gradingd.protocol.machine import BeltReport, EncoderReport, Trigger
 
@@ -49,11 +50,12 @@ class Belt:
 
     def __init__(self, machine: Machine, encoder: Encoder | None, pitch_m: float | None) -> None:
         self.motion = BeltMotion(0, 0.0, machine.belt.speed_m_s)
+        self._odometer = self.motion  # by the speeds alone, which a late time stamp hardly moves
         self._slip_m = 0.0  # how far position and speed have parted, within one fruit's ride
         self._nominal_m_s = machine.belt.speed_m_s
         self._ride_m = machine.ejectors[-1].distance_m
         self._beat = Beat(machine) if machine.belt.geared_feed and not pitch_m else None
-        self._pitch = Pitch(pitch_m, self._ride_m) if pitch_m else None
+        self._strides = Strides(pitch_m, self._ride_m) if pitch_m else None
         self._encoder = encoder
         self._count: int | None = None  # at `motion`
         self._motions: deque[BeltMotion] = deque(maxlen=_RECALLED_READINGS)
@@ -81,7 +83,11 @@ class Belt:
     def error_m(self, at_ns: int) -> float:
         """Return how far off the position may be at a time, if a fault has only just begun."""
         ahead_s = abs(at_ns - self.motion.at_ns) / NS_PER_S
-        return self._slip_m + (self._speed_change_m_s * ahead_s if ahead_s < _NEXT_REPORT_S else 0)
+        unproved_m = self._speed_change_m_s * ahead_s if ahead_s < _NEXT_REPORT_S else 0.0
+        if self._strides:
+            by_triggers_m = self._strides.error_m(at_ns, self._odometer.position_at_m(at_ns))
+            unproved_m = max(unproved_m, by_triggers_m)
+        return self._slip_m + unproved_m
 
     def position_m(self, at_ns: int, count: int | None) -> float | None:
         """Return where the belt was at a time and its count, or None if the two disagree."""
@@ -116,6 +122,10 @@ class Belt:
             if not doubt:
                 position_m = self.motion.position_m + step_m
         self.motion = BeltMotion(report.at_ns, position_m, report.speed_m_s)
+        odometer_m = self._odometer.position_at_m(report.at_ns)
+        self._odometer = BeltMotion(report.at_ns, odometer_m, report.speed_m_s)
+        if self._strides and self.stands:
+            self._strides.stand()
         if isinstance(report, EncoderReport):
             self._count = report.count
             self._motions.append(self.motion)
@@ -137,12 +147,13 @@ class Belt:
             return self._doubt(f"The belt's reports ended {silent_ns / NS_PER_S:.0f} s ago.")
         if last and self._beat and self._beat.disproves(at_ns - last[0], position_m - last[1]):
             self._false_m_s = self.motion.speed_m_s
-        if (
-            last
-            and self._pitch
-            and self._pitch.disproves(position_m - last[1], trigger.fruit == last[2] + 1)
-        ):
-            return self._doubt("The encoder does not put the carriers one pitch apart.")
+        odometer_m = self._odometer.position_at_m(at_ns)
+        if self._strides and last:
+            stride = (position_m - last[1], trigger.fruit - last[2])
+            if self._strides.disproves(at_ns, odometer_m, *stride):
+                return self._doubt("The encoder does not put the carriers one pitch apart.")
+        elif self._strides:
+            self._strides.start(at_ns, odometer_m)
         return self._recall(self.motion.speed_m_s)
 
     def start_anew(self) -> None:
