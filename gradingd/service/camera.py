@@ -3,6 +3,7 @@
 The first one also receives the frames that come over the socket.
 """
 
+import mmap
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING
 
@@ -60,7 +61,9 @@ class Camera:
         self._views = self._rings[process.views_ring]
         self._frames = self._rings[process.frames_ring]
         self._recording = child.config.records.record_streams
-        self._scratch = np.empty(MAX_FRAME_BYTES, np.uint8)  # only what is used takes memory
+        # Whole pages, as in a frame file: AMD's processors copy five times slower to 16 bytes into
+        # a page, where NumPy would start. Only what is used takes memory.
+        self._scratch = np.frombuffer(mmap.mmap(-1, MAX_FRAME_BYTES, mmap.MAP_PRIVATE), np.uint8)
         self._turning = TurningKernels(child.private)
         child.is_compiling = not self._turning.are_loaded
 
