@@ -28,6 +28,7 @@ from gradingd.records.ledger import Entry
 
 _MAGIC = b"GRADVIEW"
 _HEADER = struct.Struct("<8sII")  # magic, version, length of the buffer that follows
+HEADER_BYTES = _HEADER.size
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +52,7 @@ class KeptFruit(NamedTuple):
 
 def write_views(state_dir: Path, budget: DiskBudget, fruit: FruitId, buffer: Pixels) -> None:
     """Store a fruit's views within the budget."""
-    path, size_bytes = state_dir / VIEWS_FOLDER / views_name(fruit), _HEADER.size + buffer.size
+    path, size_bytes = state_dir / VIEWS_FOLDER / views_name(fruit), HEADER_BYTES + buffer.size
     budget.make_room(size_bytes)
     store_views(path, buffer)
     budget.account(path, size_bytes)

@@ -5,6 +5,7 @@ fruit's identity, so the files are the only state, and a restart changes nothing
 """
 
 import hashlib
+import os
 from bisect import insort
 from contextlib import suppress
 from functools import lru_cache
@@ -15,8 +16,14 @@ from gradingd.config.records import Records
 from gradingd.config.service import MAX_LINE
 from gradingd.fruit import Decision, FruitId
 from gradingd.records.budget import BYTES_PER_MB, DiskBudget
-from gradingd.records.file_names import AUDIT_FOLDER, fruit_in, sample_folder, views_name
-from gradingd.records.kept import store_views
+from gradingd.records.file_names import (
+    AUDIT_FOLDER,
+    VIEWS_NAME,
+    fruit_in,
+    sample_folder,
+    views_name,
+)
+from gradingd.records.kept import HEADER_BYTES, store_views
 
 
 class AuditSample:
@@ -48,8 +55,11 @@ class AuditSample:
             folders = (self._state_dir / AUDIT_FOLDER).iterdir()
             by_age = sorted(folders, key=lambda each: each.stat().st_mtime_ns)
             self._bytes = {each: _size_bytes(each) for each in by_age}
-        self._bytes.pop(folder, None)
-        self._bytes[folder] = _size_bytes(folder)
+        # Too high, if a fruit has left the sample. It is measured only when that could matter.
+        known_bytes = self._bytes.pop(folder, None)
+        self._bytes[folder] = (known_bytes or _size_bytes(folder)) + buffer.size + HEADER_BYTES
+        if sum(self._bytes.values()) > self._room_bytes:
+            self._bytes = {each: _size_bytes(each) for each in self._bytes}
         # A sample goes whole, since a part of one would not be of the size that was promised.
         while len(self._bytes) > 1 and sum(self._bytes.values()) > self._room_bytes:
             del self._bytes[oldest := next(iter(self._bytes))]
@@ -63,12 +73,15 @@ class AuditSample:
         return []
 
 
+@lru_cache(maxsize=4096)
 def _ticket(fruit: FruitId) -> bytes:
     return hashlib.blake2b(views_name(fruit).encode(), digest_size=8).digest()
 
 
 def _size_bytes(folder: Path) -> int:
-    return sum((folder / views_name(fruit)).stat().st_size for fruit in fruit_in(folder))
+    with suppress(FileNotFoundError), os.scandir(folder) as files:
+        return sum(each.stat().st_size for each in files if VIEWS_NAME.fullmatch(each.name))
+    return 0
 
 
 def _delete(folder: Path, fruit: list[FruitId]) -> None:
