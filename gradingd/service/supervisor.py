@@ -35,7 +35,7 @@ from gradingd.service.priority import SUPERVISOR_PRIORITY, real_time
 from gradingd.service.processes import MONITOR, PARENT, processes
 
 _IDLE_MS = 25
-_MIN_WAIT_MS = 3
+_MIN_WAIT_MS = 5
 _STATUS_NS = NS_PER_S // 4
 
 

@@ -23,7 +23,7 @@ STAGE_OF = {
 }
 
 # Enough that a worker never waits for us, and too little to hold up a more urgent fruit.
-_CREDIT_NS = 10 * NS_PER_MS
+_CREDIT_NS = 20 * NS_PER_MS
 _MAX_CREDIT = 24
 _MAX_BACKLOG = 32  # fruit that waits for a later stage
 _BACKLOG_SHARE = 0.2  # of a fruit's time: with more work in hand, time is short

@@ -18,7 +18,7 @@ from gradingd.service.processes import processes
 # With this many jobs at hand, results leave together, which saves more time than they lose. They
 # wait for one another this long at most, so that the next stage can start on them.
 _BUSY_JOBS = 5
-_GATHER_NS = 3 * NS_PER_MS // 2
+_GATHER_NS = 5 * NS_PER_MS
 
 
 def start_worker() -> Child:
