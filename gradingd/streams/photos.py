@@ -65,10 +65,10 @@ def read_photo(picture: Picture, short_side_px: int = _SHORT_SIDE_PX) -> Photo:
     """Read a photo, at no more than about twice the resolution that grading needs."""
     if isinstance(picture, Path):
         photo = _read_photo_file(picture, short_side_px)
+    elif (factor := _reduction(_size(picture), short_side_px)) > 1:
+        photo = Photo(np.asarray(Image.fromarray(picture).reduce(factor)), float(factor))
     else:
-        image = Image.fromarray(picture)
-        factor = _reduction(image, short_side_px)
-        photo = Photo(np.asarray(image.reduce(factor)), float(factor))
+        photo = Photo(np.ascontiguousarray(picture))
     sample = photo.pixels[::8, ::8]
     colourless = (sample[..., 0] == sample[..., 1]) & (sample[..., 1] == sample[..., 2])
     # A blank image has no colour either, but it is an empty scene and not a fault of the file.
@@ -95,7 +95,7 @@ def _name(picture: Picture) -> Path:
 
 def _read_photo_file(path: Path, short_side_px: int) -> Photo:
     with _opened(path) as image:
-        full_width, factor = image.width, _reduction(image, short_side_px)
+        full_width, factor = image.width, _reduction(image.size, short_side_px)
         large = image.width * image.height > _LARGE_PX
         # JPEG can skip the detail while it decodes.
         image.draft(None, (max(1, image.width // factor), max(1, image.height // factor)))
@@ -103,7 +103,7 @@ def _read_photo_file(path: Path, short_side_px: int) -> Photo:
         skips_detail = image.format == "JPEG" and not image.info.get("progressive")
         with _ONE_LARGE_IMAGE if large and not skips_detail else nullcontext():
             _decode(image, path)
-            factor = _reduction(image, short_side_px)
+            factor = _reduction(image.size, short_side_px)
             small = _srgb(image, factor, path)
             orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
             image.close()
@@ -157,8 +157,8 @@ def _greyscale(path: Path) -> InputError:
     )
 
 
-def _reduction(image: Image.Image, short_side_px: int) -> int:
-    return max(min(image.size) // short_side_px, math.ceil(max(image.size) / MAX_FRAME_SIDE_PX))
+def _reduction(size: tuple[int, int], short_side_px: int) -> int:
+    return max(min(size) // short_side_px, math.ceil(max(size) / MAX_FRAME_SIDE_PX))
 
 
 def _srgb(image: Image.Image, factor: int, path: Path) -> Image.Image:
