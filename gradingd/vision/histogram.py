@@ -65,20 +65,23 @@ def _smooth(values: Floats, step: int, scratch: Floats, out: Floats) -> None:
 
 
 @inlined
-def _count(
-    values: Floats, around: Floats, relative: bool, weights: Floats, widest: float, out: Floats
-) -> None:
-    """Add each tile's weight to the bin of its difference from what lies around it."""
-    bins = np.empty(len(weights), np.uint8)
-    for k in range(len(weights)):
+def _find_bins(values: Floats, around: Floats, relative: bool, widest: float, out: Pixels) -> None:
+    """Write the bin of each tile's difference from what lies around it."""
+    for k in range(len(out)):
         step = (values[k] - around[k]) / (
             widest * (around[k] + single(1) if relative else single(1))
         )
         place = single(BINS / 2) * (single(1) + np.copysign(np.sqrt(abs(step)), step))
-        bins[k] = np.int32(min(max(place, single(0)), single(BINS - 1)))
+        out[k] = np.int32(min(max(place, single(0)), single(BINS - 1)))
+
+
+@inlined
+def _count(bins: Pixels, weights: Floats, out: Floats) -> None:
+    """Add each tile's weight to all its bins at once, since neighbours mostly share a bin."""
     for k in range(len(weights)):
         if weights[k] > 0:
-            out[bins[k] & (BINS - 1)] += weights[k]
+            for number in range(HISTOGRAMS):
+                out[number, bins[number, k] & (BINS - 1)] += weights[k]
 
 
 @kernel(reads(uint8, 4), reads(float32, 3))
@@ -86,47 +89,49 @@ def _histograms(pixels: Pixels, area_mm2: Floats) -> tuple[Floats, Floats]:
     out = np.zeros((len(pixels), HISTOGRAMS, BINS), np.float32)
     peel = np.zeros((len(pixels), len(PLANES)), np.float32)
     sums, planes = np.empty((3, 2, SIDE_PX // 2), np.float32), np.ones((5, _GRID**2), np.float32)
-    grids = np.zeros((5, _GRID**2), np.float32)
+    grids, bins = np.zeros((5, _GRID**2), np.float32), np.empty((HISTOGRAMS, _GRID**2), np.uint8)
     near, far, whole, scratch, weights = grids[0], grids[1], grids[2], grids[3], grids[4]
     for view in range(len(pixels)):
         first, last = TILES, 0
         for row in range(TILES):
+            row_mm2 = single(0)
             for column in range(TILES):
                 weights[(row + _MARGIN) * _GRID + _MARGIN + column] = area_mm2[view, row, column]
-            if area_mm2[view, row].sum() > 0:
+                row_mm2 += area_mm2[view, row, column]
+            if row_mm2 > 0:
                 first, last = min(first, row), row + 1
         if not last:
             continue
         for row in range(max(first - _MARGIN, 0), min(last + _MARGIN, TILES)):
             _fill_row(pixels[view], row, sums, planes)
-        for plane, row, x in np.ndindex(len(PLANES), _MARGIN, _GRID):
-            planes[plane, row * _GRID + x] = planes[plane, _MARGIN * _GRID + x]
-            planes[plane, (_GRID - 1 - row) * _GRID + x] = planes[
-                plane, (_GRID - 1 - _MARGIN) * _GRID + x
-            ]
-        start, stop = (first + _MARGIN) * _GRID, (last + _MARGIN) * _GRID
-        owned = weights[start:stop]
         for plane in range(len(PLANES)):
-            _smooth(planes[plane], 1, scratch, near)
-            _smooth(near, 2, scratch, far)
-            tile, patch, total, weight = (
-                planes[plane, start:],
-                near[start:],
-                single(0),
-                single(1e-6),
-            )
-            for k in range(len(owned)):
+            top, bottom = planes[plane, _MARGIN * _GRID :], planes[plane, -(_MARGIN + 1) * _GRID :]
+            for row in range(_MARGIN):
+                above, below = planes[plane, row * _GRID :], bottom[(row + 1) * _GRID :]
+                for x in range(_GRID):
+                    above[x], below[x] = top[x], bottom[x]
+        start, count = (first + _MARGIN) * _GRID, (last - first) * _GRID
+        owned = weights[start : start + count]
+        # Only these rows and their margins are smoothed.
+        band = slice(first * _GRID, (last + 2 * _MARGIN) * _GRID)
+        for plane in range(len(PLANES)):
+            _smooth(planes[plane][band], 1, scratch, near[band])
+            _smooth(near[band], 2, scratch, far[band])
+            tile, patch = planes[plane, start:], near[start:]
+            total, weight = single(0), single(1e-6)
+            for k in range(count):
                 total, weight = total + owned[k] * tile[k], weight + owned[k]
             peel[view, plane] = total / weight
-            whole[:] = peel[view, plane]
+            whole[:count] = peel[view, plane]
             for scale, pair in enumerate(((tile, patch), (patch, far[start:]), (patch, whole))):
                 at = scale * len(PLANES) + plane
-                _count(pair[0], pair[1], plane == 0, owned, WIDEST[at], out[view, at])
+                _find_bins(pair[0], pair[1], plane == 0, WIDEST[at], bins[at, :count])
             for extra in range(2 * (plane == 0)):
                 at = HISTOGRAMS - 2 + extra
-                _count(
-                    planes[_DARKEST + extra, start:], patch, True, owned, WIDEST[at], out[view, at]
+                _find_bins(
+                    planes[_DARKEST + extra, start:], patch, True, WIDEST[at], bins[at, :count]
                 )
+        _count(bins, owned, out[view])
         peel[view, 0] /= 2 * 255 * TILE_PX**2
     return out, peel
 

@@ -41,10 +41,10 @@ def _basis() -> Floats:
     x, y = DISC.astype(float)
     r, angle = np.hypot(x, y), np.arctan2(y, x)
     waves = np.array([(n + 1) * radial(n, m, r) * np.exp(-1j * m * angle) for n, m in ORDERS])
-    return np.ascontiguousarray(np.concatenate([waves.real, waves.imag]).T / len(x), np.float32)
+    return np.ascontiguousarray(np.concatenate([waves.real, waves.imag]) / len(x), np.float32)
 
 
-# Samples × moments: a patch times this gives the real parts of all ORDERS, then the imaginary.
+# Moments × samples: this times a patch gives the real parts of all ORDERS, then the imaginary.
 BASIS = _basis()
 
 PLANES = 4  # red, green, lightness, and lightness over a wider patch, for the grooves
@@ -85,9 +85,25 @@ def _normalised(patches: Floats) -> tuple[Floats, Floats, Floats]:
     return means, contrasts, planes
 
 
+@kernel(reads(float32, 3), reads(float32, 2))
+def _project(planes: Floats, waves: Floats) -> Floats:
+    """Multiply each plane by each wave. BLAS would spend longer on copying the waves."""
+    out = np.empty((len(planes), PLANES, len(waves)), np.float32)
+    for number in range(len(waves)):
+        for k in range(len(planes)):
+            wave, patch = waves[number], planes[k]
+            red = green = light = wide = single(0)
+            for p in range(len(wave)):
+                red, green = red + wave[p] * patch[0, p], green + wave[p] * patch[1, p]
+                light, wide = light + wave[p] * patch[2, p], wide + wave[p] * patch[3, p]
+            out[k, 0, number], out[k, 1, number] = red, green
+            out[k, 2, number], out[k, 3, number] = light, wide
+    return out
+
+
 def zernike_moments(views: Views, candidates: Records, points: Floats = DISCS) -> Moments:
     """Describe the peel around each candidate. Training passes turned DISCS to turn the patches."""
     patches = sample_patches(views.pixels, views.poses, candidates, points)
     means, contrasts, planes = _normalised(patches)
-    parts = (planes.reshape(-1, len(BASIS)) @ BASIS).reshape(-1, PLANES, 2, len(ORDERS))
-    return Moments(means, contrasts, parts[:, :, 0], parts[:, :, 1])
+    parts = _project(planes, BASIS)
+    return Moments(means, contrasts, parts[:, :, : len(ORDERS)], parts[:, :, len(ORDERS) :])

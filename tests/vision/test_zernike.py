@@ -42,7 +42,7 @@ def test_moduli_agree_with_mahotas():
     middle = (PATCH_PX - 1) / 2
     samples = image[tuple(np.rint(DISC[::-1] * PATCH_PX / 2 + middle).astype(int))]
 
-    ours = np.hypot(*(samples @ BASIS).reshape(2, -1))
+    ours = np.hypot(*(BASIS @ samples).reshape(2, -1))
 
     theirs = mahotas.features.zernike_moments(image, PATCH_PX / 2, ORDER, cm=(middle, middle))
     # mahotas divides by the patch's sum and by pi, and we by the number of samples.
