@@ -170,7 +170,8 @@ def cut_unique_regions(
     """
     for view in range(len(poses)):
         pose = poses[view]
-        pose["axes"][:] = windows[view]["axes"]
+        for i, j in np.ndindex(3, 3):  # to assign one array to another takes 2 s more to compile
+            pose["axes"][i, j] = windows[view]["axes"][i, j]
         _set_shape(pose, spread)
         shape, flat = pose["shape"].copy(), single(flat_tile_mm2(pose))
         cosines, areas = facing[view].reshape(-1), area_mm2[view].reshape(-1)
@@ -186,11 +187,14 @@ def cut_unique_regions(
 @kernel(reads(POSE, 1), int64, float64, float64)
 def equatorial_diameter_mm(poses: Records, view: int, u: float, v: float) -> float:
     """Return the largest diameter across the axis that ends at the stem, at (u, v) in a view."""
-    pole = np.array(position_mm(poses[view], u, v))
-    pole /= np.sqrt((pole * pole).sum())
-    across = poses[view]["shape"].astype(np.float64)
-    for column in range(3):
-        across[:, column] -= pole * (pole * across[:, column]).sum()
+    pole, across = position_mm(poses[view], u, v), poses[view]["shape"].astype(np.float64)
+    pole_mm2 = pole[0] ** 2 + pole[1] ** 2 + pole[2] ** 2
+    for j in range(3):
+        along = (
+            pole[0] * across[0, j] + pole[1] * across[1, j] + pole[2] * across[2, j]
+        ) / pole_mm2
+        for i in range(3):
+            across[i, j] -= pole[i] * along
     trace = squares = 0.0
     for i, j in np.ndindex(3, 3):
         entry = across[i, 0] * across[j, 0] + across[i, 1] * across[j, 1]

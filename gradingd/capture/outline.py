@@ -77,7 +77,8 @@ def trace(body: Floats, core: Floats, x: float, y: float) -> Floats:
     for ray in range(RAYS):
         # A lone ray may have slipped through the seam into a neighbour.
         radius = min(radii[ray], 1.03 * max(radii[ray - 2], radii[(ray + 2) % RAYS]) + 0.5)
-        points[ray] = x + radius * _DIRECTIONS[ray, 0], y + radius * _DIRECTIONS[ray, 1]
+        points[ray, 0] = x + radius * _DIRECTIONS[ray, 0]
+        points[ray, 1] = y + radius * _DIRECTIONS[ray, 1]
     return points
 
 
@@ -240,7 +241,7 @@ def refine(pixels: Pixels, rough: Floats, reach_px: float) -> Floats:
         dx, dy = after[1] - before[1], before[0] - after[0]
         scale = reach_px / _STEPS / (np.hypot(dx, dy) + 1e-6)
         dx, dy = dx * scale, dy * scale
-        steps[point] = dx, dy
+        steps[point, 0], steps[point, 1] = dx, dy
         for step in range(len(colours)):
             out = step - _STEPS - _WIDE
             for channel in range(3):

@@ -42,14 +42,15 @@ def _level(frame: Pixels, y: int, x: int) -> int:
 @inlined
 def _background(frame: Pixels, window: np.void) -> float:
     """Return the level of the second darkest corner; fruit may cover two of them."""
-    corners = np.zeros(4)
+    darkest = second = 3 * 255.0
     for corner in range(4):
         y = window["y"] + (window["height"] - 2) * (corner // 2)
         x = window["x"] + (window["width"] - 8) * (corner % 2)
+        level = 0.0
         for k in range(16):
-            corners[corner] += _level(frame, y + k // 8, x + k % 8) / 16
-    corners.sort()
-    return float(corners[1])
+            level += _level(frame, y + k // 8, x + k % 8) / 16
+        darkest, second = min(darkest, level), min(second, max(darkest, level))
+    return second
 
 
 @inlined

@@ -184,8 +184,9 @@ def sure_defects(views: Views, defects: Defects, candidates: Records) -> Records
 def _total(
     each: Records, poses: Records, area_mm2: Floats
 ) -> tuple[float, float, float, float, int]:
-    by_side = np.zeros((STEM, 1 + len(poses)))
+    by_side, count = np.zeros((STEM, 1 + len(poses))), 0
     for defect in each:
+        count += defect["area_mm2"] > 0
         by_side[defect["kind"], side_of(poses, defect["view"])] += defect["area_mm2"]
     inspected = np.float32(1e-6)
     for tile_mm2 in area_mm2.reshape(-1):
@@ -194,7 +195,7 @@ def _total(
     once = min(NOMINAL_SURFACE_MM2 / float(inspected), 1.0)
     light, severe, decay = [max(row.sum() * once, row.max()) for row in by_side]
     share = min(100 * (light + severe + decay) / (inspected * once), 100.0)
-    return light, severe, decay, share, int(np.count_nonzero(each["area_mm2"]))
+    return light, severe, decay, share, count
 
 
 def total_areas(views: Views, each: Records) -> tuple[float, float, float, float, int]:

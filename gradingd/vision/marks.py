@@ -97,9 +97,10 @@ def _place(pose: np.void, corners: Doubles, mark: np.void, outline: Indices) -> 
 def _draw(
     each: Records, tiles: Records, owners: Indices, stems: Records, poses: Records
 ) -> tuple[Records, Indices]:
-    areas = each["area_mm2"].copy()
-    largest = np.argsort(-areas)[: min(np.count_nonzero(areas), MAX_DEFECT_MARKS)]
-    marks = np.empty(len(stems) + len(largest), _MARK)
+    areas, counted = each["area_mm2"].copy(), 0
+    for area_mm2 in areas:
+        counted += area_mm2 > 0
+    marks = np.empty(len(stems) + min(counted, MAX_DEFECT_MARKS), _MARK)
     outlines = np.zeros((len(marks), 2 * MAX_CORNERS), np.int64)
     corners, scratch = np.empty((MAX_CORNERS, 2)), np.empty((4 * TILES * TILES, 2))
     grid = np.zeros((TILES + 2, TILES + 2), np.float32)
@@ -114,8 +115,9 @@ def _draw(
                 corners[corner, 0] = stem["u"] + radius * np.cos(2 * np.pi * corner / count)
                 corners[corner, 1] = stem["v"] + radius * np.sin(2 * np.pi * corner / count)
         else:
-            number = largest[k - len(stems)]
+            number = areas.argmax()
             kind, view, area_mm2 = each[number]["kind"], each[number]["view"], areas[number]
+            areas[number] = 0
             own = tiles[(owners == number) & (tiles["view"] == view)]
             count = _longest_outline(own, grid, scratch, corners)
         mark["kind"], mark["view"], mark["area_mm2"] = kind, view, round(area_mm2, 1)

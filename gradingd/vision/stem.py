@@ -162,7 +162,9 @@ def _excuse(tiles: Records, poses: Records, ends: Records, rules: EndRules) -> R
             if away_mm <= min(rules.end_reach_mm, END_REACH_MM) and cover(tile) > 0:
                 gain = rules.end_odds_gain * np.exp(-((away_mm / rules.end_radius_mm) ** 2))
                 if end["areas_mm2"][DECAY] < rules.min_ring_mm2:
-                    shares[:STEM] *= cover(tile) / (cover(tile) + gain * _end_share(tile))
+                    left = cover(tile) / (cover(tile) + gain * _end_share(tile))
+                    for kind in range(STEM):
+                        shares[kind] *= left
                 shares[STEM:] = 0
     return out
 
