@@ -1,6 +1,7 @@
 """The cascade after view extraction: histograms, masks and the stem, one step at a time."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +57,7 @@ def blemished_tiles(inspection: Inspection) -> Records:
     return np.frombuffer(inspection.tiles, TILE)
 
 
-def _with_areas(known: Measurements, views: Views, defects: Records) -> Measurements:
+def _with_areas(known: Measurements, views: Views, defects: Records, **more: Any) -> Measurements:
     light, severe, decay, share, count = total_areas(views, defects)
     return replace(
         known,
@@ -65,6 +66,7 @@ def _with_areas(known: Measurements, views: Views, defects: Records) -> Measurem
         decay_mm2=decay,
         defect_pct=share,
         defect_count=count,
+        **more,
     )
 
 
@@ -79,11 +81,9 @@ def _conclude(
         view, u, v = stems[0].item()[:3]
         diameter_mm = equatorial_diameter_mm(views.poses, view, u, v) * known.area_scale**0.5
     defects = join_tiles(model.defect_rules, views, left)
-    final = replace(
-        _with_areas(known, views, defects.each),
-        complete=True,
-        diameter_mm=diameter_mm,
-        marks=draw_marks(views, defects, stems),
+    marks = draw_marks(views, defects, stems)
+    final = _with_areas(
+        known, views, defects.each, complete=True, diameter_mm=diameter_mm, marks=marks
     )
     if model.head:
         said = model.head(peel=describe(views, final)[None])

@@ -39,6 +39,15 @@ def _layer(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Modu
     return nn.Sequential(convolution, nn.ReLU())
 
 
+def _split_layer(planes: int, between: int) -> nn.Module:
+    """Do a 3×3 layer's work down the columns and then along the rows, for half of its cost."""
+    down = nn.Conv2d(planes, between, (3, 1), padding=(1, 0), bias=False)
+    along = nn.Conv2d(between, planes, (1, 3), padding=(0, 1))
+    nn.init.kaiming_normal_(down.weight, nonlinearity="linear")
+    nn.init.kaiming_normal_(along.weight, a=0.5)
+    return nn.Sequential(down, along, nn.ReLU())
+
+
 class MaskNetwork(nn.Module):
     """Gives each tile's share of sound peel and of each of KINDS.
 
@@ -54,22 +63,21 @@ class MaskNetwork(nn.Module):
         self.camera = nn.Sequential(_layer(4, 24, 1), _layer(24, 16, 1))
         self.gains = nn.Conv2d(16, 3, 1)
         self.tiles = nn.Sequential(_layer(3, 8, 4, 2), _layer(8, 16, 4, 2))
-        self.patches = nn.Sequential(_layer(16, 32, 3, 2), _layer(32, 32))
-        self.regions = nn.Sequential(_layer(32, 48, 3, 2), _layer(48, 48))
+        self.patches = nn.Sequential(_layer(16, 32, 3, 2), _split_layer(32, 24))
+        self.regions = nn.Sequential(_layer(32, 48, 3, 2), _split_layer(48, 32))
         self.whole = nn.Sequential(_layer(48 + 16, 48, 1), nn.Conv2d(48, 48, 1))
         self.to_patches = nn.Sequential(_layer(48, 64, 1), nn.Conv2d(64, 32, 1))
         self.to_tiles = nn.Sequential(_layer(32, 48, 1), nn.Conv2d(48, 16, 1))
         last = nn.Conv2d(24, 2 + len(KINDS), 1)
         last.bias = nn.Parameter(torch.tensor([-3.0] + [0.0] * (1 + len(KINDS))))  # most is sound
-        self.classes = nn.Sequential(_layer(16, 24), last)
+        each_plane = nn.Conv2d(24, 24, 3, padding=1, groups=24, bias=False)
+        self.classes = nn.Sequential(nn.Sequential(_layer(16, 24, 1), each_plane, nn.ReLU()), last)
 
-    def logits(self, pixels: Tensor) -> Tensor:
+    def logits(self, deviations: Tensor, colour: Tensor) -> Tensor:
         """Return planes of tiles: whether each is blemished, how much of it, and by which kind."""
-        levels = pixels.float()
-        mean = functional.adaptive_avg_pool2d(levels, 1)
-        bright = mean.mean(1, keepdim=True) + 8
-        camera = self.camera(torch.cat([3 * (mean / bright - 1), 2 * (bright / 110).log()], 1))
-        tiles = self.tiles((levels - mean) * (6 * torch.sigmoid(self.gains(camera)) / bright))
+        bright = colour.mean(1, keepdim=True) + 8
+        camera = self.camera(torch.cat([3 * (colour / bright - 1), 2 * (bright / 110).log()], 1))
+        tiles = self.tiles(deviations * (6 * torch.sigmoid(self.gains(camera)) / bright))
         patches = self.patches(tiles)
         regions = self.regions(patches)
         whole = torch.cat([functional.adaptive_avg_pool2d(regions, 1), camera], 1)
@@ -77,8 +85,8 @@ class MaskNetwork(nn.Module):
         logits: Tensor = self.classes(tiles + _doubled(self.to_tiles(patches)))
         return logits
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        covered = _covered(self.logits(pixels))
+    def forward(self, deviations: Tensor, colour: Tensor) -> Tensor:
+        covered = _covered(self.logits(deviations, colour))
         return torch.cat([1 - covered.sum(1, keepdim=True), covered], 1)
 
 
@@ -106,7 +114,8 @@ class _Lesson(NamedTuple):
     def turned(self, rng: Random) -> tuple[Pixels, Floats]:
         """Return its pixels, and its tiles' shares, weights and areas, in any of eight ways up."""
         views, inner = self.example.views, slice(self.edge, TILES - self.edge)
-        pixels = mask_inputs(views, np.array([self.view]), self.edge, self.edge)["pixels"]
+        middle = slice(self.edge * TILE_PX, SIDE_PX - self.edge * TILE_PX)
+        pixels = views.pixels[[self.view], :, middle, middle]
         pixels = self.example.recolour(pixels, rng) if self.example.recolour else pixels
         area_mm2, searched = views.area_mm2[self.view], views.facing[self.view] > 0
         weights = np.where(area_mm2 > 0, 1, _BEYOND_SEAM_WEIGHT * searched)
@@ -122,10 +131,10 @@ class _Lesson(NamedTuple):
         return turned[0], turned[1]
 
 
-def _loss(network: MaskNetwork, pixels: Tensor, truth: Tensor) -> Tensor:
+def _loss(logits: Tensor, truth: Tensor) -> Tensor:
     """Return the tiles' cross-entropy, and the error of the areas by which the fruit is graded."""
     shares, weights, area_mm2 = truth[:, :-2], truth[:, -2:-1], truth[:, -1:]
-    logits, cover = network.logits(pixels).contiguous(), 1 - shares[:, :1]
+    cover = 1 - shares[:, :1]
     present = (cover > 0).float()
     dilution = (1 + (cover * weights).sum((2, 3), keepdim=True) / _WIDE_BLEMISH_TILES) ** -0.7
     weights = weights * (1 + present * (dilution - 1))
@@ -175,20 +184,22 @@ def train_masks(
             chosen = ladder[:-1].searchsorted([rng.random() for _ in range(sizes[edge])])
             shown = (by_edge[edge][k].turned(rng) for k in chosen)
             pixels, truth = zip(*shown, strict=True)
-            interleaved = _batch(pixels).contiguous(memory_format=torch.channels_last)
-            total = total + _loss(network, interleaved, _batch(truth))
+            inputs = {
+                name: torch.from_numpy(each).contiguous(memory_format=torch.channels_last)
+                for name, each in mask_inputs(
+                    np.array(pixels), np.arange(len(pixels)), 0, 0
+                ).items()
+            }
+            logits = network.logits(**inputs).contiguous()
+            total = total + _loss(logits, torch.from_numpy(np.array(truth)))
         return total / sum(sizes.values())
 
     steps = steps or math.ceil(_EPOCHS * load / _BATCH_TILES)
     fit(network, batch_loss, steps, _RATE, _DECAY, report)
-    blank = torch.zeros((1, 3, SIDE_PX, SIDE_PX), dtype=torch.uint8)
-    return export(network, {"pixels": blank}, ["shares"], {"pixels": (2, 3)})
+    blank = {"deviations": torch.zeros(1, 3, SIDE_PX, SIDE_PX), "colour": torch.zeros(1, 3, 1, 1)}
+    return export(network, blank, ["shares"], {"deviations": (2, 3)})
 
 
 def _chance(lesson: _Lesson) -> float:
     sound = not lesson.counts[1:, lesson.example.views.facing[lesson.view] > 0].any()
     return _SOUND_VIEW_CHANCE if sound and lesson.example.views.count > 1 else 1.0
-
-
-def _batch(planes: Sequence[Pixels | Floats]) -> Tensor:
-    return torch.from_numpy(np.array(planes))
