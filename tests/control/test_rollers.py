@@ -149,6 +149,15 @@ def test_nor_one_that_went_wrong_while_the_chain_stood(scale):
         assert not tipped_after_a_jump(scale, 1500, 4, [(stop_ms, 0), (2000, 1.0)])
 
 
+@pytest.mark.parametrize("scale", [0.5, 1.5])
+def test_nor_one_that_is_off_by_whole_pitches_between_the_triggers_that_come(scale):
+    world = line(*["double", "empty", "sound", "empty"] * 2, *LAP * 2)
+    world.at(30, world.lie, scale)
+    world.lost = {("trigger", carrier) for carrier in range(1, 16, 2)}
+
+    assert not world.run().landed
+
+
 def test_lost_triggers_cost_no_other_fruit_while_the_chain_keeps_its_pace():
     world = line(*["sound"] * 4, *["empty"] * 8)
     world.lost = {("trigger", carrier) for carrier in range(5, 10)}

@@ -8,6 +8,7 @@ from gradingd.fruit import NS_PER_S
 # In pitches. A stride runs from one trigger to the next.
 _MAX_CREEP = 0.2  # within one ride; with half a pitch, the next cup would tip
 _MAX_STRIDE_ERROR = 0.1
+_MAX_SKIP = 16  # numbers that step further have wrapped or jumped, and say nothing
 _UNPROVED_SCALE_ERROR = 0.25  # assumed at a start, until a whole stride gives a pace
 
 
@@ -25,7 +26,7 @@ class Strides:
         # The time of the last trigger that bore the encoder out, and the odometer's reading.
         self._proved: tuple[int, float] | None = None
         self._pace_m_s: float | None = None
-        self._has_stood = self._was_misnumbered = False
+        self._has_stood = False
 
     def start(self, at_ns: int, odometer_m: float) -> None:
         """Take a first trigger, which ends no stride."""
@@ -47,10 +48,8 @@ class Strides:
             return True
         self._creep_m = creep * self._pitch_m
         # Across lost triggers an encoder can be off by whole pitches, which only the numbers show.
-        # If they are off again, it is the numbers that are odd.
-        if whole > 0 and (whole == carriers or self._was_misnumbered):
+        if whole == carriers > 0 or (whole == 1 and not 0 < carriers <= _MAX_SKIP):
             self._prove(at_ns, odometer_m, whole / pitches)
-        self._was_misnumbered = whole != carriers
         return False
 
     def error_m(self, at_ns: int, odometer_m: float) -> float:
