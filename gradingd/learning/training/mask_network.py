@@ -71,6 +71,7 @@ class MaskNetwork(nn.Module):
         last = nn.Conv2d(24, 2 + len(KINDS), 1)
         last.bias = nn.Parameter(torch.tensor([-3.0] + [0.0] * (1 + len(KINDS))))  # most is sound
         each_plane = nn.Conv2d(24, 24, 3, padding=1, groups=24, bias=False)
+        nn.init.dirac_(each_plane.weight, groups=24)  # it starts by passing its planes on
         self.classes = nn.Sequential(nn.Sequential(_layer(16, 24, 1), each_plane, nn.ReLU()), last)
 
     def logits(self, deviations: Tensor, colour: Tensor) -> Tensor:
