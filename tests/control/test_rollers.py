@@ -166,12 +166,12 @@ def test_lost_triggers_cost_no_other_fruit_while_the_chain_keeps_its_pace():
 
 
 @pytest.mark.parametrize("start_ms", range(700, 800, 20))
-def test_a_chain_that_ramps_to_a_stop_and_back_loses_two_fruit_at_most(start_ms):
+def test_a_chain_that_ramps_to_a_stop_and_back_loses_one_fruit_at_most(start_ms):
     down = [(start_ms + 20 * step, 1 - step / 100) for step in range(1, 101)]
     up = [(start_ms + 3000 + 20 * step, step / 100) for step in range(1, 101)]
     world = line(*["sound"] * 30, *["empty"] * 8, speeds=down + up).run(10_000)
 
-    assert len(world.landed) >= 28, world.outcomes()
+    assert len(world.landed) >= 29
 
 
 def test_a_frozen_camera_stops_the_feed_and_weights_tell_which_cups_held_fruit():

@@ -9,7 +9,8 @@ from gradingd.fruit import NS_PER_S
 _MAX_CREEP = 0.2  # within one ride; with half a pitch, the next cup would tip
 _MAX_STRIDE_ERROR = 0.1
 _MAX_SKIP = 16  # numbers that step further have wrapped or jumped, and say nothing
-_UNPROVED_SCALE_ERROR = 0.25  # assumed at a start, until a whole stride gives a pace
+_UNPROVED_SCALE_ERROR = 0.25  # assumed while the triggers give no steady pace
+_STEADY = 0.1  # a larger change of pace between two strides is the chain's own
 
 
 class Strides:
@@ -26,7 +27,7 @@ class Strides:
         # The time of the last trigger that bore the encoder out, and the odometer's reading.
         self._proved: tuple[int, float] | None = None
         self._pace_m_s: float | None = None
-        self._has_stood = False
+        self._has_stood = self._is_ramping = False
 
     def start(self, at_ns: int, odometer_m: float) -> None:
         """Take a first trigger, which ends no stride."""
@@ -57,12 +58,18 @@ class Strides:
         if self._proved is None:
             return 0.0
         since_ns, travel_m = at_ns - self._proved[0], odometer_m - self._proved[1]
-        if self._pace_m_s is None:
-            return self._creep_m + _UNPROVED_SCALE_ERROR * abs(travel_m)
-        return self._creep_m + abs(travel_m - self._pace_m_s * since_ns / NS_PER_S)
+        error_m = _UNPROVED_SCALE_ERROR * abs(travel_m)
+        if self._pace_m_s is not None:
+            off_pace_m = abs(travel_m - self._pace_m_s * since_ns / NS_PER_S)
+            error_m = min(error_m, off_pace_m) if self._is_ramping else off_pace_m
+        return self._creep_m + error_m
 
     def _prove(self, at_ns: int, odometer_m: float, scale: float) -> None:
         if self._proved and at_ns > self._proved[0] and not self._has_stood:
             seconds = (at_ns - self._proved[0]) / NS_PER_S
-            self._pace_m_s = scale * (odometer_m - self._proved[1]) / seconds
+            pace_m_s = scale * (odometer_m - self._proved[1]) / seconds
+            self._is_ramping = not math.isclose(
+                pace_m_s, self._pace_m_s or pace_m_s, rel_tol=_STEADY
+            )
+            self._pace_m_s = pace_m_s
         self._proved, self._has_stood = (at_ns, odometer_m), False
